@@ -1,0 +1,130 @@
+#include <errno.h>
+
+#include "state.h"
+
+static uint64_t tag_of(const rp_engine *engine, uint32_t index) {
+    return RP_CONNECT_TAG | (uint64_t)engine->records[index].flight.attempt << 32 | index;
+}
+
+static rp_result classify_connect_error(rp_engine *engine, const rp_probe *probe, int error) {
+    rp_address source;
+    /* No source address is a refusal. No free port, which has the same errno, is a shortage. */
+    if (error == EADDRNOTAVAIL &&
+        rp_sys_source_for(&engine->sys, &probe->address, &source) != -EADDRNOTAVAIL)
+        return (rp_result){RP_ERROR, .error = error};
+    /* Some kernels finish a local handshake inside the call. */
+    if (error == ECONNREFUSED) return (rp_result){RP_CLOSED, .error = error};
+    return rp_classify_send_error(error);
+}
+
+/* Returns the descriptor, or -1 and the reason. */
+static int dial(rp_engine *engine, const rp_probe *probe, int64_t *sent_at, rp_result *failure) {
+    rp_sys *sys = &engine->sys;
+    rp_socket socket;
+    int error = -rp_sys_open(sys, RP_TCP_SOCKET, probe->address.family, &socket);
+    if (error) {
+        *failure = rp_classify_open_error(error);
+        return -1;
+    }
+    engine->stats.socket_types |= 1u << RP_TCP_SOCKET;
+    int refusal = 0;
+    error = -rp_sys_configure(sys, &socket, &engine->config.socket);
+    *sent_at = rp_sys_monotonic();
+    if (!error) error = refusal = -rp_sys_connect(sys, socket.descriptor, &probe->address, probe->port);
+    if (!error) error = -rp_sys_watch(sys, engine->poller, &socket, tag_of(engine, probe->index));
+    if (!error) return socket.descriptor;
+    rp_sys_close(sys, socket.descriptor);
+    *failure = refusal ? classify_connect_error(engine, probe, error)
+                       : (rp_result){RP_ERROR, .error = error};
+    return -1;
+}
+
+/* True if the probe should stay next in line until there is room. */
+static bool waits_for_room(rp_engine *engine, const rp_result *failure, int64_t now) {
+    if (failure->outcome != RP_ERROR) return false;
+    if (!rp_is_shortage(failure->error) && failure->error != EADDRNOTAVAIL) return false;
+    if (engine->streams.in_flight.length == 0) return rp_backoff_wait(&engine->streams.backoff, now);
+    engine->window = engine->streams.in_flight.length;
+    return true;
+}
+
+void rp_connects_start(rp_engine *engine, int64_t now) {
+    rp_queue *queue = &engine->streams;
+    rp_probe probe;
+    for (int i = 0; i < RP_SEND_BATCH && rp_queue_peek(engine, queue, now, &probe); i++) {
+        rp_result failure;
+        int64_t sent_at;
+        int descriptor = dial(engine, &probe, &sent_at, &failure);
+        if (descriptor < 0 && waits_for_room(engine, &failure, now)) return;
+        rp_queue_take(engine, queue, &probe, now);
+        if (descriptor < 0) {
+            rp_settle(engine, &probe, &failure);
+            continue;
+        }
+        engine->records[probe.index].flight.descriptor = descriptor;
+        rp_launch(engine, &probe, sent_at);
+        rp_backoff_succeed(&queue->backoff);
+        /* A window that a shortage narrowed feels its way back. */
+        if (engine->window < engine->config.window && i == 0) engine->window++;
+    }
+}
+
+/* With nobody listening, a socket whose own port is the one it dials connects to itself. */
+static bool met_itself(rp_engine *engine, int descriptor, const rp_probe *probe) {
+    rp_address local;
+    uint16_t port;
+    return rp_sys_local_end(&engine->sys, descriptor, &local, &port) == 0 && port == probe->port &&
+           rp_address_same_bytes(&local, &probe->address);
+}
+
+static void finish_connected(rp_engine *engine, const rp_probe *probe, int error, int64_t now) {
+    const rp_record *record = &engine->records[probe->index];
+    int descriptor = record->flight.descriptor;
+    rp_result result = {RP_ANSWERED, .responder = &probe->address, .arrived_at = now};
+    if (!error) rp_sys_abort_on_close(&engine->sys, descriptor);
+    if (met_itself(engine, descriptor, probe)) {
+        if (rp_repeat(engine, probe)) return;
+        result = (rp_result){RP_ERROR, .error = EADDRINUSE, .detail = RP_CAUSE_OWN_PORT};
+    } else if (now - record->time > RP_MILLISECOND) {
+        /* The time may be ours and not the network's, if the caller kept us away. */
+        int64_t measured = rp_sys_handshake_time(&engine->sys, descriptor);
+        if (measured > 0 && record->time + measured < now) result.arrived_at = record->time + measured;
+    }
+    rp_settle(engine, probe, &result);
+}
+
+static void finish_failed(rp_engine *engine, const rp_probe *probe, int64_t now) {
+    int descriptor = engine->records[probe->index].flight.descriptor;
+    rp_incoming *message = &engine->incoming[0];
+    rp_result result;
+    /* The error queue is what tells a firewall's rejection from a host's reset. */
+    if (rp_sys_receive(&engine->sys, descriptor, true, message, 1, engine->receive_capacity) == 1 &&
+        rp_classify_icmp(probe, message, &result)) {
+        result.arrived_at = now;
+        rp_settle(engine, probe, &result);
+        return;
+    }
+    int error = rp_sys_take_error(&engine->sys, descriptor);
+    if (error == ECONNRESET || error == EPIPE) {
+        /* Accepted, and dropped before we looked. */
+        finish_connected(engine, probe, error, now);
+        return;
+    }
+    if (error == ECONNREFUSED)
+        result = (rp_result){RP_CLOSED, .responder = &probe->address, .arrived_at = now};
+    else if (error == ETIMEDOUT) result = (rp_result){.outcome = RP_TIMEOUT};
+    else if (rp_may_come_from_icmp(error)) result = (rp_result){RP_REJECTED, .arrived_at = now};
+    else result = (rp_result){.outcome = RP_ERROR};
+    result.error = error < 0 ? -error : error;
+    rp_settle(engine, probe, &result);
+}
+
+void rp_connect_finish(rp_engine *engine, const rp_event *event, int64_t now) {
+    uint32_t index = (uint32_t)event->tag;
+    /* A forked child can keep a socket alive, and reporting, after we have closed it. */
+    if (engine->records[index].state != RP_IN_FLIGHT || event->tag != tag_of(engine, index)) return;
+    rp_probe probe;
+    rp_plan_locate(&engine->plan, index, &probe);
+    if (event->has_error) finish_failed(engine, &probe, now);
+    else finish_connected(engine, &probe, 0, now);
+}

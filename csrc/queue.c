@@ -1,0 +1,148 @@
+#include "state.h"
+
+#define MAX_REPEATS 3
+
+static const rp_list EMPTY_LIST = {RP_NONE, RP_NONE, 0};
+
+static void list_append(rp_record *records, rp_list *list, uint32_t index) {
+    records[index].flight.previous = list->tail;
+    records[index].flight.next = RP_NONE;
+    if (list->tail == RP_NONE) list->head = index;
+    else records[list->tail].flight.next = index;
+    list->tail = index;
+    list->length++;
+}
+
+static void list_remove(rp_record *records, rp_list *list, uint32_t index) {
+    uint32_t previous = records[index].flight.previous, next = records[index].flight.next;
+    if (previous == RP_NONE) list->head = next;
+    else records[previous].flight.next = next;
+    if (next == RP_NONE) list->tail = previous;
+    else records[next].flight.previous = previous;
+    list->length--;
+}
+
+static rp_queue *queue_of(rp_engine *engine, const rp_probe *probe) {
+    return probe->kind == RP_TCP ? &engine->streams : &engine->datagrams;
+}
+
+/* Moves the cursor to the first of this queue's spans at or after `span`. */
+static bool seek(const rp_plan *plan, rp_queue *queue, uint32_t span) {
+    for (; span < plan->span_count; span++) {
+        const rp_span *candidate = &plan->spans[span];
+        if (candidate->first.family == RP_NO_FAMILY) continue;
+        if ((candidate->kind == RP_TCP) != queue->is_stream) continue;
+        queue->span = span;
+        queue->slot = candidate->first_slot;
+        return true;
+    }
+    return false;
+}
+
+void rp_queue_start(rp_engine *engine, rp_queue *queue, bool is_stream) {
+    *queue = (rp_queue){.is_stream = is_stream, .in_flight = EMPTY_LIST, .resend = EMPTY_LIST};
+    rp_backoff_start(&queue->backoff);
+    if (!seek(&engine->plan, queue, 0)) queue->round = engine->plan.rounds;
+}
+
+static int64_t later(int64_t a, int64_t b) { return a > b ? a : b; }
+
+static int64_t plan_due(const rp_engine *engine, const rp_queue *queue) {
+    if (queue->round == engine->plan.rounds) return RP_NEVER;
+    if (queue->is_mid_round || queue->round == 0) return 0;
+    bool is_sending = !queue->is_stream && engine->staged_count > 0;
+    if (engine->config.hurry && queue->in_flight.length == 0 && !is_sending) return 0;
+    return queue->round_began + engine->config.interval;
+}
+
+int64_t rp_queue_due(const rp_engine *engine, const rp_queue *queue) {
+    if (queue->is_stream && queue->in_flight.length >= engine->window) return RP_NEVER;
+    int64_t due = queue->resend.length ? 0 : plan_due(engine, queue);
+    return later(later(due, engine->pace.due), later(queue->held_until, queue->backoff.resume_at));
+}
+
+bool rp_queue_peek(rp_engine *engine, rp_queue *queue, int64_t now, rp_probe *probe) {
+    if (rp_queue_due(engine, queue) > now) return false;
+    uint32_t index = queue->resend.length ? queue->resend.head
+                                          : queue->slot * engine->plan.rounds + queue->round;
+    rp_plan_locate(&engine->plan, index, probe);
+    if (!queue->resend.length && rp_is_ambiguous(engine, probe)) queue->held_until = RP_NEVER;
+    else queue->held_until = rp_neighbours_admit(&engine->neighbours, &probe->address, now);
+    return queue->held_until <= now;
+}
+
+void rp_queue_take(rp_engine *engine, rp_queue *queue, const rp_probe *probe, int64_t now) {
+    rp_pace_spend(&engine->pace, now);
+    if (queue->resend.length) {
+        list_remove(engine->records, &queue->resend, probe->index);
+        return;
+    }
+    engine->records[probe->index].state = RP_TAKEN;
+    if (!queue->is_mid_round) queue->round_began = now;
+    queue->is_mid_round = true;
+    if (++queue->slot < rp_span_end(&engine->plan.spans[queue->span])) return;
+    if (seek(&engine->plan, queue, queue->span + 1)) return;
+    queue->round++;
+    queue->is_mid_round = false;
+    seek(&engine->plan, queue, 0);
+}
+
+void rp_launch(rp_engine *engine, const rp_probe *probe, int64_t sent_at) {
+    rp_record *record = &engine->records[probe->index];
+    record->state = RP_IN_FLIGHT;
+    record->flags |= RP_WAS_SENT;
+    record->time = sent_at;
+    list_append(engine->records, &queue_of(engine, probe)->in_flight, probe->index);
+    engine->stats.sent++;
+}
+
+static void land(rp_engine *engine, const rp_probe *probe) {
+    rp_record *record = &engine->records[probe->index];
+    /* What held a queue back may have been this very probe. */
+    engine->datagrams.held_until = engine->streams.held_until = 0;
+    if (record->state != RP_IN_FLIGHT) return;
+    list_remove(engine->records, &queue_of(engine, probe)->in_flight, probe->index);
+    if (probe->kind == RP_TCP) rp_sys_close(&engine->sys, record->flight.descriptor);
+}
+
+void rp_resend(rp_engine *engine, const rp_probe *probe) {
+    rp_record *record = &engine->records[probe->index];
+    land(engine, probe);
+    record->state = RP_TAKEN;
+    record->flight.attempt++;
+    list_append(engine->records, &queue_of(engine, probe)->resend, probe->index);
+}
+
+bool rp_repeat(rp_engine *engine, const rp_probe *probe) {
+    rp_flight *flight = &engine->records[probe->index].flight;
+    if (flight->repeats == MAX_REPEATS) return false;
+    flight->repeats++;
+    rp_resend(engine, probe);
+    return true;
+}
+
+void rp_settle(rp_engine *engine, const rp_probe *probe, const rp_result *result) {
+    rp_record *record = &engine->records[probe->index];
+    land(engine, probe);
+    int64_t round_trip = result->arrived_at ? later(result->arrived_at - record->time, 0) : 0;
+    *record = (rp_record){
+        .time = round_trip,
+        .detail = result->detail,
+        .state = (uint8_t)result->outcome,
+        .flags = record->flags,
+        .icmp_type = result->icmp_type,
+        .icmp_code = result->icmp_code,
+        .reply_ttl = result->reply_ttl,
+        .error = (uint8_t)result->error,
+    };
+    if (result->arrived_at) record->flags |= RP_HAS_RTT;
+    if (result->has_icmp) record->flags |= RP_HAS_ICMP;
+    if (result->responder) {
+        record->flags |= RP_HAS_RESPONDER;
+        memcpy(record->responder, result->responder->bytes, RP_ADDRESS_BYTES);
+    }
+    if (result->outcome == RP_ANSWERED || result->outcome == RP_CLOSED || result->outcome == RP_DENIED)
+        rp_neighbours_resolved(&engine->neighbours, &probe->address);
+    engine->unsettled--;
+    if (engine->log) engine->log[engine->log_length++] = probe->index;
+}

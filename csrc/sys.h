@@ -1,0 +1,106 @@
+/* The seam: every system call and both clocks. A platform, or a simulation, is one file that
+ * implements this header. Failures come back as a negative errno. */
+#ifndef RP_SYS_H
+#define RP_SYS_H
+
+#include <stddef.h>
+
+#include "address.h"
+
+#define RP_SEND_BATCH 64
+#define RP_RECEIVE_BATCH 128 /* larger, so that one call both reads a batch and finds the end */
+#define RP_EVENT_BATCH 256
+#define RP_INTERFACE_NAME 16
+
+typedef struct {
+    uint64_t calls;
+    bool sends_singly, receives_singly; /* set once the batch call proves to be filtered */
+} rp_sys;
+
+typedef enum { RP_PING_SOCKET, RP_RAW_SOCKET, RP_UDP_SOCKET, RP_TCP_SOCKET } rp_socket_type;
+
+typedef struct {
+    rp_address source; /* no family: the kernel chooses */
+    char interface[RP_INTERFACE_NAME];
+    int ttl, tos; /* negative: the system's default */
+    bool dont_fragment;
+    uint32_t receive_buffer;
+} rp_socket_options;
+
+typedef struct {
+    int descriptor;
+    rp_socket_type type;
+    uint32_t family;
+    int deaf_error; /* nonzero: why this socket will not hear ICMP errors */
+    uint16_t port;  /* UDP only; 0 if unknown */
+} rp_socket;
+
+typedef struct {
+    rp_address address;
+    uint16_t port;
+    const uint8_t *data;
+    size_t length;
+} rp_outgoing;
+
+/* A datagram, or an entry of the error queue. In the latter, `address`, `port` and `data`
+ * describe the packet that we sent. */
+typedef struct {
+    rp_address address;
+    uint16_t port;
+    uint8_t *data; /* the caller's buffer */
+    size_t length;
+    bool is_truncated;
+    int64_t wall_time; /* the kernel's receive stamp; 0 if it gave none */
+    uint8_t ttl;
+    bool is_icmp_error;
+    uint8_t icmp_type, icmp_code;
+    uint32_t icmp_info;
+    int error;
+    rp_address offender;
+} rp_incoming;
+
+typedef struct {
+    uint64_t tag;
+    bool is_ready, has_error;
+} rp_event;
+
+typedef struct {
+    uint32_t queued, capacity, drops;
+} rp_backlog;
+
+int64_t rp_sys_monotonic(void);
+int64_t rp_sys_wall(void);
+
+int rp_sys_open_poller(rp_sys *sys);
+/* A TCP socket reports once, when its handshake ends; any other whenever it is readable. */
+int rp_sys_watch(rp_sys *sys, int poller, const rp_socket *socket, uint64_t tag);
+int rp_sys_wait(rp_sys *sys, int poller, rp_event events[RP_EVENT_BATCH], int64_t nanoseconds);
+
+/* Non-blocking and closed on exec. */
+int rp_sys_open(rp_sys *sys, rp_socket_type type, uint32_t family, rp_socket *socket);
+int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *options);
+/* Best effort: asks the kernel to keep other programs' ICMP out of a raw socket. */
+void rp_sys_filter_echo(rp_sys *sys, const rp_socket *socket, uint16_t id);
+void rp_sys_close(rp_sys *sys, int descriptor);
+
+/* Returns how many went out. An error is reported only if the first message fails. */
+int rp_sys_send(rp_sys *sys, const rp_socket *socket, const rp_outgoing *messages, int count);
+/* Fills buffers of `capacity` bytes. Returns 0 when nothing is queued. */
+int rp_sys_receive(rp_sys *sys, int descriptor, bool errors, rp_incoming *messages, int count,
+                   size_t capacity);
+int rp_sys_backlog(rp_sys *sys, int descriptor, rp_backlog *backlog);
+
+/* Returns 0 once the handshake is under way. */
+int rp_sys_connect(rp_sys *sys, int descriptor, const rp_address *address, uint16_t port);
+/* The positive errno that ended a handshake, or 0. */
+int rp_sys_take_error(rp_sys *sys, int descriptor);
+int rp_sys_local_end(rp_sys *sys, int descriptor, rp_address *address, uint16_t *port);
+/* The kernel's own measure of the handshake in nanoseconds; 0 if it has none. */
+int64_t rp_sys_handshake_time(rp_sys *sys, int descriptor);
+/* Makes the coming close a reset, which leaves no TIME_WAIT entry to use up a port. */
+void rp_sys_abort_on_close(rp_sys *sys, int descriptor);
+
+/* The address that packets to `address` would come from. Sends nothing. */
+int rp_sys_source_for(rp_sys *sys, const rp_address *address, rp_address *source);
+
+#endif

@@ -1,0 +1,1 @@
+"""Throwaway sandboxes that show the check at work."""

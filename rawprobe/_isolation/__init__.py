@@ -1,0 +1,1 @@
+"""Policies, the evidence gathered for them, and verdicts."""

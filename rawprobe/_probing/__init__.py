@@ -1,0 +1,1 @@
+"""Targets, options and results around the native engine."""

@@ -1,0 +1,52 @@
+"""Ports and port ranges."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias
+
+from .._errors import TargetError
+from .._intervals import Intervals
+from .._text import quoted
+from .targets import SEPARATORS
+
+Ports: TypeAlias = int | str | Iterable["Ports"]
+
+_RANGE = re.compile("([0-9]{1,10})(?:-([0-9]{1,10}))?")
+_SPACED_DASH = re.compile("(?<=[0-9])\\s*[-\u2013]\\s*(?=[0-9])")
+
+
+def _checked(port: int) -> int:
+    if not 1 <= port <= 65535:
+        raise TargetError(f"port {quoted(port)} is out of range; ports run from 1 to 65535")
+    return port
+
+
+def port_ranges(ports: object) -> Iterator[tuple[int, int]]:
+    if isinstance(ports, int) and not isinstance(ports, bool):
+        yield _checked(ports), ports
+    elif isinstance(ports, str):
+        for word in [w for w in SEPARATORS.split(_SPACED_DASH.sub("-", ports)) if w] or [ports]:
+            match = _RANGE.fullmatch(word)
+            if not match:
+                raise TargetError(f"{quoted(word)} is not a port such as 443 or a range like 80-90")
+            first, last = _checked(int(match[1])), _checked(int(match[2] or match[1]))
+            if last < first:
+                raise TargetError(f"the port range {quoted(word)} runs backwards")
+            yield first, last
+    elif isinstance(ports, Iterable) and not isinstance(ports, bytes | bytearray | dict):
+        for item in ports:
+            yield from port_ranges(item)
+    else:
+        raise TargetError(f'{quoted(ports)} is not a port such as 443 or a range like "80-90"')
+
+
+def parse_ports(ports: object) -> list[int]:
+    """In the order given, without repeats."""
+    ordered = dict.fromkeys(p for first, last in port_ranges(ports) for p in range(first, last + 1))
+    if not ordered:
+        raise TargetError("no ports were given")
+    return list(ordered)
+
+
+def format_ports(ports: Intervals) -> list[str]:
+    return [str(first) if first == last else f"{first}-{last}" for first, last in ports.ranges]

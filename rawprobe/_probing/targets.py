@@ -1,0 +1,203 @@
+"""Target expressions. A range stays two numbers, and nothing here touches the network."""
+
+import ipaddress
+import re
+import socket
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, TypeAlias
+
+from .._errors import TargetError
+from .._text import MEBIBYTE, printable, quoted, read_text
+from .addresses import BITS, Address
+
+OneTarget: TypeAlias = (
+    str
+    | ipaddress.IPv4Address
+    | ipaddress.IPv6Address
+    | ipaddress.IPv4Network
+    | ipaddress.IPv6Network
+)
+Targets: TypeAlias = OneTarget | Iterable["Targets"]
+
+MAX_FILE_BYTES = 64 * MEBIBYTE
+
+# Commas, semicolons, any kind of space, and the invisible marks that copying and pasting leaves.
+SEPARATORS = re.compile("[\\s,;\u200b\ufeff]+")
+_SPACED_DASH = re.compile("(?<=[0-9a-fA-F])(?:[ \t]+-[ \t]+|[ \t]*\u2013[ \t]*)(?=[0-9a-fA-F])")
+_OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_IPV4 = re.compile(rf"{_OCTET}(?:\.{_OCTET}){{3}}")
+_NUMBER = re.compile("[0-9]+|0x[0-9a-f]*")
+_LABEL = re.compile("(?!-)[a-z0-9_-]{1,63}(?<!-)")
+_ZONE = re.compile(r"%([^/\]%]+?)(?=$|/|\]|-(?:\[?[0-9a-fA-F]*:))")
+
+
+class Target(NamedTuple):
+    """A name, or the addresses from `first` to the value `last`."""
+
+    text: str
+    first: Address | None = None
+    last: int = 0
+    name: str = ""
+    note: str = ""
+
+    @property
+    def size(self) -> int:
+        return 1 if self.first is None else self.last - self.first.value + 1
+
+    @classmethod
+    def at(cls, address: Address) -> "Target":
+        return cls(str(address), address, address.value)
+
+
+def _parse_address(text: str) -> Address | None:
+    if _IPV4.fullmatch(text):
+        return Address.from_packed(socket.inet_aton(text))
+    if text.startswith("[") and text.endswith("]"):
+        text = text[1:-1]
+    try:
+        return Address.from_packed(socket.inet_pton(socket.AF_INET6, text))
+    except (OSError, ValueError):
+        return None
+
+
+def _parse_block(text: str, base: str, prefix: str) -> Target:
+    address = _parse_address(base)
+    if address is None:
+        raise TargetError(f"{quoted(text)} is not a CIDR block such as 192.0.2.0/24")
+    bits = BITS[address.family]
+    if not re.fullmatch("[0-9]{1,3}", prefix) or int(prefix) > bits:
+        raise TargetError(f"{quoted(text)} needs a prefix length from 0 to {bits}")
+    first, last = address.network(int(prefix))
+    network = address._replace(value=first)
+    note = "" if network == address else f"{text} means its whole network, {network}/{prefix}"
+    return Target(text, network, last, note=note)
+
+
+def _parse_range(text: str, first: Address, end: str) -> Target:
+    if first.family == 4 and end.isdigit():
+        end = f"{first.host.rpartition('.')[0]}.{end}"
+    last = _parse_address(end)
+    if last is None or last.family != first.family:
+        raise TargetError(f"the range {quoted(text)} must end in an IPv{first.family} address")
+    if last.value < first.value:
+        raise TargetError(f"the range {quoted(text)} runs backwards; put the lower address first")
+    return Target(text, first, last.value)
+
+
+def _parse_name(text: str) -> Target:
+    if ":" in text:
+        host, _, port = text.rpartition(":")
+        if port.isdigit() and (":" not in host or host.endswith("]")):
+            raise TargetError(f"{quoted(text)} has a port; write {quoted(host)} and give it apart")
+        raise TargetError(f"{quoted(text)} is not a valid IPv6 address")
+    try:
+        name = text.lower() if text.isascii() else text.encode("idna").decode()
+    except UnicodeError:
+        name = ""
+    labels = name.removesuffix(".").split(".")
+    if _NUMBER.fullmatch(labels[-1]) or (len(labels) > 3 and re.fullmatch("[0-9.-]+", name)):
+        raise TargetError(
+            f"{quoted(text)} is not a valid IPv4 address, and a resolver might read it as some"
+            " other one; write four numbers from 0 to 255 without leading zeros"
+        )
+    if len(name) > 254 or not all(_LABEL.fullmatch(label) for label in labels):
+        raise TargetError(f"{quoted(text)} is not an address, a range or a host name")
+    return Target(text, name=name)
+
+
+def _parse_unzoned(text: str, body: str) -> Target:
+    if address := _parse_address(body):
+        return Target(text, address, address.value)
+    if "/" in body:
+        return _parse_block(text, *body.split("/", 1))
+    start, dash, end = body.partition("-")
+    # "192.0.2.1-a.example" is a name.
+    if dash and (address := _parse_address(start)) and not re.search("[g-zG-Z]", end):
+        return _parse_range(text, address, end)
+    return _parse_name(text)
+
+
+def refuse_url(text: str, with_port: bool = False) -> None:
+    """URLs are never echoed whole, since they may hold a password."""
+    if "://" not in text:
+        return
+    scheme, _, rest = text.partition("://")
+    authority = re.split("[/?#]", rest.rpartition("@")[2])[0]
+    host = re.sub(":[0-9]*$", "", authority)
+    port = authority[len(host) + 1 :] or {"http": "80", "https": "443"}.get(scheme.lower())
+    spelling = f"{host}:{port}" if with_port and port else host.strip("[]")
+    raise TargetError(f"a target is not a URL: write {quoted(spelling)}, without {quoted(scheme)}")
+
+
+def parse_target(text: str, default_zone: str = "") -> Target:
+    refuse_url(text)
+    zones = set(_ZONE.findall(text)) if "%" in text else set()
+    target = _parse_unzoned(text, _ZONE.sub("", text) if zones else text)
+    if target.first is None:
+        return target
+    first, last = target.first.unmapped(), target.first._replace(value=target.last).unmapped()
+    if first.family == last.family != target.first.family:
+        target = target._replace(first=first, last=last.value)
+    else:
+        first = target.first
+    if target.last == 0:
+        raise TargetError(f"{quoted(text)} is the unspecified address, which names no host")
+    if not first.needs_zone:
+        if zones:
+            raise TargetError(f"{quoted(text)} has a zone, which only link-local addresses take")
+        return target
+    zones = zones or {default_zone}
+    if len(zones) > 1 or zones == {""}:
+        raise TargetError(f"{quoted(text)} is link-local and needs one zone, as in fe80::1%eth0")
+    first = first._replace(zone=zones.pop())
+    try:
+        first.zone_index()
+    except (OSError, ValueError):
+        raise TargetError(f"{quoted(text)}: there is no interface {quoted(first.zone)}") from None
+    return target._replace(first=first)
+
+
+def split_targets(text: str) -> list[str]:
+    return [word for word in SEPARATORS.split(_SPACED_DASH.sub("-", text)) if word]
+
+
+def parse_targets(targets: object, default_zone: str = "") -> Iterator[Target]:
+    if isinstance(targets, Target):
+        yield targets
+    elif isinstance(targets, str):
+        words = split_targets(targets)
+        if not words:
+            raise TargetError("a target is empty")
+        for word in words:
+            yield parse_target(word, default_zone)
+    elif isinstance(targets, OneTarget):
+        yield parse_target(str(targets), default_zone)
+    elif isinstance(targets, Iterable) and not isinstance(targets, bytes | bytearray):
+        for item in targets:
+            yield from parse_targets(item, default_zone)
+    else:
+        raise TargetError(
+            f"{quoted(targets)} is not a target; give a string or an ipaddress object"
+        )
+
+
+def read_target_file(path: str, most: int, default_zone: str = "") -> Iterator[Target]:
+    """`most` is the largest range to accept, so that the refusal can name its line."""
+    text = read_text(path, "target file", MAX_FILE_BYTES, TargetError)
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            for word in split_targets(line.partition("#")[0]):
+                # Spreadsheets quote their cells.
+                target = parse_target(word.strip("\"'") or word, default_zone)
+                if target.size > most:
+                    raise too_many(target, most)
+                yield target
+        except TargetError as error:
+            source = "standard input" if path == "-" else printable(path)
+            raise TargetError(f"{source}, line {number}: {error}") from None
+
+
+def too_many(target: Target, limit: int) -> TargetError:
+    return TargetError(
+        f"{quoted(target.text)} takes the run over its limit of {limit:,} probes; split the work"
+    )

@@ -1,0 +1,1 @@
+"""Results and reports as text, JSON, JUnit and CSV."""
