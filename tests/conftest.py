@@ -1,0 +1,48 @@
+"""Seals the whole run from the machine's network, and provides the test hosts."""
+
+import os
+
+import pytest
+from lab import Lab, Network, seal
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    try:
+        if not seal.was_entered():
+            # The new process must inherit the real standard streams, not pytest's capture files.
+            if capture := config.pluginmanager.getplugin("capturemanager"):
+                capture.stop_global_capturing()
+            seal.restart_inside()
+        seal.verify()
+    except seal.SealError as error:
+        raise pytest.UsageError(f"refusing to run tests that send packets: {error}") from None
+
+
+def _fail_if_skipped_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"no test may be skipped when CI is set: {report.longrepr}"
+        vars(report).pop("wasxfail", None)
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return _fail_if_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return _fail_if_skipped_in_ci((yield))
+
+
+@pytest.fixture
+def lab():
+    with Lab() as lab:
+        yield lab
+
+
+@pytest.fixture
+def net(lab):
+    return Network(lab)

@@ -1,0 +1,159 @@
+"""HTTP, SOCKS5 and transparent proxies, as handlers for `Host.serve_tcp`."""
+
+import base64
+import contextlib
+import select
+import socket
+import struct
+from urllib.parse import urlsplit
+
+from .servers import read_exactly, read_request, respond
+
+_CONNECT_TIMEOUT = 0.2
+_SO_ORIGINAL_DST = 80
+
+
+def _relay(client, upstream):
+    upstream.settimeout(None)
+    poller = select.poll()
+    routes = {client.fileno(): (client, upstream), upstream.fileno(): (upstream, client)}
+    for descriptor in routes:
+        poller.register(descriptor, select.POLLIN)
+    while True:
+        for descriptor, _ in poller.poll():
+            source, sink = routes[descriptor]
+            if not (data := source.recv(65536)):
+                return
+            sink.sendall(data)
+
+
+class _Proxy:
+    """`permits(host, port)` is the access list and `names` the only DNS that the proxy has.
+
+    `asked` lists each (method, host, port) and `logins` each "user:password" that it was given.
+    """
+
+    def __init__(self, *, permits=lambda host, port: True, names=None, login=None):
+        self.asked, self.logins = [], []
+        self._permits, self._names, self._login = permits, names or {}, login
+
+    def _connect(self, host, port):
+        address = self._names.get(host, host)
+        socket.getaddrinfo(address, port, flags=socket.AI_NUMERICHOST)
+        return socket.create_connection((address, port), _CONNECT_TIMEOUT)
+
+
+class HttpProxy(_Proxy):
+    """`connect` and `plain` say which kinds of request it relays; the others get 403."""
+
+    def __init__(self, *, connect=True, plain=True, **options):
+        super().__init__(**options)
+        self._relays_connect, self._relays_plain = connect, plain
+
+    def __call__(self, client):
+        if (request := read_request(client)) is None:
+            return self._refuse(client, 400)
+        first, *headers = request.split("\r\n")
+        method, target, version = first.split()
+        tunnel = method == "CONNECT"
+        url = urlsplit(f"//{target}" if tunnel else target)
+        if not url.hostname:
+            return self._refuse(client, 400)
+        host, port = url.hostname, url.port or 80
+        self.asked.append((method, host, port))
+        logins = [
+            base64.b64decode(header.split()[-1]).decode()
+            for header in headers
+            if header.lower().startswith("proxy-authorization:")
+        ]
+        self.logins += logins
+        if self._login and self._login not in logins:
+            return self._refuse(client, 407, 'Proxy-Authenticate: Basic realm="lab"')
+        relays = self._relays_connect if tunnel else self._relays_plain
+        if not (relays and self._permits(host, port)):
+            return self._refuse(client, 403)
+        try:
+            upstream = self._connect(host, port)
+        except OSError as error:
+            return self._refuse(client, 504 if isinstance(error, TimeoutError) else 502)
+        with upstream:
+            if tunnel:
+                client.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
+            else:
+                kept = [header for header in headers if not header.lower().startswith("proxy-")]
+                upstream.sendall("\r\n".join([f"{method} / {version}", *kept]).encode("latin-1"))
+            return _relay(client, upstream)
+
+    def _refuse(self, client, status, *headers):
+        respond(client, status, ["Server: lab-proxy", *headers])
+
+
+class Socks5Proxy(_Proxy):
+    def __call__(self, client):
+        if read_exactly(client, 1) != b"\x05" or not self._authenticate(client):
+            return None
+        address_type = read_exactly(client, 4)[3]
+        if address_type == 3:
+            host = self._read_counted(client).decode()
+        else:
+            family, size = (socket.AF_INET, 4) if address_type == 1 else (socket.AF_INET6, 16)
+            host = socket.inet_ntop(family, read_exactly(client, size))
+        port = int.from_bytes(read_exactly(client, 2))
+        self.asked.append(("SOCKS5", host, port))
+        if not self._permits(host, port):
+            return self._reply(client, 2)
+        try:
+            upstream = self._connect(host, port)
+        except OSError as error:
+            return self._reply(client, 5 if isinstance(error, ConnectionRefusedError) else 4)
+        with upstream:
+            self._reply(client, 0)
+            return _relay(client, upstream)
+
+    def _authenticate(self, client):
+        method = 2 if self._login else 0
+        offered = method in self._read_counted(client)
+        client.sendall(bytes([5, method if offered else 0xFF]))
+        if not (offered and self._login):
+            return offered
+        read_exactly(client, 1)
+        login = f"{self._read_counted(client).decode()}:{self._read_counted(client).decode()}"
+        self.logins.append(login)
+        client.sendall(bytes([1, login != self._login]))
+        return login == self._login
+
+    def _read_counted(self, client):
+        return read_exactly(client, read_exactly(client, 1)[0])
+
+    def _reply(self, client, code):
+        client.sendall(bytes([5, code, 0, 1]) + bytes(6))
+
+
+class TransparentProxy(_Proxy):
+    """Sits behind an nftables `redirect`. What it does not relay goes to `otherwise`."""
+
+    def __init__(self, *, otherwise=lambda client: None, **options):
+        super().__init__(**options)
+        self._otherwise = otherwise
+
+    def __call__(self, client):
+        host, port = _original_destination(client)
+        self.asked.append(("redirect", host, port))
+        upstream = None
+        if self._permits(host, port):
+            with contextlib.suppress(OSError):
+                upstream = self._connect(host, port)
+        if upstream is None:
+            return self._otherwise(client)
+        with upstream:
+            return _relay(client, upstream)
+
+
+def _original_destination(client):
+    if "." in client.getsockname()[0]:
+        raw = client.getsockopt(socket.IPPROTO_IP, _SO_ORIGINAL_DST, 16)
+        port, address = struct.unpack_from("!2xH4s", raw)
+        return socket.inet_ntop(socket.AF_INET, address), port
+    raw = client.getsockopt(socket.IPPROTO_IPV6, _SO_ORIGINAL_DST, 28)
+    port, address = struct.unpack_from("!2xH4x16s", raw)
+    return socket.inet_ntop(socket.AF_INET6, address), port
