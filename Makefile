@@ -1,0 +1,50 @@
+PYTHON ?= python3
+PYTEST_ARGS ?=
+
+DEV := .venv
+DEMO := .venv-demo
+PIP := -m pip install --quiet --disable-pip-version-check
+BUILD_INPUTS := pyproject.toml setup.py csrc $(wildcard csrc/*)
+PACKAGE := $(shell find rawprobe -type f ! -name '*.pyc' ! -name '*.so')
+
+export PYTHON
+.PHONY: demo test lint clean build-tools demo-tools test-tools
+.NOTPARALLEL:
+
+demo: demo-tools $(DEMO)/installed
+	@$(DEMO)/bin/rawprobe demo
+
+test: test-tools $(DEV)/installed
+	$(DEV)/bin/python -m pytest $(PYTEST_ARGS)
+
+lint: $(DEV)/installed
+	$(DEV)/bin/ruff check
+	$(DEV)/bin/ruff format --check
+	$(DEV)/bin/mypy
+	$(DEV)/bin/python -m mypy.stubtest rawprobe._native
+
+clean:
+	rm -rf $(DEV) $(DEMO) build dist rawprobe.egg-info rawprobe/*.so
+
+build-tools test-tools:
+	@scripts/system-packages $(@:-tools=)
+
+# The demo has a loopback fallback, so it goes on without these.
+demo-tools:
+	@scripts/system-packages demo || true
+
+# setuptools would otherwise ship files left in build/ by an earlier build.
+$(DEMO)/installed: $(BUILD_INPUTS) $(PACKAGE) | build-tools
+	rm -rf build/lib.*
+	$(PYTHON) -m venv $(DEMO)
+	$(DEMO)/bin/python $(PIP) .
+	@touch $@
+
+$(DEV)/requirements: requirements-dev.txt | build-tools
+	$(PYTHON) -m venv $(DEV)
+	$(DEV)/bin/python $(PIP) -r $<
+	@touch $@
+
+$(DEV)/installed: $(DEV)/requirements $(BUILD_INPUTS) | build-tools
+	$(DEV)/bin/python $(PIP) --editable .
+	@touch $@
