@@ -3,7 +3,7 @@
 #include "state.h"
 
 #define MAX_SEND_TRIES 64
-#define PACKET_OVERHEAD 1024 /* about what the kernel charges a buffer beyond the payload */
+#define ASSUMED_CAPACITY 212992 /* Linux's default, for a kernel that will not say */
 
 static uint32_t number_of(uint32_t family, rp_kind kind, uint32_t lane) {
     return (kind == RP_ICMP ? 0 : 1 + lane) * 2 + (family == RP_IPV6);
@@ -39,11 +39,12 @@ static bool open_udp(rp_engine *engine, rp_channel *channel, uint32_t family) {
 }
 
 /* The replies to one batch must fit the receive buffer with room to spare. */
-static int batch_size(rp_engine *engine, const rp_channel *channel) {
+static void size_batches(rp_engine *engine, rp_channel *channel) {
     rp_backlog backlog;
-    if (rp_sys_backlog(&engine->sys, channel->socket.descriptor, &backlog) < 0) return RP_SEND_BATCH;
-    size_t fitting = backlog.capacity / (2 * (engine->receive_capacity + PACKET_OVERHEAD));
-    return fitting < 1 ? 1 : fitting > RP_SEND_BATCH ? RP_SEND_BATCH : (int)fitting;
+    bool is_known = rp_sys_backlog(&engine->sys, channel->socket.descriptor, &backlog) == 0;
+    channel->capacity = is_known && backlog.capacity ? backlog.capacity : ASSUMED_CAPACITY;
+    size_t fitting = channel->capacity / (2 * (engine->receive_capacity + RP_PACKET_OVERHEAD));
+    channel->batch = fitting < 1 ? 1 : fitting > RP_SEND_BATCH ? RP_SEND_BATCH : (int)fitting;
 }
 
 static void open_channel(rp_engine *engine, uint32_t family, rp_kind kind, uint32_t lane) {
@@ -61,7 +62,7 @@ static void open_channel(rp_engine *engine, uint32_t family, rp_kind kind, uint3
         channel->failure = (rp_result){RP_ERROR, .error = -result};
         return;
     }
-    channel->batch = batch_size(engine, channel);
+    size_batches(engine, channel);
     engine->stats.socket_types |= 1u << channel->socket.type;
 }
 
@@ -74,17 +75,24 @@ void rp_channels_open(rp_engine *engine) {
     }
 }
 
-/* Such a probe would arrive at one of our own sockets and look like an answer. */
-static bool aims_at_own_socket(rp_engine *engine, const rp_probe *probe) {
+static bool holds_port(const rp_engine *engine, uint32_t family, uint16_t port) {
     for (uint32_t lane = 0; lane < engine->config.lanes; lane++) {
-        uint32_t number = number_of(probe->address.family, RP_UDP, lane);
-        if (engine->channels[number].socket.port != probe->port) continue;
-        rp_address source;
-        if (rp_sys_source_for(&engine->sys, &probe->address, &source) < 0) return false;
-        bool is_loopback = source.family == RP_IPV4 && source.bytes[RP_IPV4_OFFSET] == 127;
-        return is_loopback || rp_address_same_bytes(&source, &probe->address);
+        if (engine->channels[number_of(family, RP_UDP, lane)].socket.port == port) return true;
     }
     return false;
+}
+
+/* Such a probe would arrive at one of our own sockets and look like an answer. */
+static bool aims_at_own_socket(rp_engine *engine, const rp_probe *probe) {
+    /* An IPv6 socket holds its port in both families. */
+    if (!holds_port(engine, RP_IPV6, probe->port) &&
+        !(probe->address.family == RP_IPV4 && holds_port(engine, RP_IPV4, probe->port)))
+        return false;
+    rp_address source;
+    int error = -rp_sys_source_for(&engine->sys, &probe->address, &source);
+    if (error) return rp_is_shortage(error);
+    bool is_loopback = source.family == RP_IPV4 && source.bytes[RP_IPV4_OFFSET] == 127;
+    return is_loopback || rp_address_same_bytes(&source, &probe->address);
 }
 
 static void stage(rp_engine *engine, const rp_probe *probe) {
@@ -129,22 +137,40 @@ static void fill_batch(rp_engine *engine, int64_t now) {
 }
 
 static int send_staged(rp_engine *engine, const rp_channel *channel) {
-    int64_t sent_at = rp_sys_monotonic();
+    int64_t before = rp_sys_monotonic();
     int sent = rp_sys_send(&engine->sys, &channel->socket, engine->outgoing + engine->staged_done,
                            engine->staged_count - engine->staged_done);
+    int64_t after = rp_sys_monotonic();
     for (int i = 0; i < sent; i++) {
         const rp_probe *probe = &engine->staged[engine->staged_done++];
-        rp_launch(engine, probe, sent_at);
+        rp_launch(engine, probe, before, after);
         if (probe->kind == RP_UDP) rp_flow_add(engine, probe);
     }
     if (sent > 0) rp_backoff_succeed(&engine->datagrams.backoff);
     return sent;
 }
 
+/* Reads what may lie behind a failed send. True if an ICMP error was there, or had no room. */
+static bool finds_icmp_error(rp_engine *engine, rp_channel *channel) {
+    int64_t lost_at = channel->lost_at;
+    int found = rp_drain_errors(engine, channel);
+    if (channel->lost_at == lost_at) return found > 0;
+    rp_drain_replies(engine, channel, false);
+    return true;
+}
+
+/* Linux gives EINVAL for a blackhole route, but also for a full neighbour table or a source
+ * address that may not leave this machine. Only the first is a refusal. */
+static bool is_false_blackhole(rp_engine *engine, int error) {
+    rp_address source;
+    const rp_address *target = &engine->staged[engine->staged_done].address;
+    return error == EINVAL && rp_sys_source_for(&engine->sys, target, &source) != -EINVAL;
+}
+
 /* Sends or fails at least one staged probe. False if it has to wait for room instead.
  *
  * An ICMP error about any earlier probe fails the socket's next send. So an errno is only
- * believed when it comes twice running with no ICMP error behind it. */
+ * believed when it comes twice running with no ICMP error behind it either time. */
 static bool advance_batch(rp_engine *engine, rp_channel *channel) {
     int error = 0, unexplained = 0;
     rp_result failure = {.outcome = RP_ERROR};
@@ -152,15 +178,19 @@ static bool advance_batch(rp_engine *engine, rp_channel *channel) {
         int sent = send_staged(engine, channel);
         if (sent > 0) return true;
         error = sent ? -sent : EAGAIN;
-        if (rp_is_shortage(error)) {
+        if (rp_is_shortage(error) || is_false_blackhole(engine, error)) {
             if (rp_backoff_wait(&engine->datagrams.backoff, rp_sys_monotonic())) return false;
             break;
         }
-        if (!rp_may_come_from_icmp(error) || error == unexplained) {
+        bool is_suspect = rp_may_come_from_icmp(error);
+        if (is_suspect && finds_icmp_error(engine, channel)) {
+            unexplained = 0;
+        } else if (is_suspect && error != unexplained) {
+            unexplained = error;
+        } else {
             failure = rp_classify_send_error(error);
             break;
         }
-        unexplained = rp_drain_errors(engine, channel) ? 0 : error;
     }
     failure.error = error;
     rp_settle(engine, &engine->staged[engine->staged_done++], &failure);

@@ -62,7 +62,7 @@ void rp_connects_start(rp_engine *engine, int64_t now) {
             continue;
         }
         engine->records[probe.index].flight.descriptor = descriptor;
-        rp_launch(engine, &probe, sent_at);
+        rp_launch(engine, &probe, sent_at, rp_sys_monotonic());
         rp_backoff_succeed(&queue->backoff);
         /* A window that a shortage narrowed feels its way back. */
         if (engine->window < engine->config.window && i == 0) engine->window++;

@@ -106,7 +106,8 @@ static rp_result judge_silence(rp_engine *engine, const rp_probe *probe, int64_t
 
 static int64_t first_deadline(const rp_engine *engine, const rp_queue *queue) {
     if (queue->in_flight.length == 0) return RP_NEVER;
-    return engine->records[queue->in_flight.head].time + engine->config.timeout;
+    const rp_record *oldest = &engine->records[queue->in_flight.head];
+    return oldest->time + oldest->send_lag * RP_MILLISECOND + engine->config.timeout;
 }
 
 static void expire(rp_engine *engine, rp_queue *queue, int64_t heard_until, int64_t now) {
@@ -140,7 +141,8 @@ static void handle(rp_engine *engine, const rp_event *event, int64_t now) {
     rp_channel *channel = &engine->channels[event->tag];
     int icmp_errors = event->has_error ? rp_drain_errors(engine, channel) : 0;
     /* An error with no queue entry stays pending until a read collects it. */
-    if (event->is_ready || icmp_errors == 0) rp_drain_replies(engine, channel);
+    if (!event->is_ready && icmp_errors > 0) return;
+    rp_drain_replies(engine, channel, first_deadline(engine, &engine->datagrams) <= now);
 }
 
 int rp_engine_step(rp_engine *engine, int64_t patience) {

@@ -87,11 +87,12 @@ void rp_queue_take(rp_engine *engine, rp_queue *queue, const rp_probe *probe, in
     seek(&engine->plan, queue, 0);
 }
 
-void rp_launch(rp_engine *engine, const rp_probe *probe, int64_t sent_at) {
+void rp_launch(rp_engine *engine, const rp_probe *probe, int64_t before, int64_t after) {
     rp_record *record = &engine->records[probe->index];
     record->state = RP_IN_FLIGHT;
     record->flags |= RP_WAS_SENT;
-    record->time = sent_at;
+    record->time = later(before, after - UINT16_MAX * RP_MILLISECOND);
+    record->send_lag = (uint16_t)((after - record->time + RP_MILLISECOND - 1) / RP_MILLISECOND);
     list_append(engine->records, &queue_of(engine, probe)->in_flight, probe->index);
     engine->stats.sent++;
 }

@@ -6,8 +6,7 @@
 /* More than a full buffer holds, so a drain sees all that was queued when it began, and yet a
  * flood cannot keep it from returning. */
 #define MAX_READS 160
-/* A buffer this close to full may already have turned a packet away. */
-#define HEADROOM 4096
+#define LEAST_HEADROOM 4096
 
 typedef struct {
     int64_t monotonic, wall;
@@ -113,15 +112,27 @@ static bool take_error(rp_engine *engine, rp_channel *channel, const rp_incoming
     return true;
 }
 
-static int drain(rp_engine *engine, rp_channel *channel, bool errors) {
+/* A buffer this close to full may already have turned a packet away. */
+static bool is_nearly_full(const rp_channel *channel, uint64_t queued) {
+    uint32_t headroom = channel->capacity / 8;
+    if (headroom < LEAST_HEADROOM) headroom = LEAST_HEADROOM;
+    return queued > 0 && queued + headroom > channel->capacity;
+}
+
+static int drain(rp_engine *engine, rp_channel *channel, bool errors, bool must_empty) {
     bool (*take)(rp_engine *, rp_channel *, const rp_incoming *, clocks) =
         errors ? take_error : channel->socket.type == RP_UDP_SOCKET ? take_udp_reply : take_echo_reply;
     int icmp_errors = 0;
-    for (int reads = 0; reads < MAX_READS; reads++) {
+    uint64_t drained = 0;
+    bool was_short = false, is_empty = false;
+    for (int reads = 0; reads < MAX_READS && !is_empty; reads++) {
         int count = rp_sys_receive(&engine->sys, channel->socket.descriptor, errors, engine->incoming,
                                    RP_RECEIVE_BATCH, engine->receive_capacity);
         /* A pending ICMP error fails one read, just as it fails one send. */
-        if (count < 0 && (rp_may_come_from_icmp(-count) || count == -EINTR)) continue;
+        if (count < 0 && (rp_may_come_from_icmp(-count) || count == -EINTR)) {
+            was_short = false;
+            continue;
+        }
         if (count < 0) channel->receive_error = -count;
         /* The wall clock first, so that time passing between the two cannot shorten an RTT. */
         clocks now = {.wall = rp_sys_wall()};
@@ -129,11 +140,16 @@ static int drain(rp_engine *engine, rp_channel *channel, bool errors) {
         for (int i = 0; i < count; i++) {
             const rp_incoming *message = &engine->incoming[i];
             icmp_errors += message->is_icmp_error;
+            drained += message->length + RP_PACKET_OVERHEAD;
             if (!take(engine, channel, message, now)) engine->stats.ignored++;
         }
-        if (count < RP_RECEIVE_BATCH) return icmp_errors;
+        /* Such an error can also cut a read short, which only the next read reveals. */
+        bool is_short = count < RP_RECEIVE_BATCH;
+        is_empty = count <= 0 || was_short || (is_short && !must_empty);
+        was_short = is_short;
     }
-    channel->lost_at = rp_sys_monotonic();
+    /* The only sign of an overflow that began during the drain, or on a kernel with no counters. */
+    if (!is_empty || is_nearly_full(channel, drained)) channel->lost_at = rp_sys_monotonic();
     return icmp_errors;
 }
 
@@ -141,12 +157,14 @@ int rp_drain_errors(rp_engine *engine, rp_channel *channel) {
     /* The kernel keeps no count of ICMP errors that it had no room for. */
     rp_backlog backlog;
     if (rp_sys_backlog(&engine->sys, channel->socket.descriptor, &backlog) == 0 &&
-        (uint64_t)backlog.queued + HEADROOM > backlog.capacity && backlog.queued > 0)
+        is_nearly_full(channel, backlog.queued))
         channel->lost_at = rp_sys_monotonic();
-    return drain(engine, channel, true);
+    return drain(engine, channel, true, false);
 }
 
-void rp_drain_replies(rp_engine *engine, rp_channel *channel) { drain(engine, channel, false); }
+void rp_drain_replies(rp_engine *engine, rp_channel *channel, bool must_empty) {
+    drain(engine, channel, false, must_empty);
+}
 
 void rp_check_drops(rp_engine *engine, rp_channel *channel, int64_t now) {
     rp_backlog backlog;

@@ -51,7 +51,10 @@ typedef struct {
         uint8_t responder[RP_ADDRESS_BYTES]; /* once settled */
     };
     int64_t time;    /* nanoseconds: when it was sent, and once settled the round trip */
-    uint16_t detail; /* an rp_cause for RP_ERROR; otherwise the MTU that an ICMP error gave */
+    union {
+        uint16_t send_lag; /* in flight: the milliseconds after `time` by which it had surely left */
+        uint16_t detail;   /* settled: an rp_cause for RP_ERROR, or the MTU that an ICMP error gave */
+    };
     uint8_t state, flags, icmp_type, icmp_code, reply_ttl, error;
 } rp_record;
 

@@ -8,6 +8,7 @@
 
 #define RP_NONE UINT32_MAX
 #define RP_CHANNELS (2 * (1 + RP_MAX_LANES))
+#define RP_PACKET_OVERHEAD 1024 /* about what the kernel charges a buffer beyond the payload */
 #define RP_CONNECT_TAG (UINT64_C(1) << 63) /* a poller tag without it is a channel number */
 
 typedef struct {
@@ -32,6 +33,7 @@ typedef struct {
     bool is_wanted;
     rp_result failure; /* what its probes get when it could not be opened */
     int batch;
+    uint32_t capacity; /* of the receive buffer */
     int receive_error;
     uint32_t drops;
     int64_t drops_checked_at;
@@ -75,7 +77,8 @@ void rp_queue_start(rp_engine *engine, rp_queue *queue, bool is_stream);
 int64_t rp_queue_due(const rp_engine *engine, const rp_queue *queue);
 bool rp_queue_peek(rp_engine *engine, rp_queue *queue, int64_t now, rp_probe *probe);
 void rp_queue_take(rp_engine *engine, rp_queue *queue, const rp_probe *probe, int64_t now);
-void rp_launch(rp_engine *engine, const rp_probe *probe, int64_t sent_at);
+/* The probe left at some time between `before` and `after`. */
+void rp_launch(rp_engine *engine, const rp_probe *probe, int64_t before, int64_t after);
 void rp_resend(rp_engine *engine, const rp_probe *probe);
 /* Resends after a local mishap. False once the probe has had too many. */
 bool rp_repeat(rp_engine *engine, const rp_probe *probe);
@@ -88,7 +91,8 @@ void rp_channels_send(rp_engine *engine, int64_t now);
 
 /* receive.c: reading replies and errors. Draining returns how many ICMP errors it read. */
 int rp_drain_errors(rp_engine *engine, rp_channel *channel);
-void rp_drain_replies(rp_engine *engine, rp_channel *channel);
+/* `must_empty` spends one more call to be sure that no reply is left behind. */
+void rp_drain_replies(rp_engine *engine, rp_channel *channel, bool must_empty);
 void rp_check_drops(rp_engine *engine, rp_channel *channel, int64_t now);
 
 /* match.c: finding the probe that a message is about. */
