@@ -1,0 +1,129 @@
+/* Checksums and echo parsing. Every buffer has its exact size, so a read past it is caught. */
+#include "check.h"
+#include "checksum.h"
+#include "echo.h"
+
+static const uint8_t SEED[RP_SEED_BYTES] = "twelve byte";
+static const size_t SIZES[] = {0, 1, 7, 8, 12, 13, 14, 15, 16, 17, 56, 201};
+#define INDEX 0x123456u
+
+static uint16_t naive_checksum(const uint8_t *data, size_t length) {
+    uint32_t sum = 0;
+    for (size_t i = 0; i < length; i++) {
+        sum += i % 2 ? data[i] : data[i] * 256u;
+        if (sum > 0xffff) sum -= 0xffff;
+    }
+    return (uint16_t)~sum;
+}
+
+static uint16_t checksum(const uint8_t *data, size_t length) {
+    return rp_checksum_finish(rp_checksum_add(0, data, length));
+}
+
+static uint8_t *copy_of(const uint8_t *data, size_t length) { return memcpy(malloc(length), data, length); }
+
+static uint8_t *new_request(rp_echo *echo, size_t size, uint32_t family) {
+    CHECK(rp_echo_init(echo, SEED, size));
+    uint8_t *packet = copy_of(echo->blank, echo->length);
+    rp_echo_stamp(echo, packet, family, 99, 0); /* the engine reuses its buffers */
+    rp_echo_stamp(echo, packet, family, INDEX, 7);
+    return packet;
+}
+
+static void checksum_agrees_with_a_naive_one(void) {
+    uint64_t random = 1;
+    for (size_t length = 0; length < 300; length++) {
+        for (size_t offset = 0; offset < 16; offset++) {
+            uint8_t *buffer = malloc(offset + length), *data = buffer + offset;
+            for (size_t i = 0; i < length; i++) data[i] = (uint8_t)random_below(&random, 256);
+            size_t split = length / 4 * 2;
+            uint64_t pieces = rp_checksum_add(rp_checksum_add(0, data, split), data + split, length - split);
+            CHECK(checksum(data, length) == naive_checksum(data, length));
+            CHECK(rp_checksum_finish(pieces) == naive_checksum(data, length));
+            free(buffer);
+        }
+    }
+}
+
+static void checksum_keeps_every_carry(void) {
+    static uint8_t ones[65535];
+    memset(ones, 0xff, sizeof ones);
+    CHECK(checksum(ones, sizeof ones) == naive_checksum(ones, sizeof ones));
+    CHECK(checksum((const uint8_t[]){0x45, 0x00}, 2) == 0xbaff);
+}
+
+static void requests_have_a_right_checksum(void) {
+    for (size_t size = 0; size < 100; size++) {
+        rp_echo echo;
+        uint8_t *packet = new_request(&echo, size, RP_IPV4);
+        CHECK(packet[0] == 8 && naive_checksum(packet, RP_ECHO_HEADER + size) == 0);
+        free(packet);
+        rp_echo_free(&echo);
+    }
+}
+
+static void check_cuts(size_t size, uint32_t family, bool is_quote) {
+    rp_echo echo;
+    uint8_t *packet = new_request(&echo, size, family);
+    if (!is_quote) packet[0] = family == RP_IPV4 ? 0 : 129;
+    for (size_t length = 0; length <= echo.length; length++) {
+        uint8_t *cut = copy_of(packet, length);
+        rp_echo_view view;
+        CHECK(!rp_echo_read(&echo, cut, length, family, !is_quote, &view));
+        CHECK(rp_echo_read(&echo, cut, length, family, is_quote, &view) == (length >= RP_ECHO_HEADER));
+        free(cut);
+        if (length < RP_ECHO_HEADER) continue;
+        bool has_token = length >= RP_ECHO_HEADER + RP_ECHO_TOKEN;
+        CHECK(view.has_token == has_token && view.is_intact && view.id == echo.id);
+        CHECK(view.is_whole == (has_token || length == echo.length));
+        CHECK(has_token ? view.index == INDEX && view.attempt == 7 : view.index == (INDEX & 0xffff));
+    }
+    free(packet);
+    rp_echo_free(&echo);
+}
+
+static void an_echo_cut_at_any_length_gives_what_is_left(void) {
+    for (size_t i = 0; i < LENGTH(SIZES); i++) {
+        for (int variant = 0; variant < 4; variant++)
+            check_cuts(SIZES[i], variant & 1 ? RP_IPV6 : RP_IPV4, variant & 2);
+    }
+}
+
+static void no_changed_payload_byte_passes_for_the_same_probe(void) {
+    rp_echo echo;
+    uint8_t *packet = new_request(&echo, 56, RP_IPV4);
+    for (size_t at = RP_ECHO_HEADER - 2; at < echo.length; at++) {
+        rp_echo_view view;
+        packet[at] ^= 0x10;
+        bool is_ours = rp_echo_read(&echo, packet, echo.length, RP_IPV4, true, &view);
+        CHECK(is_ours == (at < RP_ECHO_HEADER || at >= RP_ECHO_HEADER + RP_ECHO_KEY));
+        CHECK(!is_ours || !view.is_intact || view.index != INDEX || view.attempt != 7);
+        packet[at] ^= 0x10;
+    }
+    free(packet);
+    rp_echo_free(&echo);
+}
+
+static void an_ipv4_header_never_reaches_past_the_packet(void) {
+    for (size_t first = 0; first < 256; first++) {
+        for (size_t length = 0; length <= 64; length++) {
+            uint8_t header[64] = {(uint8_t)first}, *cut = copy_of(header, length);
+            size_t claimed = first % 16 * 4;
+            bool is_valid = first / 16 == 4 && claimed >= 20 && claimed <= length;
+            CHECK(rp_ipv4_header_length(cut, length) == (is_valid ? claimed : 0));
+            free(cut);
+        }
+    }
+}
+
+int main(int argc, char **argv) {
+    static const test_case cases[] = {
+        CASE(checksum_agrees_with_a_naive_one),
+        CASE(checksum_keeps_every_carry),
+        CASE(requests_have_a_right_checksum),
+        CASE(an_echo_cut_at_any_length_gives_what_is_left),
+        CASE(no_changed_payload_byte_passes_for_the_same_probe),
+        CASE(an_ipv4_header_never_reaches_past_the_packet),
+    };
+    return run_case(cases, LENGTH(cases), argc, argv);
+}
