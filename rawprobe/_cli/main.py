@@ -84,8 +84,10 @@ def _status_of(words: list[str]) -> int:
     except BrokenPipeError:
         # The reader has left, as `head` does. That needs no message, but the work is unfinished.
         pass
-    except (RawprobeError, OSError) as error:
+    except RawprobeError as error:
         streams.tell(f"rawprobe: {error}")
+    except OSError as error:
+        streams.tell(f"rawprobe: failed locally: {error}")
     except Exception as error:
         # Left to Python this would exit 1, which says that a leak was found.
         import traceback

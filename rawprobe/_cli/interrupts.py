@@ -1,0 +1,33 @@
+"""Signals as requests to stop, for commands that must finish what they are printing."""
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+
+@dataclass
+class Interrupt:
+    happened: bool = False
+
+
+@contextmanager
+def calling_on_interrupt(
+    stop: Callable[[], object], number: signal.Signals = signal.SIGINT
+) -> Iterator[Interrupt]:
+    """Only the first signal is caught, so a second still ends a command that is stuck."""
+    interrupt = Interrupt()
+    previous = signal.getsignal(number)
+
+    def handle(*_: object) -> None:
+        signal.signal(number, previous)
+        interrupt.happened = True
+        stop()
+
+    # A shell starts its background jobs with Ctrl-C ignored, and means them to stay so.
+    if previous is not signal.SIG_IGN:
+        signal.signal(number, handle)
+    try:
+        yield interrupt
+    finally:
+        signal.signal(number, previous)
