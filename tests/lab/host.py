@@ -20,7 +20,6 @@ _SETTINGS = {
     "net.ipv4.conf.default.rp_filter": 0,
     "net.ipv4.icmp_ratemask": 0,
     "net.ipv4.ip_forward": 0,
-    "net.ipv4.ping_group_range": "0 0",
     "net.ipv6.conf.all.accept_dad": 0,
     "net.ipv6.conf.default.accept_dad": 0,
     "net.ipv6.conf.default.router_solicitations": 0,
@@ -51,9 +50,13 @@ def _stop(process):
 
 
 class Host:
-    """Starts with loopback up, ping sockets on, no ICMP rate limit and no DAD delay."""
+    """Starts with loopback up, ping sockets on, no ICMP rate limit and no DAD delay.
 
-    def __init__(self, name):
+    Ask for `ping_sockets=False` up front. Without root they cannot be switched off later: an
+    empty range takes two group IDs, and the user namespace maps one.
+    """
+
+    def __init__(self, name, *, ping_sockets=True):
         self.name = name
         self.interfaces = []
         with _returning_to_this_namespace():
@@ -65,6 +68,8 @@ class Host:
         self.namespace_path = f"/proc/{os.getpid()}/fd/{self._descriptor}"
         for setting, value in _SETTINGS.items():
             self.sysctl(setting, value)
+        if ping_sockets:
+            self.sysctl("net.ipv4.ping_group_range", "0 0")
         self.ip("link set lo up")
 
     def __repr__(self):

@@ -21,8 +21,8 @@ class Lab(contextlib.ExitStack):
         # The kernel takes up to a second to bring up a veth whose ends have the same index.
         self._indexes = itertools.count(100)
 
-    def host(self, name):
-        host = Host(name)
+    def host(self, name, *, ping_sockets=True):
+        host = Host(name, ping_sockets=ping_sockets)
         self.callback(host.close)
         return host
 
@@ -66,10 +66,9 @@ class Network:
     listens and nothing is filtered.
     """
 
-    def __init__(self, lab):
-        self.sandbox, self.router, self.far, self.void = map(
-            lab.host, ["sandbox", "router", "far", "void"]
-        )
+    def __init__(self, lab, *, ping_sockets=True):
+        self.sandbox = lab.host("sandbox", ping_sockets=ping_sockets)
+        self.router, self.far, self.void = map(lab.host, ["router", "far", "void"])
         self.router.forward()
         lab.link(
             self.sandbox,
