@@ -54,6 +54,8 @@ def restart_inside():
     env = {name: value for name, value in os.environ.items() if not _points_outside(name)}
     env["PATH"] = f"{env.get('PATH', os.defpath)}:/usr/sbin:/sbin"
     env[_OUTER_NAMESPACE] = _namespace()
+    # pytest names its temporary directory after the user, and in there everyone is root.
+    env["LOGNAME"] = f"uid{os.geteuid()}"
     if missing := [tool for tool in _TOOLS if not shutil.which(tool, path=env["PATH"])]:
         raise SealError(f"{', '.join(missing)} not found; `make test` sets everything up")
 
