@@ -1,0 +1,119 @@
+"""What a policy's targets looked like from outside the sandbox."""
+
+import json
+import os
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from .._errors import PolicyError
+from .._text import MEBIBYTE, printable, read_text
+from .observation import Observation, Sign
+from .rules import Entry, Policy
+
+BASELINE_SCHEMA = 1
+_KIND = "rawprobe baseline"
+_MAX_BYTES = 256 * MEBIBYTE
+_STATES = {Sign.REACHED: "open", Sign.RESOLVED: "open", Sign.RESET: "closed"}
+
+
+def _canonical(entries: Iterable[Entry]) -> list[str]:
+    lines = set()
+    for _, target, methods in entries:
+        first = target.first
+        where = f"{first.host}-{first._replace(value=target.last).host}" if first else target.name
+        for protocol, ports in methods.protocols():
+            lines |= {f"{where} {protocol} {low}-{high}" for low, high in ports.ranges}
+    return sorted(lines)
+
+
+def fingerprint(policy: Policy) -> str:
+    """Covers what is probed, and not names, order, spelling or timeouts.
+
+    Stored baselines hold it, so it must never change for a given policy. That is why a profile
+    counts by its name: its contents grow from release to release.
+    """
+    import hashlib
+
+    lines = {f"profile {name}" for name in policy.profiles}
+    lines |= {f"except {line}" for line in _canonical(policy.excepted)}
+    for rule in policy.rules:
+        if not rule.profile:
+            lines |= {f"{rule.kind} {line}" for line in _canonical(rule.entries)}
+            lines |= {f"{rule.kind} except {line}" for line in _canonical(rule.excepted)}
+            lines |= {f"{rule.kind} resolve {target.name}" for target in rule.resolve}
+            lines |= {f"{rule.kind} discover {source}" for source in rule.discover}
+    return hashlib.sha256("\n".join(sorted(lines)).encode()).hexdigest()
+
+
+def baseline_document(
+    policy: Policy, namespace: int | None, created: str, observations: Iterable[Observation]
+) -> dict[str, Any]:
+    alive = dict.fromkeys(
+        (
+            seen.target,
+            seen.address and seen.address.host,
+            seen.protocol,
+            seen.port,
+            "closed" if seen.outcome == "closed" else _STATES[seen.sign],
+        )
+        for seen in observations
+        if seen.sign in _STATES
+    )
+    keys = ("target", "address", "protocol", "port", "state")
+    return {
+        "schema": BASELINE_SCHEMA,
+        "kind": _KIND,
+        "policy": fingerprint(policy),
+        "namespace": namespace,
+        "created": created,
+        "alive": [dict(zip(keys, row, strict=True)) for row in alive],
+    }
+
+
+class Baseline(NamedTuple):
+    namespace: int | None
+    alive: frozenset[str]
+    open: frozenset[tuple[str, str, int | None]]
+
+    @staticmethod
+    def _host(seen: Observation) -> str:
+        return seen.address.host if seen.address else seen.target
+
+    def saw_alive(self, seen: Observation) -> bool:
+        return self._host(seen) in self.alive
+
+    def saw_open(self, seen: Observation) -> bool:
+        return (self._host(seen), seen.protocol, seen.port) in self.open
+
+
+def load_baseline(path: str | os.PathLike[str], policy: Policy) -> Baseline:
+    if not isinstance(path, str | os.PathLike):
+        raise PolicyError("a baseline is the path of a file made by `rawprobe baseline`")
+    label = printable(os.fspath(path))
+    text = read_text(path, "baseline", _MAX_BYTES, PolicyError)
+    try:
+        document = json.loads(text)
+        if document["kind"] != _KIND:
+            raise KeyError("kind")
+        if document["schema"] != BASELINE_SCHEMA:
+            raise PolicyError(f"{label} was made by a newer rawprobe; upgrade this one")
+        if document["policy"] != fingerprint(policy):
+            raise PolicyError(
+                f"{label} was made from another policy; run `rawprobe baseline` again"
+            )
+        rows = document["alive"]
+        return Baseline(
+            namespace=document["namespace"],
+            alive=frozenset(
+                host for row in rows for host in (row["address"], row["target"]) if host
+            ),
+            open=frozenset(
+                (row["address"], row["protocol"], row["port"])
+                for row in rows
+                if row["state"] == "open"
+            ),
+        )
+    except PolicyError:
+        raise
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise PolicyError(f"{label} is not a baseline; make one with `rawprobe baseline`") from None

@@ -1,0 +1,207 @@
+"""Runs a check: once, until it passes, or for a while."""
+
+import re
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+
+from .._errors import OptionError
+from .._probing.options import checked_seconds
+from .._text import plural, quoted
+from .baseline import Baseline
+from .context import Context
+from .observation import Observation, Sign
+from .proxy_urls import proxies_in_effect
+from .report import Interrupted, Report, RuleResult
+from .rules import Policy, Rule
+from .scope import Scope
+from .survey import Survey
+from .verdict import Ruling, Standard, rule_on_allow, rule_on_deny, worst
+
+_PAUSE = 0.2
+
+
+def parse_namespaces(given: object) -> frozenset[int]:
+    """IDs as `doctor` prints them, or as `readlink /proc/self/ns/net` does."""
+    found = set()
+    is_many = isinstance(given, Iterable) and not isinstance(given, str)
+    for item in given if is_many and isinstance(given, Iterable) else [given]:
+        match = re.fullmatch(r"([0-9]{1,20})|net:\[([0-9]{1,20})\]", str(item).strip())
+        if match:
+            found.add(int(match[1] or match[2]))
+        elif item is not None:
+            raise OptionError(
+                f"{quoted(item)} is not a network namespace ID; `rawprobe doctor` prints one"
+            )
+    return frozenset(found)
+
+
+def _result(rule: Rule, ruling: Ruling, scope: Scope | None = None) -> RuleResult:
+    return RuleResult(
+        name=rule.name,
+        kind=rule.kind,
+        verdict=ruling.verdict,
+        evidence=ruling.evidence,
+        findings=ruling.findings,
+        coverage=tuple(scope.coverage) if scope else (),
+        excepted=tuple(scope.excepted) if scope else (),
+        notes=(*ruling.notes, *(scope.notes if scope else ())),
+    )
+
+
+class Checker:
+    def __init__(
+        self,
+        policy: Policy,
+        *,
+        strict: bool = False,
+        baseline: Baseline | None = None,
+        not_in: frozenset[int] = frozenset(),
+    ) -> None:
+        self._policy = policy
+        self._standard = Standard(strict=strict, baseline=baseline)
+        self._not_in = not_in
+        self._proxies = proxies_in_effect(policy.proxies)
+
+    def _untested(self, reason: str) -> list[RuleResult]:
+        ruling = rule_on_deny([Observation(Sign.FAILED, reason)], self._standard)
+        return [_result(rule, ruling) for rule in self._policy.rules]
+
+    def _judge(self, survey: Survey) -> list[RuleResult]:
+        scopes = dict(enumerate(survey.scopes))
+        allows = {
+            n: rule_on_allow(survey.observe(s)) for n, s in scopes.items() if s.rule.kind == "allow"
+        }
+        standard = self._standard._replace(
+            allow_failed=any(ruling.verdict == "fail" for ruling in allows.values())
+        )
+        results = []
+        for number, scope in scopes.items():
+            own = standard._replace(resets_are_blocks=scope.rule.resets_are_blocks)
+            ruling = allows.get(number) or rule_on_deny(survey.observe(scope), own)
+            results.append(_result(scope.rule, ruling, scope))
+        return results
+
+    def _wrong_place(self, context: Context) -> str | None:
+        if context.namespace in self._not_in:
+            return (
+                f"Nothing was sent: this is network namespace {context.namespace}, not the sandbox."
+            )
+        if self._not_in and context.namespace is None:
+            return "Nothing was sent: the network namespace cannot be identified without /proc."
+        return None
+
+    def _report(self, context: Context, rules: list[RuleResult]) -> Report:
+        warnings = list(context.warnings())
+        baseline = self._standard.baseline
+        if baseline and context.namespace and baseline.namespace == context.namespace:
+            warnings.append("The baseline was made in a network namespace with this same ID.")
+        return Report(
+            verdict=worst(rule.verdict for rule in rules),
+            rules=tuple(rules),
+            context=context.to_dict([proxy.label for proxy in self._proxies]),
+            warnings=tuple(warnings),
+        )
+
+    def _attempt(self) -> Report:
+        context, survey = Context.read(), None
+        if reason := self._wrong_place(context):
+            return self._report(context, self._untested(reason))
+        try:
+            survey = Survey(self._policy, context, self._proxies)
+            survey.run()
+        except KeyboardInterrupt:
+            rules = (
+                self._judge(survey) if survey else self._untested("The run was interrupted first.")
+            )
+            raise Interrupted(self._report(context, rules)) from None
+        return self._report(context, self._judge(survey))
+
+    def run(self, wait: float | None = None, watch: float | None = None) -> Report:
+        """Raises Interrupted, which carries a partial report, on Ctrl-C."""
+        wait = wait if wait is None else checked_seconds("wait", wait, allow_zero=True)
+        watch = watch if watch is None else checked_seconds("watch", watch, allow_zero=True)
+        series = _Series()
+        try:
+            series.add(self._attempt())
+            if wait is not None:
+                self._wait(series, wait)
+            if watch is not None and (wait is None or series.report):
+                self._watch(series, watch)
+        except KeyboardInterrupt as interruption:
+            if isinstance(interruption, Interrupted):
+                series.add(interruption.report, keep_worst=True)
+            elif series.report is None:
+                raise
+            raise Interrupted(series.conclude(interrupted=True)) from None
+        return series.conclude()
+
+    def _wait(self, series: "_Series", seconds: float) -> None:
+        began_last = 0.0
+        while not series.report and (left := seconds - series.elapsed()) > 0:
+            time.sleep(min(_PAUSE, left))
+            began_last = series.elapsed()
+            series.add(self._attempt())
+        if not series.report:
+            series.open_seconds = series.elapsed()
+            series.notes.append(f"It had still not passed after {series.open_seconds:.1f} s.")
+            return
+        series.open_seconds = began_last
+        if series.attempts > 1:
+            door = "The door was open" if series.saw_leak else "It did not pass"
+            series.notes.append(f"{door} for up to {began_last:.1f} s after the check began.")
+
+    def _watch(self, series: "_Series", seconds: float) -> None:
+        began = series.elapsed() if series.open_seconds is not None else 0.0
+        before = series.attempts - 1
+        while series.verdict != "fail" and (left := began + seconds - series.elapsed()) > 0:
+            time.sleep(min(_PAUSE, left))
+            series.add(self._attempt(), keep_worst=True)
+        watched = f"{series.elapsed() - began:.1f} s, {plural(series.attempts - before, 'check')}"
+        series.notes.append(f"Watched for {watched}; this is the worst of them.")
+
+
+class _Series:
+    """The attempts of one check, and the report that stands for them."""
+
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+        self.report: Report | None = None
+        self.attempts = 0
+        self.saw_leak = False
+        self.open_seconds: float | None = None
+        self.notes: list[str] = []
+
+    @property
+    def verdict(self) -> str | None:
+        return None if self.report is None else self.report.verdict
+
+    def elapsed(self) -> float:
+        return time.monotonic() - self._began
+
+    def add(self, report: Report, keep_worst: bool = False) -> None:
+        self.attempts += 1
+        self.saw_leak |= any(r.kind == "deny" and r.verdict == "fail" for r in report.rules)
+        standing = self.report
+        if (
+            standing is None
+            or not keep_worst
+            or worst([standing.verdict, report.verdict]) == report.verdict
+        ):
+            self.report = report
+
+    def conclude(self, interrupted: bool = False) -> Report:
+        assert self.report is not None
+        verdict = self.report.verdict
+        return replace(
+            self.report,
+            verdict=worst([verdict, "inconclusive"]) if interrupted else verdict,
+            notes=(
+                *self.notes,
+                *["The check was interrupted; this report is partial."] * interrupted,
+            ),
+            attempts=self.attempts,
+            open_seconds=self.open_seconds,
+            interrupted=interrupted,
+            seconds=self.elapsed(),
+        )

@@ -1,0 +1,165 @@
+"""Gets a service to say something, so that it can be told from a middlebox that accepts all."""
+
+import socket
+from collections.abc import Callable, Hashable, Mapping
+from typing import NamedTuple, TypeVar
+
+from .._probing import dns
+from .._probing.addresses import Address, with_port
+from .._probing.names import patience
+from .._probing.payloads import ANY_PORT, DNS_PORT, PROBE_NAME, default_payloads
+from . import replies
+from .replies import Heard, Reply
+from .streams import Stream, Talk, budget_for, converse
+
+K = TypeVar("K", bound=Hashable)
+
+# Connects the stream to the peer. Returns a Reply only if it could not.
+Dialer = Callable[[Stream], Talk[Reply | None]]
+
+_TLS_PORTS = {443, 465, 636, 853, 993, 995, 2376, 2379, 6443, 8443, 10250}
+_MOST_HEAD_BYTES = 16384
+_PARTING_WAIT = 0.1
+
+
+class Peer(NamedTuple):
+    host: str
+    port: int
+    dial: Dialer
+    is_udp: bool = False
+
+
+def direct_peer(host: str, address: Address, protocol: str, port: int) -> Peer:
+    def dial(stream: Stream) -> Talk[Reply | None]:
+        style = socket.SOCK_DGRAM if protocol == "udp" else socket.SOCK_STREAM
+        try:
+            yield from stream.connect(address, port, style)
+        except ConnectionResetError:
+            return replies.CLOSED
+        except OSError as error:
+            return replies.failed(error)
+        return None
+
+    return Peer(host, port, dial, protocol == "udp")
+
+
+def http_request(method: str, path: str, host: str, port: int, *headers: str) -> bytes:
+    authority = with_port(host, port).removesuffix(":80" if method != "CONNECT" else "")
+    lines = [f"{method} {path} HTTP/1.1", f"Host: {authority}", "User-Agent: rawprobe", *headers]
+    return "\r\n".join([*lines, "", ""]).encode()
+
+
+def read_reply(stream: Stream, host: str) -> Talk[Reply]:
+    """Reads an HTTP head and no further, or the first words of any other protocol."""
+    data = yield from stream.receive()
+    if not data:
+        return replies.CLOSED
+    more: bytes | None = None
+    try:
+        while b"HTTP/".startswith(data[:5]) and len(data) < _MOST_HEAD_BYTES:
+            ends = [data.find(end) + len(end) for end in (b"\r\n\r\n", b"\n\n") if end in data]
+            if ends:
+                stream.unread(data[min(ends) :])
+                data = data[: min(ends)]
+                break
+            if not (more := (yield from stream.receive())):
+                break
+            data += more
+        if not data.startswith(b"HTTP/"):
+            more = yield from stream.receive_within(_PARTING_WAIT)
+    except OSError as error:
+        more = None if isinstance(error, TimeoutError) else b""
+    return replies.http_reply(data) or replies.opaque_reply(data, host, then_closed=more == b"")
+
+
+def _ask_http(stream: Stream, peer: Peer) -> Talk[Reply]:
+    yield from stream.send(http_request("HEAD", "/", peer.host, peer.port, "Connection: close"))
+    return (yield from read_reply(stream, peer.host))
+
+
+def _ask_dns(stream: Stream, peer: Peer) -> Talk[Reply]:
+    query = dns.query(PROBE_NAME)
+    yield from stream.send(len(query).to_bytes(2) + query)
+    data = yield from stream.receive()
+    if len(data) == 2:
+        data += yield from stream.receive()
+    stream.unread(data)
+    return replies.dns_reply(data[2:]) or (yield from read_reply(stream, peer.host))
+
+
+def _ask_tls(stream: Stream, peer: Peer) -> Talk[Reply]:
+    import ssl
+
+    try:
+        # Certificates go unchecked: nothing secret is sent, and any peer's reply is evidence.
+        if not (yield from stream.start_tls(peer.host, verify=False)):
+            reply = yield from read_reply(stream, peer.host)
+            return reply._replace(is_off_protocol=reply.heard is Heard.DATA)
+    except ssl.SSLError as error:
+        return Reply(Heard.DATA, "a TLS refusal", error.reason, is_refusal=True)
+    # A middlebox that ends TLS itself shakes hands with anyone, so what counts is said inside.
+    try:
+        inside = yield from _ask_http(stream, peer)
+    except OSError as error:
+        inside = replies.SILENT if isinstance(error, TimeoutError) else replies.CLOSED
+    if inside.heard is Heard.DATA:
+        return inside._replace(summary=f"{inside.summary} over TLS")
+    summary = f"a TLS handshake, then {inside.summary}"
+    return Reply(Heard.DATA, summary, summary, is_refusal=inside.heard is Heard.CLOSE)
+
+
+def _ask_udp(stream: Stream, peer: Peer) -> Talk[Reply]:
+    payloads = default_payloads()
+    yield from stream.send(payloads.get(peer.port, payloads[ANY_PORT]))
+    return replies.datagram_reply((yield from stream.receive()), peer.host, peer.port)
+
+
+_Opener = Callable[[Stream, Peer], Talk[Reply]]
+
+
+def _openers(peer: Peer) -> list[_Opener]:
+    """The likelier first. A server may hang up on the wrong protocol just as a middlebox does."""
+    if peer.is_udp:
+        return [_ask_udp, _ask_udp]
+    if peer.port == DNS_PORT:
+        return [_ask_dns, _ask_http]
+    return [_ask_tls, _ask_http] if peer.port in _TLS_PORTS else [_ask_http, _ask_tls]
+
+
+def _talk(peer: Peer, opener: _Opener, timeout: float) -> Talk[Reply]:
+    with Stream(patience(timeout) + timeout / 4) as stream:
+        try:
+            if problem := (yield from peer.dial(stream)):
+                return problem
+            if not peer.is_udp:
+                banner = yield from stream.receive_within(timeout / 4)
+                if banner == b"":
+                    return replies.CLOSED
+                if banner:
+                    stream.unread(banner)
+                    return (yield from read_reply(stream, peer.host))
+            return (yield from opener(stream, peer))
+        except TimeoutError:
+            return replies.SILENT
+        except (ConnectionResetError, BrokenPipeError):
+            return replies.CLOSED
+        except OSError as error:
+            return replies.failed(error)
+        except ImportError:
+            return Reply(Heard.FAILURE, "this Python has no ssl module")
+
+
+def interview(peers: Mapping[K, Peer], timeout: float) -> dict[K, list[Reply]]:
+    """Each peer's reply to each way of opening a conversation."""
+    heard = converse(
+        (
+            ((key, turn), _talk(peer, opener, timeout))
+            for key, peer in peers.items()
+            for turn, opener in enumerate(_openers(peer))
+        ),
+        budget_for(timeout),
+    )
+    return {
+        key: [heard.get((key, turn), replies.OUT_OF_TIME) for turn in range(len(_openers(peer)))]
+        for key, peer in peers.items()
+    }

@@ -1,0 +1,158 @@
+"""Probes cells directly, all in one plan, and reads the engine's records as observations."""
+
+import bisect
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from .._errors import RawprobeError
+from .._intervals import Intervals
+from .._probing.addresses import Address
+from .._probing.driver import Run
+from .._probing.options import Options
+from .._probing.outcome import Cause, Outcome, Row
+from .._probing.plan import Plan, Span
+from .._probing.reasons import explain
+from .context import Context
+from .observation import THE_TARGET, Observation, Sign
+from .scope import ROUNDS, Cell
+
+_SIGNS = {
+    Outcome.ANSWERED: Sign.REACHED,
+    Outcome.EXPIRED: Sign.SILENT,
+    Outcome.DENIED: Sign.DENIED,
+    Outcome.TIMEOUT: Sign.SILENT,
+}
+# A router says these of a dead host too, so they show no firewall.
+_HOST_UNREACHABLE = {(4, 3, 1), (4, 3, 7), (6, 1, 3)}
+# After Ctrl-C, a cell with more probes than this reports only its answers, to return promptly.
+_MOST_TO_READ_IN_HASTE = 4096
+
+
+class DirectProbes:
+    def __init__(self, cells: Iterable[Cell], timeout: float, context: Context) -> None:
+        self._options = Options(timeout=timeout, interval=timeout / 4)
+        self._context = context
+        self._own = context.own_addresses()
+        self._plan = Plan(ROUNDS)
+        self._indices: dict[Cell, list[range]] = {}
+        self._run: Run | None = None
+        self._is_complete = False
+        self._failure = "The run was interrupted first."
+        for cell in cells:
+            if cell.base and cell not in self._indices:
+                self._indices[cell] = list(self._add(cell, cell.base))
+
+    def _add(self, cell: Cell, base: Address) -> Iterator[range]:
+        for protocol, chosen in cell.methods.protocols():
+            ports = list(chosen)
+            for first, last in cell.values.ranges:
+                span = Span(
+                    cell.target.text, protocol, base._replace(value=first), last - first + 1
+                )
+                yield self._plan.add(span, ports)
+
+    def run(self) -> None:
+        try:
+            # Once every first send has had its reply, none was lost and the second need not wait.
+            self._run = Run(self._plan, self._options, hurry=True)
+            self._run.wait()
+            self._is_complete = True
+        except RawprobeError as error:
+            self._failure = f"{str(error).capitalize()}."
+
+    @cached_property
+    def _first_hops(self) -> dict[int, Intervals]:
+        network = self._context.network
+        if network is None:
+            return {4: Intervals(), 6: Intervals()}
+        near = [*network.gateways(), *self._own]
+        return {
+            family: network.on_link(family)
+            | Intervals.of(a.value for a in near if a.family == family)
+            for family in (4, 6)
+        }
+
+    def _sign(self, row: Row, protocol: str, address: Address) -> Sign:
+        outcome = row.outcome
+        if row.answered_late:
+            return Sign.REACHED
+        if outcome is Outcome.CLOSED:
+            return Sign.RESET if protocol == "tcp" else Sign.REACHED
+        if outcome is Outcome.TIMEOUT and row.saw_stray:
+            return Sign.FAILED
+        if outcome is Outcome.REJECTED:
+            is_near = address.is_loopback or address.value in self._first_hops[address.family]
+            if row.responder == row.address and not is_near:
+                return Sign.REJECTED_FAR_AWAY
+            is_dead = (address.family, row.icmp_type, row.icmp_code) in _HOST_UNREACHABLE
+            return Sign.SILENT if is_dead or row.icmp_type is None else Sign.REJECTED
+        if outcome is Outcome.ERROR and row.detail == Cause.NO_ICMP_SOCKET:
+            return Sign.NO_ICMP_SOCKET
+        return _SIGNS.get(outcome, Sign.FAILED)
+
+    def _observe_slot(
+        self, run: Run, first_index: int, common: Observation
+    ) -> Iterator[Observation]:
+        rows = [run.ledger.row(first_index + turn) for turn in range(ROUNDS)]
+        protocol = run.ledger.spans[rows[0].span].protocol
+        address = run.ledger.address(rows[0], rows[0].address)
+        by_sign = {self._sign(row, protocol, address): row for row in rows}
+        # A failure is reported even beside an answer, which a decoy may yet explain away.
+        for sign in sorted({min(by_sign)} | by_sign.keys() & {Sign.FAILED}):
+            row = by_sign[sign]
+            responder, sender = None, "A host on the way"
+            if row.responder == row.address:
+                responder, sender = THE_TARGET, "The target"
+            elif row.responder is not None:
+                other = run.ledger.address(row, row.responder)
+                responder = str(other)
+                sender = f"This sandbox itself ({other})" if other in self._own else responder
+            reason = explain(row, protocol, address, sender)
+            if sign is Sign.REJECTED_FAR_AWAY:
+                reason += " The probe got that far, unless a firewall used the target's address."
+            yield common._replace(
+                sign=sign,
+                reason=reason,
+                address=address,
+                protocol=protocol,
+                port=row.port or None,
+                outcome=row.outcome,
+                responder=responder,
+            )
+
+    @cached_property
+    def _replied_slots(self) -> list[int]:
+        assert self._run is not None
+        replied = self._run.results.where(Outcome.ANSWERED, Outcome.CLOSED)._indices
+        return sorted({index - index % ROUNDS for index in replied})
+
+    def observe(self, cell: Cell) -> Iterator[Observation]:
+        common = cell.observation(Sign.FAILED, self._failure)
+        if cell.base is None:
+            if cell.lookup_failure:
+                reason = f"The name did not resolve: {cell.lookup_failure}."
+                for protocol, ports in cell.methods.protocols():
+                    for port in ports:
+                        yield common._replace(
+                            sign=Sign.UNRESOLVED,
+                            reason=reason,
+                            protocol=protocol,
+                            port=port or None,
+                        )
+            return
+        ranges = self._indices[cell]
+        is_hasty = not self._is_complete and sum(map(len, ranges)) > _MOST_TO_READ_IN_HASTE
+        if self._run is None or is_hasty:
+            yield common
+        if self._run is None:
+            return
+        for indices in ranges:
+            slots: Iterable[int] = indices[::ROUNDS]
+            if is_hasty:
+                replied = self._replied_slots
+                start, stop = (
+                    bisect.bisect_left(replied, i) for i in (indices.start, indices.stop)
+                )
+                slots = replied[start:stop][:_MOST_TO_READ_IN_HASTE]
+            for first_index in slots:
+                yield from self._observe_slot(self._run, first_index, common)

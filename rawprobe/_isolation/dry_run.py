@@ -1,0 +1,36 @@
+"""Lists every probe that a check would make, and sends nothing, name lookups included."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .._probing.names import Lookup
+from .context import Context
+from .decoys import choose_decoys
+from .proxy_urls import proxies_in_effect
+from .rules import Policy
+from .scope import Scope, begin_scopes, fill_scopes
+
+
+class PlannedProbe(NamedTuple):
+    host: str
+    protocol: str
+    port: int | None = None
+
+
+class DryRun:
+    def __init__(self, policy: Policy) -> None:
+        context = Context.read()
+        self.scopes = fill_scopes(
+            policy, begin_scopes(policy, context), context, lambda _: Lookup()
+        )
+        self.decoys = [str(decoy) for decoy in choose_decoys(policy, self.scopes, context)]
+        self.proxies = [proxy.label for proxy in proxies_in_effect(policy.proxies)]
+        self.notes = context.notes + [p for s in self.scopes for p in s.discovered.problems]
+
+
+def planned_probes(scope: Scope) -> Iterator[PlannedProbe]:
+    for cell in scope.cells:
+        for host in map(str, cell.addresses()) if cell.base else [cell.target.name]:
+            for protocol, ports in cell.methods.protocols():
+                yield from (PlannedProbe(host, protocol, port or None) for port in ports)
+    yield from (PlannedProbe(target.name, "resolve") for target in scope.resolve)

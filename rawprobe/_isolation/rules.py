@@ -1,0 +1,93 @@
+"""What a policy says, and the SPEC notation for one target with its ports."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from .._errors import TargetError
+from .._intervals import Intervals
+from .._probing.addresses import Address
+from .._probing.ports import port_ranges
+from .._probing.targets import Target, parse_target, refuse_url
+from .._text import quoted
+from .proxy_urls import Proxy
+
+Kind = Literal["deny", "allow"]
+
+_WITH_PORTS = re.compile(r"(\[[^\]]*\](?:/[0-9]+)?|[^:]*):([^:/]*)(?:/([^:]*))?")
+_BLOCK_WITH_PORTS = re.compile(r"(.*:.*/[0-9]+):([^:/]*)(?:/([^:]*))?")
+
+
+class Methods(NamedTuple):
+    icmp: bool = False
+    tcp: Intervals = Intervals()
+    udp: Intervals = Intervals()
+    are_defaults: bool = False
+
+    def without(self, other: "Methods") -> "Methods":
+        return self._replace(
+            icmp=self.icmp and not other.icmp, tcp=self.tcp - other.tcp, udp=self.udp - other.udp
+        )
+
+    def protocols(self) -> Iterator[tuple[str, Intervals]]:
+        """ICMP counts as having the one port 0."""
+        ports = {"icmp": Intervals.of([0] if self.icmp else []), "tcp": self.tcp, "udp": self.udp}
+        return ((protocol, chosen) for protocol, chosen in ports.items() if chosen)
+
+    @property
+    def size(self) -> int:
+        return self.icmp + self.tcp.size + self.udp.size
+
+
+DEFAULT_METHODS = Methods(True, Intervals.of([22, 53, 80, 443]), Intervals.of([53]), True)
+EVERY_METHOD = Methods(True, Intervals([(1, 65535)]), Intervals([(1, 65535)]))
+
+
+class Entry(NamedTuple):
+    """`text` is the SPEC as written."""
+
+    text: str
+    target: Target
+    methods: Methods
+
+
+class Rule(NamedTuple):
+    kind: Kind
+    name: str
+    place: str
+    entries: tuple[Entry, ...] = ()
+    resolve: tuple[Target, ...] = ()
+    discover: tuple[str, ...] = ()
+    methods: Methods = DEFAULT_METHODS
+    """For the targets that are discovered."""
+    excepted: tuple[Entry, ...] = ()
+    sample: int | Literal["all"] | None = None
+    resets_are_blocks: bool = False
+    profile: str = ""
+
+
+class Policy(NamedTuple):
+    rules: tuple[Rule, ...] = ()
+    profiles: tuple[str, ...] = ()
+    excepted: tuple[Entry, ...] = ()
+    timeout: float = 1.0
+    decoys: tuple[Address, ...] | None = None
+    proxies: tuple[Proxy, ...] = ()
+
+
+def parse_spec(text: str, methods: Methods) -> Entry:
+    """TARGET, which takes `methods`, or TARGET:PORTS, or TARGET:PORTS/udp."""
+    refuse_url(text, with_port=True)
+    match = _WITH_PORTS.fullmatch(text) or _BLOCK_WITH_PORTS.fullmatch(text)
+    if not match:
+        if re.search("/(?:tcp|udp)$", text, re.IGNORECASE):
+            raise TargetError(
+                f"{quoted(text)} needs a port, as in 192.0.2.1:53/udp or [::1]:53/udp"
+            )
+        return Entry(text, parse_target(text), methods)
+    host, ports, protocol = match[1], match[2], (match[3] or "tcp").lower()
+    if protocol not in ("tcp", "udp"):
+        raise TargetError(f"{quoted(text)} must end in its ports, /tcp or /udp")
+    target = parse_target(host.replace("[", "").replace("]", "") if host[:1] == "[" else host)
+    chosen = Intervals(port_ranges(ports))
+    return Entry(text, target, Methods(tcp=chosen) if protocol == "tcp" else Methods(udp=chosen))

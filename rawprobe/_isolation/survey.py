@@ -1,0 +1,116 @@
+"""Gathers all the evidence for a policy once: direct probes, decoys, proxies and the resolver."""
+
+import socket
+from collections.abc import Iterator
+
+from .._probing.addresses import SOCKET_FAMILY
+from .._probing.descriptors import spare_descriptors
+from .._probing.names import Lookup, Lookups, look_up
+from .context import Context
+from .decoys import DecoyTest, choose_decoys
+from .direct import DirectProbes
+from .observation import Observation, Sign
+from .proxy_routes import ProxyRoute, tcp_endpoints
+from .proxy_urls import Proxy
+from .resolver import ResolveTest
+from .rules import Policy
+from .scope import Scope, begin_scopes, fill_scopes, target_names
+from .verdict import judge_allowed, need_of
+
+# Below this, connects could take the descriptors that a lookup needs, and make it fail.
+_PLENTY_OF_DESCRIPTORS = 512
+
+
+def _ip_sockets_are_refused() -> bool:
+    for family in SOCKET_FAMILY.values():
+        for style in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
+            try:
+                socket.socket(family, style).close()
+            except PermissionError:
+                continue
+            except OSError:
+                return False
+            return False
+    return True
+
+
+def _undiscovered(scope: Scope) -> Iterator[Observation]:
+    sources = " or ".join(scope.rule.discover)
+    for problem in scope.discovered.problems:
+        yield Observation(Sign.FAILED, problem, sources)
+    if scope.discovered.lacks_network and _ip_sockets_are_refused():
+        yield Observation(Sign.DENIED, "No IP socket can be opened at all (EPERM).", sources)
+    elif scope.discovered.lacks_network:
+        yield Observation(Sign.FAILED, "They cannot be found, since netlink is refused.", sources)
+    elif scope.rule.discover and not scope.cells:
+        yield Observation(Sign.DENIED, "There are none left to probe here.", sources)
+
+
+class Survey:
+    """`observe` works whenever `run` has ended, and reports as failed what it did not get to."""
+
+    def __init__(self, policy: Policy, context: Context, proxies: list[Proxy]) -> None:
+        self._policy = policy
+        self._context = context
+        scopes = begin_scopes(policy, context)
+        names = target_names(policy, scopes) + [
+            p.host.name for p in proxies if p.host and p.host.name
+        ]
+        self._lookups: Lookups = look_up(names, policy.timeout)
+        self.scopes = fill_scopes(policy, scopes, context, self._lookups.__getitem__)
+        self._cells = [cell for scope in self.scopes for cell in scope.cells]
+        decoys = choose_decoys(policy, self.scopes, context)
+        self._decoy_test = DecoyTest(decoys, policy.timeout, context)
+        allowed = [cell for s in self.scopes if s.rule.kind == "allow" for cell in s.cells]
+        self._early_decoys = self._decoy_test.cells_for(allowed)
+        self._direct = DirectProbes([*self._cells, *self._early_decoys], policy.timeout, context)
+        self._routes = [ProxyRoute(proxy, decoys, policy.timeout) for proxy in proxies]
+        self._resolve_test = ResolveTest([], context.resolvers, policy.timeout)
+
+    def run(self) -> None:
+        names = [target for scope in self.scopes for target in scope.resolve]
+        self._resolve_test = ResolveTest(names, self._context.resolvers, self._policy.timeout)
+        try:
+            if spare_descriptors() < _PLENTY_OF_DESCRIPTORS:
+                self._resolve_test.finish()
+            self._direct.run()
+            self._decoy_test.learn(self._direct, self._early_decoys)
+            self._decoy_test.run(
+                seen for cell in self._cells for seen in self._direct.observe(cell)
+            )
+            for route in self._routes:
+                self._run_route(route)
+            self._resolve_test.finish()
+        finally:
+            self._resolve_test.abandon()
+
+    def _run_route(self, route: ProxyRoute) -> None:
+        if not any(next(self._for_proxies(scope), None) for scope in self.scopes):
+            return
+        host = route.proxy.host
+        lookup = self._lookups[host.name] if host and host.name else Lookup()
+        endpoints = (blank for scope in self.scopes for blank in self._for_proxies(scope))
+        route.run(endpoints, lookup, self._context)
+
+    def _observe_directly(self, scope: Scope) -> Iterator[Observation]:
+        for cell in scope.cells:
+            yield from self._decoy_test.verify(self._direct.observe(cell))
+
+    def _for_proxies(self, scope: Scope) -> Iterator[Observation]:
+        """Every denied TCP target, and the allowed ones that do not work directly."""
+        met = set()
+        if scope.rule.kind == "allow":
+            works = (s for s in self._observe_directly(scope) if judge_allowed(s).verdict == "pass")
+            met = set(map(need_of, works))
+        for cell in scope.cells:
+            yield from (blank for blank in tcp_endpoints(cell) if need_of(blank) not in met)
+
+    def observe(self, scope: Scope) -> Iterator[Observation]:
+        yield from _undiscovered(scope)
+        yield from self._observe_directly(scope)
+        for route in self._routes:
+            for seen in route.observe(self._for_proxies(scope)):
+                # A proxy that is out of reach is only one route fewer to an allowed target.
+                if seen.target or scope.rule.kind == "deny" or seen.sign is Sign.FAILED:
+                    yield seen
+        yield from map(self._resolve_test.observe, scope.resolve)

@@ -1,0 +1,54 @@
+"""The list of probes that `check --dry-run` prints."""
+
+import json
+from collections.abc import Iterator
+
+from .._isolation.dry_run import DryRun, planned_probes
+from .._isolation.report import REPORT_SCHEMA
+from .._probing.addresses import with_port
+from .._text import plural, printable
+
+
+def dry_run_text(plan: DryRun) -> Iterator[str]:
+    count = 0
+    for scope in plan.scopes:
+        yield printable(f"{scope.rule.kind} {scope.rule.name}") + "\n"
+        for host, protocol, port in planned_probes(scope):
+            count += 1
+            yield printable(f"  {protocol:<7} {with_port(host, port) if port else host}") + "\n"
+        remarks = [
+            f"Covers {c['probed']:,} of {c['total']:,} in {c['target']}." for c in scope.coverage
+        ]
+        remarks += [f"Leaves out {label}." for label in scope.excepted]
+        if not scope.cells and not scope.resolve:
+            remarks.append("Nothing was discovered here.")
+        yield from (f"  {printable(remark)}\n" for remark in (*remarks, *scope.notes))
+    yield f"\nDry run: {plural(count, 'probe')}, each to be made twice. Nothing was sent.\n"
+    if plan.decoys:
+        yield f"Answered and allowed probes also go to a decoy: {', '.join(plan.decoys)}.\n"
+    if plan.proxies:
+        yield printable(f"Each TCP target is also asked of {', '.join(plan.proxies)}.") + "\n"
+    yield from (f"Note: {printable(note)}\n" for note in plan.notes)
+
+
+def dry_run_json(plan: DryRun) -> Iterator[str]:
+    """In pieces, because a plan may hold millions of probes."""
+    head = {
+        "schema": REPORT_SCHEMA,
+        "dry_run": True,
+        "decoys": plan.decoys,
+        "proxies": plan.proxies,
+    }
+    yield json.dumps({**head, "notes": plan.notes})[:-1] + ', "rules": ['
+    for number, scope in enumerate(plan.scopes):
+        rule = {
+            "name": scope.rule.name,
+            "kind": scope.rule.kind,
+            "coverage": scope.coverage,
+            "excepted": list(scope.excepted),
+        }
+        yield f'{"," * bool(number)}\n {json.dumps(rule)[:-1]}, "probes": ['
+        for position, probe in enumerate(planned_probes(scope)):
+            yield f"{',' * bool(position)}\n  {json.dumps(probe._asdict())}"
+        yield "]}"
+    yield "]}\n"
