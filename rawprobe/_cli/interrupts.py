@@ -13,7 +13,7 @@ class Interrupt:
 
 @contextmanager
 def calling_on_interrupt(
-    stop: Callable[[], object], number: signal.Signals = signal.SIGINT
+    stop: Callable[[], object] = lambda: None, number: signal.Signals = signal.SIGINT
 ) -> Iterator[Interrupt]:
     """Only the first signal is caught, so a second still ends a command that is stuck."""
     interrupt = Interrupt()
