@@ -1,0 +1,53 @@
+"""A scene is a place, some commands run in it, and the exit status that each should give."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+_PACKAGE_PARENT = Path(__file__).parents[2]
+_MOST_SECONDS = 60
+
+
+class Step(NamedTuple):
+    command: str
+    output: str
+    status: int
+    is_right: bool
+    lesson: str
+
+
+class Scene(NamedTuple):
+    title: str
+    steps: list[Step]
+
+
+def run_module(
+    module: str, *arguments: str, variables: Mapping[str, str] = {}
+) -> subprocess.CompletedProcess[str]:
+    """Runs part of this very copy of rawprobe, which never learns of the machine's proxies."""
+    inherited = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+    return subprocess.run(
+        [sys.executable, "-m", module, *arguments],
+        cwd=_PACKAGE_PARENT,
+        env={**inherited, **variables, "PYTHONIOENCODING": "utf-8"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        timeout=_MOST_SECONDS,
+    )
+
+
+def last_words(done: subprocess.CompletedProcess[str]) -> str:
+    return done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
+
+
+def run_step(command: str, expected: int, lesson: str, **variables: str) -> Step:
+    done = run_module(*command.split(), variables=variables)
+    is_right = done.returncode == expected
+    shown = " ".join([*(f"{name}={value}" for name, value in variables.items()), command])
+    output = done.stdout if is_right else done.stdout + done.stderr
+    return Step(shown, output, done.returncode, is_right, lesson)
