@@ -20,6 +20,7 @@ from .._isolation.witness import Arrival, Witness, parse_endpoints
 from .._probing.options import checked_seconds
 from .._text import abridged, plural, printable, quoted
 from . import exits
+from .gate import find_program
 from .interrupts import calling_on_interrupt
 from .streams import abandon, tell
 
@@ -133,6 +134,8 @@ def _shell_status(returncode: int) -> int:
 def run(args: argparse.Namespace) -> int:
     endpoints = parse_endpoints(args.listen)
     seconds = math.inf if args.seconds is None else checked_seconds("--for", args.seconds)
+    if args.command:
+        find_program(args.command[0])
     render = _as_json if args.format == "jsonl" else _as_text
     arrived = 0
     with (
