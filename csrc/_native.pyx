@@ -1,4 +1,4 @@
-# cython: language_level=3, binding=False, auto_pickle=False, cdivision=True
+# cython: language_level=3, binding=False, auto_pickle=False, autotestdict=False, cdivision=True
 """Converts between Python and the C engine, owns the memory, and releases the GIL."""
 
 import os

@@ -89,7 +89,7 @@ static bool aims_at_own_socket(rp_engine *engine, const rp_probe *probe) {
         !(probe->address.family == RP_IPV4 && holds_port(engine, RP_IPV4, probe->port)))
         return false;
     rp_address source;
-    int error = -rp_sys_source_for(&engine->sys, &probe->address, &source);
+    int error = -rp_sys_source_for(&engine->sys, &probe->address, probe->port, &source);
     if (error) return rp_is_shortage(error);
     bool is_loopback = source.family == RP_IPV4 && source.bytes[RP_IPV4_OFFSET] == 127;
     return is_loopback || rp_address_same_bytes(&source, &probe->address);
@@ -163,8 +163,9 @@ static bool finds_icmp_error(rp_engine *engine, rp_channel *channel) {
  * address that may not leave this machine. Only the first is a refusal. */
 static bool is_false_blackhole(rp_engine *engine, int error) {
     rp_address source;
-    const rp_address *target = &engine->staged[engine->staged_done].address;
-    return error == EINVAL && rp_sys_source_for(&engine->sys, target, &source) != -EINVAL;
+    const rp_probe *probe = &engine->staged[engine->staged_done];
+    return error == EINVAL &&
+           rp_sys_source_for(&engine->sys, &probe->address, probe->port, &source) != -EINVAL;
 }
 
 /* Sends or fails at least one staged probe. False if it has to wait for room instead.

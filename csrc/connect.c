@@ -9,8 +9,10 @@ static uint64_t tag_of(const rp_engine *engine, uint32_t index) {
 static rp_result classify_connect_error(rp_engine *engine, const rp_probe *probe, int error) {
     rp_address source;
     /* No source address is a refusal. No free port, which has the same errno, is a shortage. */
-    if (error == EADDRNOTAVAIL &&
-        rp_sys_source_for(&engine->sys, &probe->address, &source) != -EADDRNOTAVAIL)
+    bool is_in_doubt = error == EADDRNOTAVAIL;
+    /* A blackhole route is a refusal. A chosen source that may not leave this machine is not. */
+    if (error == EINVAL) is_in_doubt = engine->config.socket.source.family != RP_NO_FAMILY;
+    if (is_in_doubt && rp_sys_source_for(&engine->sys, &probe->address, probe->port, &source) != -error)
         return (rp_result){RP_ERROR, .error = error};
     /* Some kernels finish a local handshake inside the call. */
     if (error == ECONNREFUSED) return (rp_result){RP_CLOSED, .error = error};

@@ -283,7 +283,10 @@ static void read_controls(struct msghdr *header, rp_incoming *message) {
 static int receive_into(rp_sys *sys, int descriptor, struct mmsghdr *headers, int count, int flags) {
     if (!sys->receives_singly) {
         int received = counted(sys, recvmmsg(descriptor, headers, (unsigned)count, flags, NULL));
-        if (received != -EPERM && received != -ENOSYS) return received;
+        /* EACCES is also how an ICMPv6 rejection fails a read, but not an empty read of errors. */
+        if (!may_be_filtered(received) ||
+            counted(sys, recvmmsg(descriptor, headers, 0, MSG_ERRQUEUE, NULL)) == 0)
+            return received;
         sys->receives_singly = true;
     }
     for (int i = 0; i < count; i++) {
@@ -370,12 +373,11 @@ void rp_sys_abort_on_close(rp_sys *sys, int descriptor) {
     counted(sys, setsockopt(descriptor, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once));
 }
 
-int rp_sys_source_for(rp_sys *sys, const rp_address *address, rp_address *source) {
+int rp_sys_source_for(rp_sys *sys, const rp_address *address, uint16_t port, rp_address *source) {
     rp_socket socket;
-    uint16_t port;
     int result = rp_sys_open(sys, RP_UDP_SOCKET, address->family, &socket);
     if (result < 0) return result;
-    result = rp_sys_connect(sys, socket.descriptor, address, 9);
+    result = rp_sys_connect(sys, socket.descriptor, address, port);
     if (result == 0) result = rp_sys_local_end(sys, socket.descriptor, source, &port);
     rp_sys_close(sys, socket.descriptor);
     return result;

@@ -27,7 +27,7 @@ class Intervals:
 
     def nth(self, position: int) -> int:
         for first, last in self.ranges:
-            if position <= last - first:
+            if 0 <= position <= last - first:
                 return first + position
             position -= last - first + 1
         raise IndexError(position)

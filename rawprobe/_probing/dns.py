@@ -49,7 +49,7 @@ def refusal(request: Message) -> bytes:
 
 def _read_name(data: bytes, offset: int) -> tuple[list[bytes], int]:
     """Stops at a compression pointer: only the question's name is wanted, and it has none."""
-    labels = []
+    labels: list[bytes] = []
     while length := data[offset]:
         if length >= 0xC0:
             return labels, offset + 2

@@ -135,11 +135,10 @@ def parse_target(text: str, default_zone: str = "") -> Target:
     target = _parse_unzoned(text, _ZONE.sub("", text) if zones else text)
     if target.first is None:
         return target
-    first, last = target.first.unmapped(), target.first._replace(value=target.last).unmapped()
-    if first.family == last.family != target.first.family:
+    first, last = target.first, target.first._replace(value=target.last).unmapped()
+    if first.unmapped().family == last.family != first.family:
+        first = first.unmapped()
         target = target._replace(first=first, last=last.value)
-    else:
-        first = target.first
     if target.last == 0:
         raise TargetError(f"{quoted(text)} is the unspecified address, which names no host")
     if not first.needs_zone:
@@ -158,6 +157,10 @@ def parse_target(text: str, default_zone: str = "") -> Target:
 
 
 def split_targets(text: str) -> list[str]:
+    # Before splitting at commas, which could leave half a password looking like a host.
+    for word in text.split() if "://" in text else ():
+        if "@" in word:
+            refuse_url(word)
     return [word for word in SEPARATORS.split(_SPACED_DASH.sub("-", text)) if word]
 
 
