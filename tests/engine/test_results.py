@@ -1,0 +1,113 @@
+"""`Results`, `Host` and `Probe`."""
+
+import copy
+import dataclasses
+import json
+import pickle
+import statistics
+
+import pytest
+from engine.support import BRIEF, IPV4, IPV6, outcomes
+from lab import servers
+
+import rawprobe
+from rawprobe import Outcome
+
+
+@pytest.fixture
+def results(net):
+    net.far.serve_tcp(80, servers.hang_up)
+    return rawprobe.tcp([IPV6.far, IPV4.dead, "198.18.0.9/31"], "81,80", timeout=BRIEF)
+
+
+def test_probes_come_in_input_order(results):
+    assert [(p.target, p.address, p.port) for p in results] == [
+        (target, address, port)
+        for target, address in [
+            (IPV6.far, IPV6.far),
+            (IPV4.dead, IPV4.dead),
+            ("198.18.0.9/31", "198.18.0.8"),
+            ("198.18.0.9/31", "198.18.0.9"),
+        ]
+        for port in (81, 80)
+    ]
+    assert results.notes == ("198.18.0.9/31 means its whole network, 198.18.0.8/31",)
+
+
+def test_results_index_and_slice_like_a_list(results):
+    probes = list(results)
+    for part in (slice(2, 5), slice(None, None, -1), slice(1, None, 3), slice(9, 20)):
+        assert list(results[part]) == probes[part]
+        assert results[part].counts().total() == len(probes[part])
+    assert (len(results), results[-1], results.index(probes[3])) == (8, probes[7], 3)
+    with pytest.raises(IndexError):
+        results[8]
+
+
+def test_counts_and_where(results):
+    assert results.counts() == {"answered": 3, "closed": 3, "timeout": 2}
+    assert results.counts()[Outcome.DENIED] == 0
+    reached = results.where(Outcome.ANSWERED, "closed")
+    assert list(reached) == [p for p in results if p.outcome != "timeout"]
+    assert outcomes(reached[1:].where("closed")) == ["closed"] * 2
+    with pytest.raises(rawprobe.OptionError, match="'open' is not one of answered, closed"):
+        results.where("open")
+
+
+def test_results_have_no_truth_value(results):
+    with pytest.raises(TypeError, match="no truth value"):
+        bool(results)
+
+
+def test_hosts(results):
+    assert [(host.address, bool(host), host.sent, host.loss) for host in results.hosts()] == [
+        (IPV6.far, True, 2, 0.5),
+        (IPV4.dead, False, 2, 1.0),
+        ("198.18.0.8", True, 2, 0.5),
+        ("198.18.0.9", True, 2, 0.5),
+    ]
+
+
+def test_to_dict_is_plain_json(results):
+    plain = results.to_dict()
+    assert json.loads(json.dumps(plain)) == plain
+    assert list(plain["probes"][0]) == [field.name for field in dataclasses.fields(rawprobe.Probe)]
+    assert type(plain["probes"][0]["outcome"]) is str
+    assert (plain["stats"]["sent"], plain["stats"]["socket_type"]) == (8, "tcp")
+
+
+def test_reprs(results):
+    assert repr(results) == "<Results of 8 probes: 3 answered, 3 closed, 2 timeout>"
+    assert repr(results[2]) == "<Probe 203.0.113.9 tcp 81: timeout. Nothing came back.>"
+    assert repr(results.hosts()[1]) == "<Host 203.0.113.9: 0 of 2 answered. Nothing came back.>"
+
+
+def test_every_result_type_survives_pickling_and_copying(results):
+    views = [results, results[::-2], results.where("closed"), results.where("unsent")]
+    for value in (*views, results[1], results.hosts()[0], results.stats):
+        assert pickle.loads(pickle.dumps(value)).to_dict() == value.to_dict()
+        assert copy.deepcopy(value).to_dict() == value.to_dict()
+
+
+def test_no_targets_give_no_results():
+    empty = rawprobe.sweep([])
+    assert (list(empty), empty.counts(), empty.hosts()) == ([], {}, [])
+    assert len(pickle.loads(pickle.dumps(empty))) == 0
+
+
+def test_a_hosts_statistics(net):
+    net.router.chain("forward", "iifname eth0 numgen inc mod 4 == 1 drop")
+    host = rawprobe.ping(IPV4.far, interval=0.01, timeout=BRIEF)
+    assert outcomes(host.probes) == ["answered", "timeout", "answered", "answered"]
+    a, b, c = rtts = [each.rtt for each in host.probes.where("answered")]
+    assert (host.is_alive, host.sent, host.received, host.loss) == (True, 4, 3, 0.25)
+    assert (host.min_rtt, host.max_rtt) == (min(rtts), max(rtts))
+    assert host.avg_rtt == pytest.approx(statistics.mean(rtts))
+    assert host.jitter == pytest.approx((abs(b - a) + abs(c - b)) / 2)
+
+
+def test_a_host_that_nothing_could_be_sent_to(net):
+    net.sandbox.ip(f"route add prohibit {IPV4.far}")
+    host = rawprobe.ping(IPV4.far, interval=0)
+    assert (bool(host), host.sent, host.loss) == (False, 0, 1.0)
+    assert (host.min_rtt, host.avg_rtt, host.max_rtt, host.jitter) == (None,) * 4
