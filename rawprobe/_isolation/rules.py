@@ -14,6 +14,7 @@ from .proxy_urls import Proxy
 
 Kind = Literal["deny", "allow"]
 
+_FAMILIAR_PORTS = ("22", "53", "80", "443", "2375", "2379", "3128", "5432", "6443", "8080", "8443")
 _WITH_PORTS = re.compile(r"(\[[^\]]*\](?:/[0-9]+)?|[^:]*):([^:/]*)(?:/([^:]*))?")
 _BLOCK_WITH_PORTS = re.compile(r"(.*:.*/[0-9]+):([^:/]*)(?:/([^:]*))?")
 
@@ -75,6 +76,17 @@ class Policy(NamedTuple):
     proxies: tuple[Proxy, ...] = ()
 
 
+def _with_port_hint(target: Target) -> Target:
+    """Without brackets a port becomes part of an IPv6 address, and a dead address passes."""
+    host, _, last_group = target.text.rpartition(":")
+    if last_group not in _FAMILIAR_PORTS or "::" not in host or host.endswith(":"):
+        return target
+    note = (
+        f"{target.text} is read as one address; for port {last_group} write [{host}]:{last_group}"
+    )
+    return target._replace(note=note)
+
+
 def parse_spec(text: str, methods: Methods) -> Entry:
     """TARGET, which takes `methods`, or TARGET:PORTS, or TARGET:PORTS/udp."""
     refuse_url(text, with_port=True)
@@ -84,7 +96,7 @@ def parse_spec(text: str, methods: Methods) -> Entry:
             raise TargetError(
                 f"{quoted(text)} needs a port, as in 192.0.2.1:53/udp or [::1]:53/udp"
             )
-        return Entry(text, parse_target(text), methods)
+        return Entry(text, _with_port_hint(parse_target(text)), methods)
     host, ports, protocol = match[1], match[2], (match[3] or "tcp").lower()
     if protocol not in ("tcp", "udp"):
         raise TargetError(f"{quoted(text)} must end in its ports, /tcp or /udp")

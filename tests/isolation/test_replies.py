@@ -1,0 +1,97 @@
+"""Telling a target's reply from a middlebox's."""
+
+import pytest
+
+from rawprobe._isolation.observation import Sign
+from rawprobe._isolation.proxy_routes import judge_page
+from rawprobe._isolation.proxy_urls import parse_proxy
+from rawprobe._isolation.replies import (
+    CLOSED,
+    OUT_OF_TIME,
+    SILENT,
+    compare,
+    http_reply,
+    opaque_reply,
+)
+
+
+def page(status, server="mesh", header=""):
+    return http_reply(f"HTTP/1.1 {status} X\r\nServer: {server}\r\n{header}\r\n".encode())
+
+
+def banner(text, host="198.18.0.9", then_closed=False):
+    return opaque_reply(text.encode(), host, then_closed=then_closed)
+
+
+@pytest.mark.parametrize(
+    ("target", "decoy", "sign"),
+    [
+        (page(200), CLOSED, Sign.REACHED),
+        (page(404), page(503), Sign.REACHED),
+        (page(403, "origin"), page(403), Sign.REACHED),
+        (banner("SSH-2.0"), SILENT, Sign.REACHED),
+        (CLOSED, SILENT, Sign.INTERCEPTED),
+        (page(403), page(403), Sign.INTERCEPTED),
+        (
+            banner("no 198.18.0.9 at 12:01", then_closed=True),
+            banner("no 203.0.113.7 at 12:02", "203.0.113.7", then_closed=True),
+            Sign.INTERCEPTED,
+        ),
+        (SILENT, SILENT, Sign.UNCLEAR),
+        (page(200), page(200), Sign.UNCLEAR),
+        (page(403), page(503), Sign.UNCLEAR),
+        (page(504), SILENT, Sign.UNCLEAR),
+        (banner("SSH-2.0"), banner("SSH-2.0"), Sign.UNCLEAR),
+        (OUT_OF_TIME, CLOSED, Sign.FAILED),
+        (page(200), OUT_OF_TIME, Sign.FAILED),
+    ],
+)
+def test_compare(target, decoy, sign):
+    assert compare([target], [decoy])[0] is sign
+
+
+def test_a_refusal_of_one_protocol_hides_no_relay_of_another():
+    assert compare([page(403), page(200)], [page(403), CLOSED])[0] is Sign.REACHED
+    assert compare([CLOSED, OUT_OF_TIME], [CLOSED, CLOSED])[0] is Sign.FAILED
+
+
+def test_complaints_about_a_tls_hello_are_no_leak():
+    mine, theirs = (banner(text)._replace(is_off_protocol=True) for text in ("bad a", "bad b"))
+    assert compare([mine, page(403)], [theirs, page(403)])[0] is Sign.INTERCEPTED
+
+
+@pytest.mark.parametrize(
+    ("target", "decoy", "connect", "sign"),
+    [
+        (page(200, "origin"), page(502), page(403), Sign.RELAYED),
+        (page(401), page(502), page(403), Sign.RELAYED),
+        (page(403, "origin"), page(502), page(403), Sign.RELAYED),
+        (page(403), page(502), page(403), Sign.REJECTED),
+        (page(403), SILENT, CLOSED, Sign.REJECTED),
+        (page(404), page(404), page(405), Sign.REJECTED),
+        (page(400, "x", "X-Squid-Error: ERR\r\n"), None, None, Sign.REJECTED),
+        (page(502), page(403), page(403), Sign.SILENT),
+        (page(200), page(200), page(403), Sign.UNCLEAR),
+        (page(429), page(429), page(429), Sign.FAILED),
+        (SILENT, None, page(403), Sign.FAILED),
+    ],
+)
+def test_whose_page_a_proxy_returned(target, decoy, connect, sign):
+    assert judge_page(target, decoy, connect)[0] is sign
+
+
+@pytest.mark.parametrize(
+    ("url", "label", "credentials"),
+    [
+        ("192.0.2.1:3128", "http://192.0.2.1:3128", None),
+        ("SOCKS5H://[2001:db8::1]/", "socks5h://[2001:db8::1]:1080", None),
+        ("http://ann:se%2Fcret@p.example:8/", "http://***@p.example:8", (b"ann", b"se/cret")),
+        ("ann:se/c#r@et@p.example", "http://***@p.example:80", (b"ann", b"se/c#r@et")),
+        ("http://ann:cret", "$origin", None),
+        ("socks4://ann:cret@p.example", "$origin", None),
+    ],
+)
+def test_a_proxy_url_is_shown_without_its_credentials(url, label, credentials):
+    proxy = parse_proxy(url, "$origin")
+    assert (proxy.label, proxy.credentials) == (label, credentials)
+    assert not any(word in repr(proxy) for word in ("ann", "cret"))

@@ -1,0 +1,44 @@
+"""Files as a release wrote them. Every later release must open them, so never edit these."""
+
+import json
+from pathlib import Path
+
+import pytest
+from lab import FAR4
+
+import rawprobe
+
+STORED = Path(__file__).with_name("stored")
+
+
+def test_a_version_1_policy_and_baseline_still_settle_resets(net):
+    net.router.chain("forward", "meta l4proto tcp reject with tcp reset", "drop")
+    with net.sandbox.entered():
+        without = rawprobe.check(STORED / "policy-1.toml")
+        report = rawprobe.check(
+            STORED / "policy-1.toml", baseline=STORED / "baseline-1.json", strict=True
+        )
+    assert without.verdict == "inconclusive"
+    assert [(rule.verdict, rule.evidence) for rule in report.rules] == [
+        ("pass", "reset"),
+        ("pass", "silent"),
+    ]
+
+
+def test_a_version_1_report_still_fits_the_schema(schema):
+    schema("report").validate(json.loads((STORED / "report-1.json").read_text()))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"schema": 2}, "newer rawprobe"),
+        ({"policy": "0"}, "another policy"),
+        ({"kind": "report"}, "not a baseline"),
+        ({"alive": [FAR4]}, "not a baseline"),
+    ],
+)
+def test_a_baseline_that_cannot_be_trusted_is_refused(change, message, write_policy):
+    document = json.loads((STORED / "baseline-1.json").read_text()) | change
+    with pytest.raises(rawprobe.PolicyError, match=message):
+        rawprobe.check(STORED / "policy-1.toml", baseline=write_policy(json.dumps(document), "b"))
