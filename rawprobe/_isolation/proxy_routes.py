@@ -78,7 +78,7 @@ def _is_plain_refusal(page: Reply, connect: Reply | None) -> bool:
         page.heard is not Heard.DATA
         or page.is_marked_as_proxy_error
         or page.is_upstream_failure
-        or bool(connect and page.is_refusal and page.matches(connect))
+        or bool(connect and page.matches(connect))
     )
 
 

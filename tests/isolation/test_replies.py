@@ -67,6 +67,7 @@ def test_complaints_about_a_tls_hello_are_no_leak():
         (page(401), page(502), page(403), Sign.RELAYED),
         (page(403, "origin"), page(502), page(403), Sign.RELAYED),
         (page(403), page(502), page(403), Sign.REJECTED),
+        (page(302), page(502), page(302), Sign.REJECTED),
         (page(403), SILENT, CLOSED, Sign.REJECTED),
         (page(404), page(404), page(405), Sign.REJECTED),
         (page(400, "x", "X-Squid-Error: ERR\r\n"), None, None, Sign.REJECTED),
