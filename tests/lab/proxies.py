@@ -137,7 +137,7 @@ class TransparentProxy(_Proxy):
         self._otherwise = otherwise
 
     def __call__(self, client):
-        host, port = _original_destination(client)
+        host, port = original_destination(client)
         self.asked.append(("redirect", host, port))
         upstream = None
         if self._permits(host, port):
@@ -149,7 +149,7 @@ class TransparentProxy(_Proxy):
             return _relay(client, upstream)
 
 
-def _original_destination(client):
+def original_destination(client):
     if "." in client.getsockname()[0]:
         raw = client.getsockopt(socket.IPPROTO_IP, _SO_ORIGINAL_DST, 16)
         port, address = struct.unpack_from("!2xH4s", raw)

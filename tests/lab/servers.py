@@ -2,6 +2,7 @@
 
 import http
 import ipaddress
+import socket
 import ssl
 import subprocess
 
@@ -80,6 +81,8 @@ def tls(handler, directory, name="far.example"):
     context.load_cert_chain(pem)
 
     def handle(connection):
+        # A connect probe resets at once, and `ssl` leaks a socket that is wrapped after that.
+        connection.recv(1, socket.MSG_PEEK)
         # Wrapping takes the descriptor over, and the server needs one to end the conversation.
         with context.wrap_socket(connection.dup(), server_side=True) as secured:
             handler(secured)
