@@ -253,6 +253,13 @@ def test_a_link_local_port_keeps_its_zone(twins, protocol):
     ]
 
 
+@pytest.mark.parametrize("order", [TWINS, TWINS[::-1]], ids=["silent first", "silent last"])
+def test_a_udp_error_from_one_link_is_not_credited_to_the_other(twins, order):
+    twins[0].chain("input", "meta l4proto udp drop")
+    results = probe("udp", order, timeout=0.3, rate=None)
+    assert {p.address: p.outcome for p in results} == {TWINS[0]: "timeout", TWINS[1]: "closed"}
+
+
 def test_a_broadcast_target_is_refused_at_once(icmp_socket):
     for protocol in ("icmp", "udp", "tcp"):
         (result,) = probe(protocol, "192.0.2.255")
