@@ -89,7 +89,7 @@ static bool aims_at_own_socket(rp_engine *engine, const rp_probe *probe) {
         !(probe->address.family == RP_IPV4 && holds_port(engine, RP_IPV4, probe->port)))
         return false;
     rp_address source;
-    int error = -rp_sys_source_for(&engine->sys, &probe->address, probe->port, &source);
+    int error = -rp_sys_source_for(&engine->sys, RP_UDP_SOCKET, &probe->address, probe->port, &source);
     if (error) return rp_is_shortage(error);
     bool is_loopback = source.family == RP_IPV4 && source.bytes[RP_IPV4_OFFSET] == 127;
     return is_loopback || rp_address_same_bytes(&source, &probe->address);
@@ -161,11 +161,11 @@ static bool finds_icmp_error(rp_engine *engine, rp_channel *channel) {
 
 /* Linux gives EINVAL for a blackhole route, but also for a full neighbour table or a source
  * address that may not leave this machine. Only the first is a refusal. */
-static bool is_false_blackhole(rp_engine *engine, int error) {
+static bool is_false_blackhole(rp_engine *engine, const rp_channel *channel, int error) {
     rp_address source;
     const rp_probe *probe = &engine->staged[engine->staged_done];
-    return error == EINVAL &&
-           rp_sys_source_for(&engine->sys, &probe->address, probe->port, &source) != -EINVAL;
+    return error == EINVAL && rp_sys_source_for(&engine->sys, channel->socket.type, &probe->address,
+                                                probe->port, &source) != -EINVAL;
 }
 
 /* Sends or fails at least one staged probe. False if it has to wait for room instead.
@@ -179,7 +179,7 @@ static bool advance_batch(rp_engine *engine, rp_channel *channel) {
         int sent = send_staged(engine, channel);
         if (sent > 0) return true;
         error = sent ? -sent : EAGAIN;
-        if (rp_is_shortage(error) || is_false_blackhole(engine, error)) {
+        if (rp_is_shortage(error) || is_false_blackhole(engine, channel, error)) {
             if (rp_backoff_wait(&engine->datagrams.backoff, rp_sys_monotonic())) return false;
             break;
         }

@@ -12,7 +12,8 @@ static rp_result classify_connect_error(rp_engine *engine, const rp_probe *probe
     bool is_in_doubt = error == EADDRNOTAVAIL;
     /* A blackhole route is a refusal. A chosen source that may not leave this machine is not. */
     if (error == EINVAL) is_in_doubt = engine->config.socket.source.family != RP_NO_FAMILY;
-    if (is_in_doubt && rp_sys_source_for(&engine->sys, &probe->address, probe->port, &source) != -error)
+    if (is_in_doubt &&
+        rp_sys_source_for(&engine->sys, RP_UDP_SOCKET, &probe->address, probe->port, &source) != -error)
         return (rp_result){RP_ERROR, .error = error};
     /* Some kernels finish a local handshake inside the call. */
     if (error == ECONNREFUSED) return (rp_result){RP_CLOSED, .error = error};

@@ -100,7 +100,9 @@ int64_t rp_sys_handshake_time(rp_sys *sys, int descriptor);
 /* Makes the coming close a reset, which leaves no TIME_WAIT entry to use up a port. */
 void rp_sys_abort_on_close(rp_sys *sys, int descriptor);
 
-/* The address that a datagram would come from, or why it has no route. Sends nothing. */
-int rp_sys_source_for(rp_sys *sys, const rp_address *address, uint16_t port, rp_address *source);
+/* The address that a datagram would come from, or why it has no route. Sends nothing, so
+ * `type` is never TCP. It matters because routing rules can match on the protocol. */
+int rp_sys_source_for(rp_sys *sys, rp_socket_type type, const rp_address *address, uint16_t port,
+                      rp_address *source);
 
 #endif

@@ -373,9 +373,10 @@ void rp_sys_abort_on_close(rp_sys *sys, int descriptor) {
     counted(sys, setsockopt(descriptor, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once));
 }
 
-int rp_sys_source_for(rp_sys *sys, const rp_address *address, uint16_t port, rp_address *source) {
+int rp_sys_source_for(rp_sys *sys, rp_socket_type type, const rp_address *address, uint16_t port,
+                      rp_address *source) {
     rp_socket socket;
-    int result = rp_sys_open(sys, RP_UDP_SOCKET, address->family, &socket);
+    int result = rp_sys_open(sys, type, address->family, &socket);
     if (result < 0) return result;
     result = rp_sys_connect(sys, socket.descriptor, address, port);
     if (result == 0) result = rp_sys_local_end(sys, socket.descriptor, source, &port);

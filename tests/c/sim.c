@@ -300,7 +300,9 @@ void rp_sys_abort_on_close(rp_sys *sys, int descriptor) {
     opened(descriptor);
 }
 
-int rp_sys_source_for(rp_sys *sys, const rp_address *address, uint16_t port, rp_address *source) {
+int rp_sys_source_for(rp_sys *sys, rp_socket_type type, const rp_address *address, uint16_t port,
+                      rp_address *source) {
+    (void)type;
     (void)port;
     *source = (rp_address){.family = address->family};
     return fails(sys) ? -sim.failure : -sim.route_error;

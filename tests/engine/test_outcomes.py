@@ -5,7 +5,7 @@ import socket
 
 import pytest
 from engine.support import BRIEF, PORT, PROTOCOLS, evaluate, icmp_of, outcomes, probe
-from lab import FAR4, FAR6, servers
+from lab import FAR4, FAR6, Network, servers
 
 import rawprobe
 
@@ -120,6 +120,14 @@ def test_a_source_that_cannot_leave_is_not_a_blackhole():
 def test_a_blackhole_rule_for_one_port(net, protocol):
     net.sandbox.ip(f"rule add dport {PORT} blackhole")
     assert [(p.outcome, p.errno) for p in probe(protocol, FAR4)] == [("denied", errno.EINVAL)]
+
+
+@pytest.mark.parametrize("ping_sockets", [True, False])
+def test_a_blackhole_rule_for_ping_alone(lab, ping_sockets):
+    sandbox = Network(lab, ping_sockets=ping_sockets).sandbox
+    sandbox.ip("rule add ipproto 1 blackhole")
+    with sandbox.entered():
+        assert [(p.outcome, p.errno) for p in probe("icmp", FAR4)] == [("denied", errno.EINVAL)]
 
 
 @each_protocol
