@@ -14,13 +14,18 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+# Spaces, and the joiners that Persian, Indic scripts and emoji need. Python escapes these too.
+_PART_OF_TEXT = "\u00a0\u202f\u3000\u200c\u200d"
 
 
 def printable(text: str) -> str:
     """The text with control and other invisible characters written as escapes."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return "".join(
+        c if c.isprintable() or c in _PART_OF_TEXT else c.encode("unicode_escape").decode()
+        for c in text
+    )
 
 
 def quoted(value: object) -> str:

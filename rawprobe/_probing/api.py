@@ -47,7 +47,7 @@ def _collect(targets: object, probes_each: int, family: int | None, zone: str) -
             raise too_many(target, _native.MAX_PROBES)
         if family and target.first and target.first.family != family:
             raise TargetError(
-                f"{quoted(target.text)} is not IPv{family}, which `family` or `source` asks for"
+                f"{quoted(target.text)} is not IPv{family}, as the chosen family or source requires"
             )
         collected.append(target)
     return collected

@@ -59,7 +59,7 @@ class Options:
         is_number = isinstance(self.rate, int | float) and not isinstance(self.rate, bool)
         if self.rate is not None and not (is_number and 1 / MAX_SECONDS <= self.rate <= 1e12):
             raise OptionError(
-                "rate must be a positive number of probes a second, or None for no limit,"
+                "rate must be a positive number of probes a second, or none for no limit,"
                 f" not {quoted(self.rate)}"
             )
         if not isinstance(self.dont_fragment, bool):

@@ -24,6 +24,7 @@ MAX_FILE_BYTES = 64 * MEBIBYTE
 # Commas, semicolons, any kind of space, and the invisible marks that copying and pasting leaves.
 SEPARATORS = re.compile("[\\s,;\u200b\ufeff]+")
 _SPACED_DASH = re.compile("(?<=[0-9a-fA-F])(?:[ \t]+-[ \t]+|[ \t]*\u2013[ \t]*)(?=[0-9a-fA-F])")
+_QUOTES_AS_SPACES = str.maketrans("\"'", "  ")
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 _IPV4 = re.compile(rf"{_OCTET}(?:\.{_OCTET}){{3}}")
 _NUMBER = re.compile("[0-9]+|0x[0-9a-f]*")
@@ -189,9 +190,9 @@ def read_target_file(path: str, most: int, default_zone: str = "") -> Iterator[T
     text = read_text(path, "target file", MAX_FILE_BYTES, TargetError)
     for number, line in enumerate(text.split("\n"), 1):
         try:
-            for word in split_targets(line.partition("#")[0]):
-                # Spreadsheets quote their cells.
-                target = parse_target(word.strip("\"'") or word, default_zone)
+            # Spreadsheets quote their cells, empty ones too.
+            for word in split_targets(line.partition("#")[0].translate(_QUOTES_AS_SPACES)):
+                target = parse_target(word, default_zone)
                 if target.size > most:
                     raise too_many(target, most)
                 yield target

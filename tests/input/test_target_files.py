@@ -24,6 +24,7 @@ UNTIDY = {
     "Ctrl-Z": CLEAN.encode() + b"\x1a",
     "blank lines": CLEAN.replace("\n", "\n\n \t\n").encode(),
     "comments": ("# 192.0.2.9\n" + CLEAN.replace("\n", " # see http://a.example\n")).encode(),
+    "empty quoted cells": CLEAN.replace("\n", ',""\n').encode(),
     "odd spaces": CLEAN.replace("\n", "\u00a0 \n\t\u200b\u202f").encode(),
     "no final newline": CLEAN.strip().encode(),
     "commas": CLEAN.replace("\n", ", ").encode(),

@@ -11,8 +11,9 @@ from rawprobe._text import abridged, printable, quoted
         ("b\u00fccher", "b\u00fccher"),
         ("a\x1b[2J\r\nb", r"a\x1b[2J\r\nb"),
         ("\u202eab\x9b\udc80", r"\u202eab\x9b\udc80"),
+        ("a\u00a0b\u200dc\n", "a\u00a0b\u200dc\\n"),
     ],
-    ids=["letters", "terminal codes", "invisible"],
+    ids=["letters", "terminal codes", "invisible", "spaces and joiners"],
 )
 def test_printable(text, shown):
     assert printable(text) == shown
