@@ -139,12 +139,8 @@ def _talk(peer: Peer, opener: _Opener, timeout: float) -> Talk[Reply]:
                     stream.unread(banner)
                     return (yield from read_reply(stream, peer.host))
             return (yield from opener(stream, peer))
-        except TimeoutError:
-            return replies.SILENT
-        except (ConnectionResetError, BrokenPipeError):
-            return replies.CLOSED
         except OSError as error:
-            return replies.failed(error)
+            return replies.broken_off(error)
         except ImportError:
             return Reply(Heard.FAILURE, "this Python has no ssl module")
 

@@ -14,6 +14,7 @@ from .streams import Stream, Talk
 CONNECT, PLAIN_HTTP, SOCKS5 = "CONNECT", "plain HTTP", "SOCKS5"
 
 _NO_LOGIN, _PASSWORD = 0, 2
+_SOCKS_GOT_NOWHERE, _SOCKS_GOT_RESET = (3, 4, 6), 5
 _SOCKS_REFUSALS = {
     1: "general failure",
     2: "not allowed",
@@ -85,7 +86,13 @@ class ProxyClient(NamedTuple):
         _, code = yield from stream.receive_exactly(2)
         if code:
             summary = f"SOCKS5 {_SOCKS_REFUSALS.get(code, f'error {code}')}"
-            return Reply(Heard.DATA, summary, is_refusal=True, is_upstream_failure=3 <= code <= 6)
+            return Reply(
+                Heard.DATA,
+                summary,
+                is_refusal=True,
+                is_upstream_failure=code in _SOCKS_GOT_NOWHERE,
+                is_upstream_reset=code == _SOCKS_GOT_RESET,
+            )
         _, address_type, first_byte = yield from stream.receive_exactly(3)
         yield from stream.receive_exactly({1: 3, 4: 15}.get(address_type, first_byte) + 2)
         return Reply(Heard.TUNNEL, "SOCKS5 success")
@@ -101,12 +108,8 @@ class ProxyClient(NamedTuple):
             return (
                 yield from (self._ask_socks if ask.way == SOCKS5 else self._ask_http)(stream, ask)
             )
-        except TimeoutError:
-            return replies.SILENT
-        except (ConnectionResetError, BrokenPipeError):
-            return replies.CLOSED
         except OSError as error:
-            return replies.failed(error)
+            return replies.broken_off(error)
 
     def ask(self, ask: Ask) -> Talk[Reply]:
         """A second time if no answer came, since a busy proxy's silence or close is no refusal."""

@@ -13,12 +13,8 @@ from .proxy_protocols import CONNECT, PLAIN_HTTP, Ask, ProxyClient
 from .proxy_urls import Proxy
 from .replies import OUT_OF_TIME, POLICY_REFUSALS, Heard, Reply, compare
 from .scope import Cell
-from .streams import budget_for, converse
+from .streams import LOCAL_REFUSALS, budget_for, converse
 
-_LOCAL_REFUSALS = (
-    *(errno.EPERM, errno.EACCES, errno.EINVAL),
-    *(errno.ENETUNREACH, errno.ENETDOWN, errno.EAFNOSUPPORT),
-)
 _TOO_MANY_REQUESTS = 429
 
 
@@ -38,7 +34,7 @@ def _out_of_reach(error: OSError) -> tuple[Sign, str]:
     reason = f"The proxy cannot be reached: {error.strerror} ({errno_name(error.errno)})."
     if error.errno == errno.ECONNREFUSED:
         return Sign.REJECTED, reason
-    return Sign.DENIED if error.errno in _LOCAL_REFUSALS else Sign.FAILED, reason
+    return Sign.DENIED if error.errno in LOCAL_REFUSALS else Sign.FAILED, reason
 
 
 def _refusal(reply: Reply) -> tuple[Sign, str]:
@@ -46,6 +42,8 @@ def _refusal(reply: Reply) -> tuple[Sign, str]:
         return Sign.FAILED, "The proxy neither relayed nor refused in time."
     if reply.heard is Heard.FAILURE or reply.status == _TOO_MANY_REQUESTS:
         return Sign.FAILED, f"The proxy could not be asked: {reply.summary}."
+    if reply.is_upstream_reset:
+        return Sign.RESET, f"The proxy may have reached a closed port: {reply.summary}."
     if reply.is_upstream_failure:
         return Sign.SILENT, f"The proxy did not get through: {reply.summary}."
     return Sign.REJECTED, f"The proxy refused with {reply.summary}."

@@ -35,6 +35,7 @@ class Reply(NamedTuple):
     is_marked_as_proxy_error: bool = False
     is_upstream_failure: bool = False
     """A middlebox tried the target and got nowhere, as it would with a dead one."""
+    is_upstream_reset: bool = False
     is_off_protocol: bool = False
     """A complaint about the opening, which says less than a reply to the right one."""
 
@@ -49,6 +50,13 @@ OUT_OF_TIME = Reply(Heard.FAILURE, "there was no time left to ask")
 
 def failed(error: OSError) -> Reply:
     return Reply(Heard.FAILURE, str(error.strerror or type(error).__name__))
+
+
+def broken_off(error: OSError) -> Reply:
+    """For an error after connecting, when the peer itself may be the cause."""
+    if isinstance(error, TimeoutError):
+        return SILENT
+    return CLOSED if isinstance(error, ConnectionResetError | BrokenPipeError) else failed(error)
 
 
 def http_reply(head: bytes) -> Reply | None:

@@ -12,12 +12,8 @@ from .._probing.reasons import errno_name
 from .._probing.targets import Target
 from .._text import abridged
 from .observation import Observation, Sign
-from .streams import Stream, Talk, budget_for, converse
+from .streams import LOCAL_REFUSALS, Stream, Talk, budget_for, converse
 
-_REFUSED_HERE = (
-    *(errno.EPERM, errno.EACCES, errno.EINVAL, errno.ENETUNREACH),
-    *(errno.ENETDOWN, errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL),
-)
 _Answer = tuple[Sign, str]
 
 
@@ -44,7 +40,9 @@ def _ask(server: Address, name: str, record_type: int, seconds: float) -> Talk[_
             reason = f"{speaker} cannot be reached ({errno_name(error.errno)})."
             if error.errno in (errno.ECONNREFUSED, errno.EHOSTUNREACH):
                 return Sign.REJECTED, reason
-            return Sign.DENIED if error.errno in _REFUSED_HERE else Sign.FAILED, reason
+            # For UDP, the last means that there is no source address.
+            is_refused = error.errno in (*LOCAL_REFUSALS, errno.EADDRNOTAVAIL)
+            return Sign.DENIED if is_refused else Sign.FAILED, reason
     message = dns.parse(data)
     if message is None or not message.is_response or data[:2] != query[:2]:
         return Sign.FAILED, f"{speaker} sent something that is no answer."

@@ -4,6 +4,7 @@ A conversation is a generator that yields what it waits for. Threads and asyncio
 because sandboxes may refuse the one and hang the other.
 """
 
+import errno
 import os
 import select
 import socket
@@ -19,6 +20,12 @@ if TYPE_CHECKING:
 
 K = TypeVar("K")
 T = TypeVar("T")
+
+# From a connect, these mean that this machine's kernel let nothing out.
+LOCAL_REFUSALS = (
+    *(errno.EPERM, errno.EACCES, errno.EINVAL, errno.ENETUNREACH),
+    *(errno.ENETDOWN, errno.EAFNOSUPPORT),
+)
 
 _MOST_AT_ONCE = 64
 # Small servers keep a backlog of five, and a connect that overflows it stalls for a second.
