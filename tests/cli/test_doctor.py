@@ -40,8 +40,8 @@ def test_everything_works_with_privilege_and_only_loopback_is_touched(net):
     assert net.sandbox.counters() == {"out": 0, "pings": 0}
 
 
-def test_the_text_says_why_not_and_how(host):
-    host.sysctl("net.ipv4.ping_group_range", "1 0")
+def test_the_text_says_why_not_and_how(lab):
+    host = lab.host("alone", ping_sockets=False)
     done = host.rawprobe("doctor", capabilities=False, wrapper=["prlimit", "--nofile=32:64"])
     assert done.stdout.splitlines()[1:] == [
         f"network namespace  {host.namespace_id} (for `check --not-in`)",

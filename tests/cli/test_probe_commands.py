@@ -72,8 +72,7 @@ def test_an_unknown_name_exits_3(net):
 
 
 def test_no_icmp_socket_names_both_fixes(lab):
-    host = lab.host("alone")
-    host.sysctl("net.ipv4.ping_group_range", "1 0")
+    host = lab.host("alone", ping_sockets=False)
     done = host.rawprobe("ping", "127.0.0.1", "--format", "csv", capabilities=False)
     assert (done.returncode, done.stdout) == (3, "")
     assert re.fullmatch("rawprobe: .*ping_group_range.*CAP_NET_RAW\n", done.stderr)
