@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
     int64_t timeout;
     int64_t interval; /* from the start of one round to the start of the next */
-    bool hurry;       /* begin the next round early once nothing is in flight */
+    bool hurry;       /* wait for no round once nothing is in flight, and pace no denied probe */
     double rate;      /* probes a second; 0 for no limit */
     uint8_t retries;
     uint32_t window; /* TCP connects at once */

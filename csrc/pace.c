@@ -19,6 +19,8 @@ void rp_pace_spend(rp_pace *pace, int64_t now) {
     pace->due += whole;
 }
 
+void rp_pace_refund(rp_pace *pace) { pace->due -= (int64_t)pace->gap; }
+
 void rp_backoff_start(rp_backoff *backoff) {
     *backoff = (rp_backoff){.patience = FULL_PATIENCE};
 }

@@ -17,6 +17,7 @@ typedef struct {
 
 void rp_pace_start(rp_pace *pace, double rate, int64_t now);
 void rp_pace_spend(rp_pace *pace, int64_t now);
+void rp_pace_refund(rp_pace *pace);
 
 typedef struct {
     int64_t resume_at;

@@ -144,6 +144,7 @@ void rp_settle(rp_engine *engine, const rp_probe *probe, const rp_result *result
     }
     if (result->outcome == RP_ANSWERED || result->outcome == RP_CLOSED || result->outcome == RP_DENIED)
         rp_neighbours_resolved(&engine->neighbours, &probe->address);
+    if (result->outcome == RP_DENIED && engine->config.hurry) rp_pace_refund(&engine->pace);
     engine->unsettled--;
     if (engine->log) engine->log[engine->log_length++] = probe->index;
 }

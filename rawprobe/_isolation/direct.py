@@ -24,13 +24,14 @@ _SIGNS = {
 }
 # A router says these of a dead host too, so they show no firewall.
 _HOST_UNREACHABLE = {(4, 3, 1), (4, 3, 7), (6, 1, 3)}
+_LOWEST_RATE, _HIGHEST_RATE = 500, 10_000
 # After Ctrl-C, a cell with more probes than this reports only its answers, to return promptly.
 _MOST_TO_READ_IN_HASTE = 4096
 
 
 class DirectProbes:
     def __init__(self, cells: Iterable[Cell], timeout: float, context: Context) -> None:
-        self._options = Options(timeout=timeout, interval=timeout / 4)
+        self._timeout = timeout
         self._context = context
         self._own = context.own_addresses()
         self._plan = Plan(ROUNDS)
@@ -52,9 +53,14 @@ class DirectProbes:
                 yield self._plan.add(span, ports)
 
     def run(self) -> None:
+        # A transparent proxy funnels every connect into one listen queue, which drops a burst
+        # without a word. So a small plan is spread out, as far as that costs little time.
+        spread = self._plan.probe_count / (self._timeout / 8)
+        rate = min(max(spread, _LOWEST_RATE), _HIGHEST_RATE)
+        options = Options(timeout=self._timeout, interval=self._timeout / 4, rate=rate)
         try:
             # Once every first send has had its reply, none was lost and the second need not wait.
-            self._run = Run(self._plan, self._options, hurry=True)
+            self._run = Run(self._plan, options, hurry=True)
             self._run.wait()
             self._is_complete = True
         except RawprobeError as error:

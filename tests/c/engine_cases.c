@@ -251,6 +251,21 @@ static void a_high_rate_is_held(void) {
     CHECK(near(t.sent_at[3999] - t.sent_at[0], 200 * MS, 2 * MS));
 }
 
+static void a_hurried_run_waits_for_nothing_that_was_denied(void) {
+    EACH_KIND(kind) for (int hurry = 0; hurry < 2; hurry++) {
+        prepare(answering);
+        add(kind, RP_IPV4, 10);
+        t.plan.rounds = 2;
+        t.config.rate = 100;
+        t.config.interval = 250 * MS;
+        t.config.hurry = hurry;
+        t.refusal = EPERM;
+        t.until = RP_NEVER;
+        run();
+        CHECK(all(RP_DENIED) && near(t.took, hurry ? 0 : 340 * MS, 10 * MS));
+    }
+}
+
 static void a_pause_is_not_made_up_in_a_burst(void) {
     prepare(silent);
     add(RP_ICMP, RP_IPV4, 20);
@@ -496,6 +511,7 @@ int main(int argc, char **argv) {
         CASE(unresolved_neighbours_are_bounded),
         CASE(ten_a_second_is_even_and_does_not_spin),
         CASE(a_high_rate_is_held),
+        CASE(a_hurried_run_waits_for_nothing_that_was_denied),
         CASE(a_pause_is_not_made_up_in_a_burst),
         CASE(the_last_probe_gets_its_whole_timeout),
         CASE(time_lost_in_a_send_is_not_taken_from_the_timeout),
