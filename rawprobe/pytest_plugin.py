@@ -3,6 +3,9 @@
 pytest loads this in every run, so it imports nothing more of rawprobe until one of them is used.
 """
 
+# Older pytest releases lack the names in the annotations.
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 import pytest
@@ -30,7 +33,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.fixture(scope="session")
-def isolation() -> "Isolation":
+def isolation() -> Isolation:
     """Checks network isolation: `isolation.assert_isolated(deny=["192.0.2.1:443"])`.
 
     Anything but a pass fails the test and shows the evidence.

@@ -135,12 +135,17 @@ def sweep(targets: Targets, **options: Unpack[DatagramOptions]) -> Results:
     return prepare("icmp", targets, NO_PORTS, options).wait()
 
 
-def tcp(targets: Targets, ports: Ports, **options: Unpack[StreamOptions]) -> Results:
+def tcp(
+    targets: Targets, ports: Ports, syn: bool = False, **options: Unpack[StreamOptions]
+) -> Results:
     """Connects to each port of each target, and hangs up.
 
     Ports are numbers, text such as "22,8000-8100", or any iterable of these. Takes the options
-    of `sweep`, except `size` and `dont_fragment`.
+    of `sweep`, except `size` and `dont_fragment`. SYN probes are not available, so `syn` must be
+    False.
     """
+    if syn:
+        raise OptionError("this release has no SYN probes; leave out `syn` to use full connects")
     return prepare("tcp", targets, parse_ports(ports), options).wait()
 
 

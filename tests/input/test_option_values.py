@@ -51,3 +51,9 @@ def test_options_that_do_not_fit(options, advice):
     with pytest.raises(ValueError, match=advice) as refusal:
         rawprobe.udp("127.0.0.1", 53, **options)
     assert isinstance(refusal.value, rawprobe.RawprobeError)
+
+
+def test_a_connect_is_never_passed_off_as_a_syn_probe():
+    assert rawprobe.tcp("127.0.0.1", 9, syn=False)[0].outcome == "closed"
+    with pytest.raises(rawprobe.OptionError, match="no SYN probes"):
+        rawprobe.tcp("127.0.0.1", 9, syn=True)
