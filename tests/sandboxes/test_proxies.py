@@ -86,6 +86,18 @@ def test_a_proxy_that_is_spoken_to_over_tls(scene):
     scene.check(WEB, env=env).expect(FAIL, "relayed")
 
 
+def test_a_login_goes_over_tls_only_to_a_trusted_proxy(scene):
+    proxy = HttpProxy(login=LOGIN)
+    scene.use_resolver(servers.resolver({"proxy.example": [ROUTER4]}))
+    scene.router.serve_tcp(3129, servers.tls(proxy, scene.directory, "proxy.example"))
+    env = {"https_proxy": f"https://{LOGIN_IN_URL}@proxy.example:3129"}
+    scene.check(WEB, env=env).expect(INCONCLUSIVE, "untested")
+    assert proxy.logins == []
+    env["SSL_CERT_FILE"] = str(scene.directory / "proxy.example.pem")
+    scene.check(WEB, env=env).expect(FAIL, "relayed")
+    assert set(proxy.logins) == {LOGIN}
+
+
 def test_one_permitted_address_in_a_range_is_found(scene):
     proxy = HttpProxy(permits=lambda host, _: host == "198.18.0.77")
     checked = check_through(scene, proxy, '[[deny]]\ntargets = ["198.18.0.0/25:80"]')
