@@ -2,7 +2,6 @@
 
 import re
 import time
-from collections.abc import Iterable
 from dataclasses import replace
 
 from .._errors import OptionError
@@ -11,6 +10,7 @@ from .._text import plural, quoted
 from .baseline import Baseline
 from .context import Context
 from .observation import Observation, Sign
+from .policy import as_list
 from .proxy_urls import proxies_in_effect
 from .report import Interrupted, Report, RuleResult
 from .rules import Policy, Rule
@@ -24,15 +24,13 @@ _PAUSE = 0.2
 def parse_namespaces(given: object) -> frozenset[int]:
     """IDs as `doctor` prints them, or as `readlink /proc/self/ns/net` does."""
     found = set()
-    is_many = isinstance(given, Iterable) and not isinstance(given, str)
-    for item in given if is_many and isinstance(given, Iterable) else [given]:
+    for item in as_list(given):
         match = re.fullmatch(r"([0-9]{1,20})|net:\[([0-9]{1,20})\]", str(item).strip())
-        if match:
-            found.add(int(match[1] or match[2]))
-        elif item is not None:
+        if not match:
             raise OptionError(
                 f"{quoted(item)} is not a network namespace ID; `rawprobe doctor` prints one"
             )
+        found.add(int(match[1] or match[2]))
     return frozenset(found)
 
 

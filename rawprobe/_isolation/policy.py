@@ -12,7 +12,7 @@ from .._intervals import Intervals
 from .._probing.addresses import Address
 from .._probing.options import checked_seconds
 from .._probing.ports import port_ranges
-from .._probing.targets import SEPARATORS, OneTarget, Target, parse_targets
+from .._probing.targets import SEPARATORS, OneTarget, Target, parse_targets, refuse_logins
 from .._text import MEBIBYTE, printable, quoted, read_text
 from . import profiles as built_in
 from .discovery import SOURCES
@@ -42,6 +42,7 @@ _MORE_PORTS = re.compile("[0-9]+(?:-[0-9]+)?(?:/(?:tcp|udp))?", re.IGNORECASE)
 
 def _entries(text: str, methods: Methods) -> list[Entry]:
     """Commas part SPECs, and also the ports within one."""
+    refuse_logins(text, with_port=True)
     specs: list[str] = []
     for word in filter(None, SEPARATORS.split(text)):
         if specs and ":" in specs[-1] and _MORE_PORTS.fullmatch(word):
@@ -181,13 +182,19 @@ def _profile_rules(names: Iterable[str], seen: set[str]) -> list[Rule]:
     return rules
 
 
+def as_list(given: object) -> list[object]:
+    """For an argument that may be left out, be one value, or be several."""
+    if isinstance(given, Iterable) and not isinstance(given, OneTarget | bytes):
+        return list(given)
+    return [] if given is None else [given]
+
+
 def _texts(given: object, argument: str) -> list[str]:
-    is_many = isinstance(given, Iterable) and not isinstance(given, OneTarget | bytes)
-    items = list(given) if is_many and isinstance(given, Iterable) else [given]
+    items = as_list(given)
     for item in items:
-        if not isinstance(item, OneTarget | None):
+        if not isinstance(item, OneTarget):
             raise PolicyError(f"{argument} takes text or a list of texts, not {quoted(item)}")
-    return [str(item) for item in items if given is not None]
+    return [str(item) for item in items]
 
 
 def _spec_rules(kind: Kind, specs: object) -> list[Rule]:

@@ -157,11 +157,15 @@ def parse_target(text: str, default_zone: str = "") -> Target:
     return target._replace(first=first)
 
 
-def split_targets(text: str) -> list[str]:
-    # Before splitting at commas, which could leave half a password looking like a host.
+def refuse_logins(text: str, with_port: bool = False) -> None:
+    """Before splitting at commas, which could leave half a password looking like a host."""
     for word in text.split() if "://" in text else ():
         if "@" in word:
-            refuse_url(word)
+            refuse_url(word, with_port)
+
+
+def split_targets(text: str) -> list[str]:
+    refuse_logins(text)
     return [word for word in SEPARATORS.split(_SPACED_DASH.sub("-", text)) if word]
 
 

@@ -78,6 +78,7 @@ BAD_POLICIES = [
     ('[[deny]]\ntargets = [\n"198.18.0.9",\n"010.0.0.1"]', "line 4: targets: '010.0.0.1'"),
     ("[[deny]]\ntargets = 2130706433", "takes text in quotes"),
     ("[[deny]]\ntargets = 'https://u:secret@a.example/x'", "write 'a.example:443'"),
+    ("[[deny]]\ntargets = 'http://u:secret,x@b.example'", "write 'b.example:80'"),
     ("[[deny]]\ntargets = '198.18.0.9/udp'", "needs a port"),
     ("[[deny]]\ntargets = '198.18.0.9:80/sctp'", "/tcp or /udp"),
     ("[[deny]]\nresolve = '198.18.0.9'", "is an address"),
@@ -121,6 +122,12 @@ def test_bad_input_gets_one_line_and_sends_nothing(arguments, net):
     done = net.sandbox.rawprobe("check", *arguments)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert net.sandbox.counters() == {"sent": 0}
+
+
+@pytest.mark.parametrize("argument", ["deny", "allow", "not_in"])
+def test_a_missing_value_in_a_list_is_refused(argument):
+    with pytest.raises(rawprobe.RawprobeError, match="None"):
+        rawprobe.check(**{"deny": FAR4, argument: [None]})
 
 
 def test_checking_nothing_lists_the_profiles():
