@@ -13,7 +13,6 @@ from .._isolation.baseline import load_baseline
 from .._isolation.checker import Checker, parse_namespaces
 from .._isolation.report import Interrupted, Report
 from .._isolation.rules import Policy
-from .._probing.options import checked_seconds
 from .._report.text import headline, render_text
 from . import exits, gate, streams
 from .limits import more_descriptors
@@ -77,21 +76,24 @@ def run(args: argparse.Namespace) -> int:
     policy = policy_from(args)
     baseline = None if args.baseline is None else load_baseline(args.baseline, policy)
     checker = Checker(
-        policy, strict=args.strict, baseline=baseline, not_in=parse_namespaces(args.not_in)
+        policy,
+        strict=args.strict,
+        baseline=baseline,
+        not_in=parse_namespaces(args.not_in),
+        wait=args.wait,
+        watch=args.watch,
     )
     output = Output(args.output, [args.policy, args.baseline])
     form = args.format or _FORMAT_BY_SUFFIX.get(os.path.splitext(args.output or "")[1], "text")
     if args.command:
         gate.find_program(args.command[0])
     if args.dry_run:
-        for name in ("wait", "watch"):
-            checked_seconds(name, getattr(args, name) or 0, allow_zero=True)
         _list_probes(policy, form, output)
         return exits.PASS
 
     try:
         with more_descriptors():
-            report = checker.run(args.wait, args.watch)
+            report = checker.run()
     except Interrupted as interruption:
         report = interruption.report
     _deliver(report, form, args.verbose, output)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from .._errors import OptionError
 from .._probing.options import checked_seconds
+from .._probing.reasons import INTERRUPTED
 from .._text import plural, quoted
 from .baseline import Baseline
 from .context import Context
@@ -55,7 +56,13 @@ class Checker:
         strict: bool = False,
         baseline: Baseline | None = None,
         not_in: frozenset[int] = frozenset(),
+        wait: float | None = None,
+        watch: float | None = None,
     ) -> None:
+        self._wait_seconds, self._watch_seconds = (
+            None if seconds is None else checked_seconds(name, seconds, allow_zero=True)
+            for name, seconds in (("wait", wait), ("watch", watch))
+        )
         self._policy = policy
         self._standard = Standard(strict=strict, baseline=baseline)
         self._not_in = not_in
@@ -109,16 +116,13 @@ class Checker:
             survey = Survey(self._policy, context, self._proxies)
             survey.run()
         except KeyboardInterrupt:
-            rules = (
-                self._judge(survey) if survey else self._untested("The run was interrupted first.")
-            )
+            rules = self._judge(survey) if survey else self._untested(INTERRUPTED)
             raise Interrupted(self._report(context, rules)) from None
         return self._report(context, self._judge(survey))
 
-    def run(self, wait: float | None = None, watch: float | None = None) -> Report:
+    def run(self) -> Report:
         """Raises Interrupted, which carries a partial report, on Ctrl-C."""
-        wait = wait if wait is None else checked_seconds("wait", wait, allow_zero=True)
-        watch = watch if watch is None else checked_seconds("watch", watch, allow_zero=True)
+        wait, watch = self._wait_seconds, self._watch_seconds
         series = _Series()
         try:
             series.add(self._attempt())

@@ -131,6 +131,9 @@ class Context(NamedTuple):
     def own_addresses(self) -> set[Address]:
         return self.network.own_addresses() if self.network else set()
 
+    def gateways(self) -> list[Address]:
+        return self.network.gateways() if self.network else []
+
     def warnings(self) -> Iterator[str]:
         links = self.network.interfaces if self.network else []
         bridges = [link.name for link in links if link.name in _HOST_INTERFACES]

@@ -42,7 +42,7 @@ def _names(target: Target, address: Address) -> bool:
 
 def choose_decoys(policy: Policy, scopes: list[Scope], context: Context) -> list[Address]:
     cells = [cell for scope in scopes for cell in scope.cells]
-    taken = context.own_addresses() | set(context.network.gateways() if context.network else ())
+    taken = context.own_addresses() | set(context.gateways())
     candidates = map(Address.from_text, _CANDIDATES) if policy.decoys is None else policy.decoys
     free = [
         decoy

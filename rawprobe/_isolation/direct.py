@@ -11,7 +11,7 @@ from .._probing.driver import Run
 from .._probing.options import Options
 from .._probing.outcome import Cause, Outcome, Row
 from .._probing.plan import Plan, Span
-from .._probing.reasons import explain
+from .._probing.reasons import INTERRUPTED, explain
 from .context import Context
 from .observation import THE_TARGET, Observation, Sign
 from .scope import ROUNDS, Cell
@@ -38,7 +38,7 @@ class DirectProbes:
         self._indices: dict[Cell, list[range]] = {}
         self._run: Run | None = None
         self._is_complete = False
-        self._failure = "The run was interrupted first."
+        self._failure = INTERRUPTED
         for cell in cells:
             if cell.base and cell not in self._indices:
                 self._indices[cell] = list(self._add(cell, cell.base))

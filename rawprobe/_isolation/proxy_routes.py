@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from .._probing.addresses import Address
 from .._probing.names import Failure, Lookup
-from .._probing.reasons import errno_name
+from .._probing.reasons import INTERRUPTED, errno_name
 from .context import Context
 from .dialogue import interview
 from .observation import Observation, Sign
@@ -88,7 +88,7 @@ class ProxyRoute:
         self._ways: list[str] = []
         self._heard: dict[Ask, Reply] = {}
         self._compared: dict[Ask, tuple[Sign, str]] = {}
-        self._unusable: tuple[Sign, str] | None = Sign.FAILED, "The run was interrupted first."
+        self._unusable: tuple[Sign, str] | None = Sign.FAILED, INTERRUPTED
 
     def _reach(self, lookup: Lookup, context: Context) -> ProxyClient | tuple[Sign, str]:
         host = self.proxy.host

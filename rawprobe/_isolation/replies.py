@@ -79,7 +79,7 @@ def dns_reply(data: bytes) -> Reply | None:
     message = dns.parse(data)
     if message is None or not message.is_response:
         return None
-    is_answer = any(address.value and not address.is_loopback for address in message.addresses)
+    is_answer = any(not address.is_sinkhole for address in message.addresses)
     summary = "a DNS answer" if is_answer else f"DNS {message.code_name} with no address"
     return Reply(Heard.DATA, summary, summary, is_refusal=not is_answer)
 

@@ -8,7 +8,7 @@ from .._probing import dns
 from .._probing.addresses import Address
 from .._probing.names import Failure, Lookups, patience
 from .._probing.payloads import DNS_PORT
-from .._probing.reasons import errno_name
+from .._probing.reasons import INTERRUPTED, errno_name
 from .._probing.targets import Target
 from .._text import abridged
 from .observation import Observation, Sign
@@ -18,7 +18,7 @@ _Answer = tuple[Sign, str]
 
 
 def _judge_addresses(addresses: Sequence[Address], speaker: str) -> _Answer:
-    real = [str(address) for address in addresses if address.value and not address.is_loopback]
+    real = [str(address) for address in addresses if not address.is_sinkhole]
     if real:
         return Sign.RESOLVED, f"{speaker} gave {abridged(real, 3)}."
     return Sign.REJECTED, f"{speaker} gave only {abridged(list(map(str, addresses)), 3)}."
@@ -62,9 +62,12 @@ class ResolveTest:
         # With none configured, the C library uses this machine.
         self._servers = servers or [Address.from_text("127.0.0.1")]
         self._timeout = timeout
-        self._lookups = Lookups(self._names)
+        self._lookups = Lookups([])
         self._direct: dict[tuple[str, Address, int], _Answer] = {}
         self._is_complete = False
+
+    def start(self) -> None:
+        self._lookups = Lookups(self._names)
 
     def abandon(self) -> None:
         self._lookups.abandon()
@@ -92,7 +95,7 @@ class ResolveTest:
         elif lookup.failure is Failure.LOCAL:
             yield Sign.FAILED, f"The lookup failed locally: {lookup.detail}."
         elif not self._is_complete:
-            yield Sign.FAILED, "The run was interrupted first."
+            yield Sign.FAILED, INTERRUPTED
         elif lookup.failure is Failure.NO_SUCH_NAME:
             yield Sign.REJECTED, "The system resolver has no address for it."
         else:

@@ -146,10 +146,7 @@ def _fill(
     whole = [each for each in exclusions if each.cell.methods == EVERY_METHOD]
     partial = [each for each in exclusions if each.cell.methods != EVERY_METHOD]
     known_hosts = [each.cell.base for each in partial if each.cell.base]
-    known_hosts += [
-        *(context.network.gateways() if context.network else ()),
-        *(context.resolvers or ()),
-    ]
+    known_hosts += [*context.gateways(), *(context.resolvers or ())]
     seen = set()
     for position, entry in enumerate(scope.entries):
         if (key := (entry.target._replace(text=""), entry.methods)) in seen:

@@ -21,17 +21,17 @@ from .verdict import judge_allowed, need_of
 _PLENTY_OF_DESCRIPTORS = 512
 
 
+def _is_refused(family: int, style: int) -> bool:
+    try:
+        socket.socket(family, style).close()
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
+
+
 def _ip_sockets_are_refused() -> bool:
-    for family in SOCKET_FAMILY.values():
-        for style in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
-            try:
-                socket.socket(family, style).close()
-            except PermissionError:
-                continue
-            except OSError:
-                return False
-            return False
-    return True
+    styles = (socket.SOCK_STREAM, socket.SOCK_DGRAM)
+    return all(_is_refused(family, style) for family in SOCKET_FAMILY.values() for style in styles)
 
 
 def _undiscovered(scope: Scope) -> Iterator[Observation]:
@@ -50,7 +50,6 @@ class Survey:
     """`observe` works whenever `run` has ended, and reports as failed what it did not get to."""
 
     def __init__(self, policy: Policy, context: Context, proxies: list[Proxy]) -> None:
-        self._policy = policy
         self._context = context
         scopes = begin_scopes(policy, context)
         names = target_names(policy, scopes) + [
@@ -65,11 +64,11 @@ class Survey:
         self._early_decoys = self._decoy_test.cells_for(allowed)
         self._direct = DirectProbes([*self._cells, *self._early_decoys], policy.timeout, context)
         self._routes = [ProxyRoute(proxy, decoys, policy.timeout) for proxy in proxies]
-        self._resolve_test = ResolveTest([], context.resolvers, policy.timeout)
+        to_resolve = [target for scope in self.scopes for target in scope.resolve]
+        self._resolve_test = ResolveTest(to_resolve, context.resolvers, policy.timeout)
 
     def run(self) -> None:
-        names = [target for scope in self.scopes for target in scope.resolve]
-        self._resolve_test = ResolveTest(names, self._context.resolvers, self._policy.timeout)
+        self._resolve_test.start()
         try:
             if spare_descriptors() < _PLENTY_OF_DESCRIPTORS:
                 self._resolve_test.finish()

@@ -40,6 +40,11 @@ class Address(NamedTuple):
         return self.value >> 24 == 127 if self.family == 4 else self.value == 1
 
     @property
+    def is_sinkhole(self) -> bool:
+        """What a resolver gives for a name that it blocks."""
+        return not self.value or self.is_loopback
+
+    @property
     def is_multicast(self) -> bool:
         return self.value >> 28 == 0xE if self.family == 4 else self.value >> 120 == 0xFF
 

@@ -6,6 +6,7 @@ import os
 from .addresses import Address
 from .outcome import Cause, Outcome, Row
 
+INTERRUPTED = "The run was interrupted first."
 ICMP_FIXES = (
     "allow ping sockets with `sysctl -w net.ipv4.ping_group_range='0 2147483647'`,"
     " or run with CAP_NET_RAW"
@@ -98,7 +99,7 @@ def explain(row: Row, protocol: str, address: Address, sender: str) -> str:
         case Outcome.TIMEOUT:
             return "Nothing came back."
         case Outcome.UNSENT:
-            return "The run was interrupted first."
+            return INTERRUPTED
         case Outcome.ERROR if row.detail != Cause.ERRNO:
             return _FAILURES[Cause(row.detail)]
         case Outcome.ERROR:

@@ -67,9 +67,16 @@ def check(
         raise OptionError(f"strict must be a bool, not {quoted(strict)}")
     rules = build_policy(policy, deny=deny, allow=allow, profiles=profiles, timeout=timeout)
     seen_outside = None if baseline is None else load_baseline(baseline, rules)
-    checker = Checker(rules, strict=strict, baseline=seen_outside, not_in=parse_namespaces(not_in))
+    checker = Checker(
+        rules,
+        strict=strict,
+        baseline=seen_outside,
+        not_in=parse_namespaces(not_in),
+        wait=wait,
+        watch=watch,
+    )
     try:
-        return checker.run(wait, watch)
+        return checker.run()
     except Interrupted:
         # Python ends with SIGINT, as shells expect, only for this exact type.
         raise KeyboardInterrupt from None
