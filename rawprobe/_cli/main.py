@@ -22,6 +22,8 @@ _COMMANDS = {
     "ping": "send ICMP echo requests",
     "tcp": "connect to TCP ports",
     "udp": "send datagrams to UDP ports",
+    "trace": "show the path to a target, hop by hop",
+    "decode": "show the packets in hex text or a capture file",
     "doctor": "show which probes work here, and how to enable the rest",
     "demo": "watch the check catch leaks in throwaway sandboxes",
 }

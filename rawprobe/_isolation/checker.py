@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 
 from .._errors import OptionError
+from .._probing import cancellation
 from .._probing.options import checked_seconds
 from .._probing.reasons import INTERRUPTED
 from .._text import plural, quoted
@@ -141,7 +142,7 @@ class Checker:
     def _wait(self, series: "_Series", seconds: float) -> None:
         began_last = 0.0
         while not series.report and (left := seconds - series.elapsed()) > 0:
-            time.sleep(min(_PAUSE, left))
+            cancellation.sleep(min(_PAUSE, left))
             began_last = series.elapsed()
             series.add(self._attempt())
         if not series.report:
@@ -157,7 +158,7 @@ class Checker:
         began = series.elapsed() if series.open_seconds is not None else 0.0
         before = series.attempts - 1
         while series.verdict != "fail" and (left := began + seconds - series.elapsed()) > 0:
-            time.sleep(min(_PAUSE, left))
+            cancellation.sleep(min(_PAUSE, left))
             series.add(self._attempt(), keep_worst=True)
         watched = f"{series.elapsed() - began:.1f} s, {plural(series.attempts - before, 'check')}"
         series.notes.append(f"Watched for {watched}; this is the worst of them.")

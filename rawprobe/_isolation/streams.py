@@ -12,6 +12,7 @@ import time
 from collections.abc import Generator, Iterable
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeAlias, TypeVar
 
+from .._probing import cancellation
 from .._probing.addresses import SOCKET_FAMILY, Address
 from .._probing.descriptors import spare_descriptors
 
@@ -170,6 +171,7 @@ class _Scheduler(Generic[K, T]):
             self.results[key] = done.value
 
     def poll(self, until: float) -> None:
+        cancellation.check()
         poller = select.poll()
         for _, wait in self.waiting.values():
             poller.register(wait.descriptor, wait.events)

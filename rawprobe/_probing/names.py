@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from . import cancellation
 from .addresses import Address
 from .descriptors import spare_descriptors
 
@@ -97,6 +98,7 @@ class Lookups:
         with self._changed:
             for name in names:
                 while name not in self._found:
+                    cancellation.check()
                     left = self._last_progress + seconds - time.monotonic()
                     if left <= 0:
                         return
