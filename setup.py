@@ -5,18 +5,26 @@ from pathlib import Path
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-seam = Path(f"csrc/sys_{sys.platform}.c")
-if not seam.exists():
-    sys.exit(f"rawprobe runs on Linux only; this is {sys.platform}")
+STRIP = {"linux": "-s", "darwin": "-Wl,-S,-x"}
+if sys.platform not in STRIP:
+    sys.exit(
+        f"rawprobe runs on Linux and macOS only, and this is {sys.platform}. "
+        "On Windows, install it inside WSL 2 or the Linux container that you want to check."
+    )
 
 # Free-threaded builds have no stable ABI.
 abi3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
-portable = [path for path in sorted(Path("csrc").glob("*.c")) if not path.match("sys_*")]
+# In-place and editable builds keep their symbols, for debuggers and profilers.
+stripped = "bdist_wheel" in sys.argv
+
+c_files = sorted(Path("csrc").glob("*.c"))
+portable = [path for path in c_files if not path.match("sys_*")]
+seam = [path for path in c_files if path.name.startswith(("sys_posix", f"sys_{sys.platform}"))]
 # Each module is loaded only by the commands that need it.
 sources = {
-    "_native": [*portable, seam],
+    "_native": [*portable, *seam],
     "_wire": [path for path in portable if path.name.startswith(("wire", "checksum"))],
-    "_batch": [seam],
+    "_batch": seam,
 }
 
 extensions = [
@@ -26,7 +34,8 @@ extensions = [
         depends=sorted(map(str, Path("csrc").glob("*.h"))),
         include_dirs=["csrc"],
         define_macros=[("Py_LIMITED_API", "0x030B0000")] if abi3 else [],
-        extra_compile_args=["-std=c11", "-O2", "-fvisibility=hidden"],
+        extra_compile_args=["-std=c11", "-O2", "-fvisibility=hidden", "-g0" if stripped else "-g"],
+        extra_link_args=[STRIP[sys.platform]] if stripped else [],
         py_limited_api=abi3,
     )
     for name, paths in sources.items()
