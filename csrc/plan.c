@@ -4,6 +4,7 @@ static bool is_well_formed(const rp_plan *plan, const rp_span *span) {
     uint32_t family = span->first.family;
     return (family == RP_NO_FAMILY || family == RP_IPV4 || family == RP_IPV6) &&
            span->kind < RP_KINDS && span->address_count > 0 && span->port_count > 0 &&
+           span->ttl <= UINT8_MAX &&
            (uint64_t)span->port_offset + span->port_count <= plan->port_count;
 }
 
@@ -36,6 +37,8 @@ void rp_plan_locate(const rp_plan *plan, uint32_t index, rp_probe *probe) {
     probe->index = index;
     probe->span = low;
     probe->round = index % plan->rounds;
+    probe->flow = span->flow;
+    probe->ttl = (uint8_t)span->ttl;
     probe->kind = (rp_kind)span->kind;
     probe->port = plan->ports[span->port_offset + within % span->port_count];
 }

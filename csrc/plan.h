@@ -18,6 +18,8 @@ typedef struct {
     uint32_t port_offset; /* into the plan's ports; ICMP has the single port 0 */
     uint32_t port_count;
     uint32_t first_slot; /* filled in by rp_plan_prepare; a slot is one address and port */
+    uint16_t ttl;        /* 0: the run's own */
+    uint16_t flow;       /* of a trace: probes of one flow take one path through a load balancer */
 } rp_span;
 
 typedef struct {
@@ -36,6 +38,8 @@ typedef struct {
     uint32_t round;
     rp_kind kind;
     uint16_t port;
+    uint16_t flow;
+    uint8_t ttl;
 } rp_probe;
 
 /* Numbers the slots. False if a span is malformed or the plan exceeds RP_MAX_PROBES. */

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from .. import _native
 from .addresses import Address
 
-_KINDS = {"icmp": 0, "tcp": 1, "udp": 2}
+_KINDS = {"icmp": 0, "tcp": 1, "udp": 2, "syn": 3}
 _ADDRESS = struct.Struct("=16sII")  # rp_address
-_SPAN_TAIL = struct.Struct("=IIIII")  # the rest of rp_span
+_SPAN_TAIL = struct.Struct("=IIIIIHH")  # the rest of rp_span
 NO_PORTS = (0,)
 
 
@@ -28,6 +28,8 @@ class Span(NamedTuple):
     first: Address | None
     size: int = 1
     failure: str = ""
+    ttl: int = 0
+    flow: int = 0
 
 
 class Plan:
@@ -48,7 +50,8 @@ class Plan:
             self._last_ports = ports
         offset = len(self._ports) - len(ports)
         self._packed += pack_address(span.first)
-        self._packed += _SPAN_TAIL.pack(span.size, _KINDS[span.protocol], offset, len(ports), 0)
+        kind = _KINDS[span.protocol]
+        self._packed += _SPAN_TAIL.pack(span.size, kind, offset, len(ports), 0, span.ttl, span.flow)
         self.spans.append(span)
         first_index = self.probe_count
         self.probe_count += span.size * len(ports) * self.rounds
