@@ -1,14 +1,21 @@
 PYTHON ?= python3
 PYTEST_ARGS ?=
+BENCH_ARGS ?=
+FUZZ_ARGS ?=
+SOAK_ARGS ?=
+COVERAGE_ARGS ?=
 
 DEV := .venv
 DEMO := .venv-demo
+IN_DEV := PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
 PIP := -m pip install --quiet --disable-pip-version-check
 BUILD_INPUTS := pyproject.toml setup.py csrc $(wildcard csrc/*)
 PACKAGE := $(shell find rawprobe -type f ! -name '*.pyc' ! -name '*.so')
+NATIVE_MODULES := $(patsubst csrc/%.pyx,rawprobe.%,$(wildcard csrc/*.pyx))
 
 export PYTHON
-.PHONY: demo test lint clean build-tools demo-tools test-tools
+.PHONY: demo test lint bench fuzz soak coverage clean
+.PHONY: build-tools demo-tools test-tools bench-tools
 .NOTPARALLEL:
 
 demo: demo-tools $(DEMO)/installed
@@ -21,12 +28,24 @@ lint: $(DEV)/installed
 	$(DEV)/bin/ruff check
 	$(DEV)/bin/ruff format --check
 	$(DEV)/bin/mypy
-	$(DEV)/bin/python -m mypy.stubtest rawprobe._native
+	$(DEV)/bin/python -m mypy.stubtest $(NATIVE_MODULES)
+
+bench: bench-tools $(DEV)/installed $(DEV)/bench-requirements
+	$(IN_DEV) python -m benchmarks $(BENCH_ARGS)
+
+fuzz: test-tools $(DEV)/installed
+	$(IN_DEV) python tests/fuzz/run.py $(FUZZ_ARGS)
+
+soak: test-tools $(DEV)/installed
+	$(IN_DEV) python tests/soak/run.py $(SOAK_ARGS)
+
+coverage: test-tools $(DEV)/installed
+	$(IN_DEV) python tests/coverage/run.py $(COVERAGE_ARGS)
 
 clean:
 	rm -rf $(DEV) $(DEMO) build dist rawprobe.egg-info rawprobe/*.so
 
-build-tools test-tools:
+build-tools test-tools bench-tools:
 	@scripts/system-packages $(@:-tools=)
 
 # The demo has a loopback fallback, so it goes on without these.
@@ -42,6 +61,10 @@ $(DEMO)/installed: $(BUILD_INPUTS) $(PACKAGE) | build-tools
 
 $(DEV)/requirements: requirements-dev.txt | build-tools
 	$(PYTHON) -m venv $(DEV)
+	$(DEV)/bin/python $(PIP) -r $<
+	@touch $@
+
+$(DEV)/bench-requirements: benchmarks/requirements.txt $(DEV)/requirements
 	$(DEV)/bin/python $(PIP) -r $<
 	@touch $@
 

@@ -18,6 +18,7 @@ abi3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
 stripped = "bdist_wheel" in sys.argv
 
 c_files = sorted(Path("csrc").glob("*.c"))
+included = sorted(str(path) for path in Path("csrc").iterdir() if path.suffix in {".h", ".pxi"})
 portable = [path for path in c_files if not path.match("sys_*")]
 seam = [path for path in c_files if path.name.startswith(("sys_posix", f"sys_{sys.platform}"))]
 # Each module is loaded only by the commands that need it.
@@ -31,7 +32,7 @@ extensions = [
     Extension(
         f"rawprobe.{name}",
         sources=[f"csrc/{name}.pyx", *map(str, paths)],
-        depends=sorted(map(str, Path("csrc").glob("*.h"))),
+        depends=included,
         include_dirs=["csrc"],
         define_macros=[("Py_LIMITED_API", "0x030B0000")] if abi3 else [],
         extra_compile_args=["-std=c11", "-O2", "-fvisibility=hidden", "-g0" if stripped else "-g"],
