@@ -1,6 +1,7 @@
 """Text from users and from the network: reading it forgivingly, and showing it safely."""
 
 import codecs
+import io
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -14,6 +15,14 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_NOT_TEXT = (
+    (b"PK\x03\x04", "a spreadsheet, a document or a ZIP archive"),
+    (b"\xd0\xcf\x11\xe0", "an Excel or Word file"),
+    (b"%PDF-", "a PDF document"),
+    (b"{\\rtf", "rich text"),
+    ((b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"), "compressed"),
+)
+_CHUNK = 1 << 16
 # Spaces, and the joiners that Persian, Indic scripts and emoji need. Python escapes these too.
 _PART_OF_TEXT = "\u00a0\u202f\u3000\u200c\u200d"
 
@@ -47,30 +56,82 @@ def abridged(items: Sequence[str], most: int, separator: str = ", ") -> str:
     return f"{separator.join(items[: most - 1])} and {len(items) - most + 1:,} more"
 
 
-def _decode(data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if encoding is None and len(data) > 1 and data[:2].count(0) == 1:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    if encoding:
-        return data.decode(encoding, "replace")
+def file_label(path: str | os.PathLike[str]) -> str:
+    return "standard input" if path == "-" else printable(os.fspath(path))
+
+
+def _read_at_most(file: io.FileIO, limit: int) -> bytes | None:
+    """None if there is more, even where memory would run out before the limit does."""
+    size = 0
+    if os.fstat(file.fileno()).st_size > limit:
+        return None
+    kept: io.BytesIO | None = io.BytesIO()
+    while chunk := os.read(file.fileno(), _CHUNK):
+        if (size := size + len(chunk)) > limit:
+            return None
+        try:
+            if kept:
+                kept.write(chunk)
+        except MemoryError:
+            kept = None
+    if kept is None:
+        raise MemoryError
+    return kept.getvalue()
+
+
+def _encoding(data: bytes) -> str:
+    if marked := next((name for mark, name in _MARKS if data.startswith(mark)), None):
+        return marked
+    if len(data) > 1 and data[:2].count(0) == 1:
+        return "utf-16-be" if data[0] == 0 else "utf-16-le"
+    decoder = codecs.getincrementaldecoder("utf-8")()
     try:
-        return data.decode("utf-8-sig")
+        for start in range(0, len(data), _CHUNK):
+            decoder.decode(data[start : start + _CHUNK], final=start + _CHUNK >= len(data))
     except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+        return "cp1252"
+    return "utf-8"
+
+
+class TextFile:
+    """A file, or standard input for "-", however it was encoded and whatever ends its lines.
+
+    It is held as bytes, since one emoji would make a string of it four times the size.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], kind: str, limit: int, error: Callable[[str], Exception]
+    ) -> None:
+        subject = f"the {kind} {'on ' * (path == '-')}{file_label(path)}"
+        try:
+            with io.FileIO(sys.stdin.fileno() if path == "-" else path, "r", path != "-") as file:
+                data = _read_at_most(file, limit)
+        except (OSError, ValueError, AttributeError) as problem:
+            cause = getattr(problem, "strerror", None) or problem
+            raise error(f"cannot read {subject}: {cause}") from None
+        if data is None:
+            raise error(f"{subject} is over the limit of {limit // MEBIBYTE} MiB")
+        for marks, what in _NOT_TEXT:
+            if data.startswith(marks):
+                raise error(f"{subject} is {what}; save it as plain text")
+        self._data, self._encoding = data, _encoding(data)
+        start, is_binary, _ = self.open().read(1024).partition("\0")
+        if is_binary:
+            line = start.count("\n") + 1
+            raise error(
+                f"{subject} has a NUL byte in line {line}, so it is binary or mixes encodings;"
+                " save it as plain text"
+            )
+
+    def open(self) -> io.TextIOWrapper:
+        """From the start, with every line ending as a newline."""
+        stream = io.BytesIO(self._data)
+        stream.seek(3 if self._data.startswith(codecs.BOM_UTF8) else 0)
+        return io.TextIOWrapper(stream, self._encoding, "replace")
 
 
 def read_text(
     path: str | os.PathLike[str], kind: str, limit: int, error: Callable[[str], Exception]
 ) -> str:
-    """A file, or standard input for "-", however it was encoded and whatever ends its lines."""
-    label = printable(os.fspath(path))
-    try:
-        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
-            data = file.read(limit + 1)
-    except (OSError, ValueError, AttributeError) as problem:
-        cause = getattr(problem, "strerror", None) or problem
-        raise error(f"cannot read the {kind} {label}: {cause}") from None
-    if len(data) > limit:
-        raise error(f"the {kind} {label} is over the limit of {limit // MEBIBYTE} MiB")
     # Windows tools may end a file with Ctrl-Z.
-    return _decode(data).replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+    return TextFile(path, kind, limit, error).open().read().removesuffix("\x1a")

@@ -12,7 +12,8 @@ from .._intervals import Intervals
 from .._probing.addresses import Address
 from .._probing.options import checked_seconds
 from .._probing.ports import port_ranges
-from .._probing.targets import SEPARATORS, OneTarget, Target, parse_targets, refuse_logins
+from .._probing.targets import OneTarget, Target, parse_targets
+from .._probing.words import split_targets, split_words
 from .._text import MEBIBYTE, printable, quoted, read_text
 from . import profiles as built_in
 from .discovery import SOURCES
@@ -42,9 +43,8 @@ _MORE_PORTS = re.compile("[0-9]+(?:-[0-9]+)?(?:/(?:tcp|udp))?", re.IGNORECASE)
 
 def _entries(text: str, methods: Methods) -> list[Entry]:
     """Commas part SPECs, and also the ports within one."""
-    refuse_logins(text, with_port=True)
     specs: list[str] = []
-    for word in filter(None, SEPARATORS.split(text)):
+    for word in split_targets(text, with_port=True):
         if specs and ":" in specs[-1] and _MORE_PORTS.fullmatch(word):
             specs[-1] += f",{word}"
         else:
@@ -79,7 +79,7 @@ def _proxies(text: str) -> list[Proxy]:
 
 
 def _choices(text: str, known: Iterable[str], what: str) -> list[str]:
-    words = [word for word in SEPARATORS.split(text) if word] or [text]
+    words = split_words(text) or [text]
     for word in words:
         if word not in known:
             raise OptionError(f"there is no {what} {quoted(word)}; {suggestion(word, list(known))}")

@@ -8,7 +8,8 @@ from .._errors import TargetError
 from .._intervals import Intervals
 from .._probing.addresses import Address
 from .._probing.ports import port_ranges
-from .._probing.targets import Target, parse_target, refuse_url
+from .._probing.targets import Target, parse_target
+from .._probing.words import refuse_url
 from .._text import quoted
 from .proxy_urls import Proxy
 

@@ -17,7 +17,8 @@ from .._errors import OptionError, PrivilegeError, RawprobeError, TargetError
 from .._probing import dns
 from .._probing.addresses import SOCKET_FAMILY, Address, with_port
 from .._probing.ports import parse_ports
-from .._probing.targets import parse_target, refuse_url
+from .._probing.targets import parse_target
+from .._probing.words import refuse_url
 from .._text import quoted
 
 MAX_ENDPOINTS = 256

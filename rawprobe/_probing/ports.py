@@ -7,7 +7,7 @@ from typing import TypeAlias
 from .._errors import TargetError
 from .._intervals import Intervals
 from .._text import quoted
-from .targets import SEPARATORS
+from .words import split_words
 
 Ports: TypeAlias = int | str | Iterable["Ports"]
 
@@ -25,7 +25,7 @@ def port_ranges(ports: object) -> Iterator[tuple[int, int]]:
     if isinstance(ports, int) and not isinstance(ports, bool):
         yield _checked(ports), ports
     elif isinstance(ports, str):
-        for word in [w for w in SEPARATORS.split(_SPACED_DASH.sub("-", ports)) if w] or [ports]:
+        for word in split_words(_SPACED_DASH.sub("-", ports)) or [ports]:
             match = _RANGE.fullmatch(word)
             if not match:
                 raise TargetError(f"{quoted(word)} is not a port such as 443 or a range like 80-90")

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
 from .._errors import TargetError
-from .._text import MEBIBYTE, printable, quoted, read_text
+from .._text import MEBIBYTE, TextFile, file_label, quoted
 from .addresses import BITS, Address
+from .words import refuse_url, split_targets
 
 OneTarget: TypeAlias = (
     str
@@ -21,10 +22,6 @@ Targets: TypeAlias = OneTarget | Iterable["Targets"]
 
 MAX_FILE_BYTES = 64 * MEBIBYTE
 
-# Commas, semicolons, any kind of space, and the invisible marks that copying and pasting leaves.
-SEPARATORS = re.compile("[\\s,;\u200b\ufeff]+")
-_SPACED_DASH = re.compile("(?<=[0-9a-fA-F])(?:[ \t]+-[ \t]+|[ \t]*\u2013[ \t]*)(?=[0-9a-fA-F])")
-_QUOTES_AS_SPACES = str.maketrans("\"'", "  ")
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 _IPV4 = re.compile(rf"{_OCTET}(?:\.{_OCTET}){{3}}")
 _NUMBER = re.compile("[0-9]+|0x[0-9a-f]*")
@@ -118,18 +115,6 @@ def _parse_unzoned(text: str, body: str) -> Target:
     return _parse_name(text)
 
 
-def refuse_url(text: str, with_port: bool = False) -> None:
-    """URLs are never echoed whole, since they may hold a password."""
-    if "://" not in text:
-        return
-    scheme, _, rest = text.partition("://")
-    authority = re.split("[/?#]", rest.rpartition("@")[2])[0]
-    host = re.sub(":[0-9]*$", "", authority)
-    port = authority[len(host) + 1 :] or {"http": "80", "https": "443"}.get(scheme.lower())
-    spelling = f"{host}:{port}" if with_port and port else host.strip("[]")
-    raise TargetError(f"a target is not a URL: write {quoted(spelling)}, without {quoted(scheme)}")
-
-
 def parse_target(text: str, default_zone: str = "") -> Target:
     refuse_url(text)
     zones = set(_ZONE.findall(text)) if "%" in text else set()
@@ -157,18 +142,6 @@ def parse_target(text: str, default_zone: str = "") -> Target:
     return target._replace(first=first)
 
 
-def refuse_logins(text: str, with_port: bool = False) -> None:
-    """Before splitting at commas, which could leave half a password looking like a host."""
-    for word in text.split() if "://" in text else ():
-        if "@" in word:
-            refuse_url(word, with_port)
-
-
-def split_targets(text: str) -> list[str]:
-    refuse_logins(text)
-    return [word for word in SEPARATORS.split(_SPACED_DASH.sub("-", text)) if word]
-
-
 def parse_targets(targets: object, default_zone: str = "") -> Iterator[Target]:
     if isinstance(targets, Target):
         yield targets
@@ -189,20 +162,53 @@ def parse_targets(targets: object, default_zone: str = "") -> Iterator[Target]:
         )
 
 
-def read_target_file(path: str, most: int, default_zone: str = "") -> Iterator[Target]:
-    """`most` is the largest range to accept, so that the refusal can name its line."""
-    text = read_text(path, "target file", MAX_FILE_BYTES, TargetError)
-    for number, line in enumerate(text.split("\n"), 1):
-        try:
-            # Spreadsheets quote their cells, empty ones too.
-            for word in split_targets(line.partition("#")[0].translate(_QUOTES_AS_SPACES)):
-                target = parse_target(word, default_zone)
-                if target.size > most:
-                    raise too_many(target, most)
-                yield target
-        except TargetError as error:
-            source = "standard input" if path == "-" else printable(path)
-            raise TargetError(f"{source}, line {number}: {error}") from None
+def _size_of(word: str, default_zone: str) -> int:
+    """Quicker than parsing, for the usual words. One that is no target counts as 1."""
+    base, _, prefix = word.partition("/")
+    if prefix.isdecimal() and len(prefix) < 4:
+        return 1 << max(0, (128 if ":" in base else 32) - int(prefix))
+    if "-" not in word or not (word[0].isdigit() or ":" in word):
+        return 1
+    try:
+        return parse_target(word, default_zone).size
+    except TargetError:
+        return 1
+
+
+def read_target_file(
+    path: str, most: int, default_zone: str = "", probes_each: int = 1
+) -> Iterator[Target]:
+    """`most` is the run's limit of probes. What was skipped is in the last target's note."""
+    from .target_lists import TargetList
+
+    listed = TargetList(TextFile(path, "target file", MAX_FILE_BYTES, TargetError), path)
+    room, held = most // probes_each, None
+    try:
+        # Counted first, since the targets up to the limit could take minutes and gigabytes.
+        for lines, words in listed.batches():
+            joined = "".join(words)
+            if len(words) <= room and "/" not in joined and "-" not in joined:
+                room -= len(words)
+                continue
+            for line, word in zip(lines, words, strict=False):
+                if (room := room - _size_of(word, default_zone)) < 0:
+                    listed.line = line
+                    raise too_many(parse_target(word, default_zone), most)
+        for lines, words in listed.batches():
+            for listed.line, word in zip(lines, words, strict=False):
+                if held:
+                    yield held
+                try:
+                    held = parse_target(word, default_zone)
+                except TargetError as error:
+                    raise TargetError(f"{error}{listed.advice(word)}") from None
+    except TargetError as error:
+        raise TargetError(f"{file_label(path)}, line {listed.line}: {error}") from None
+    notes = [f"{file_label(path)}: {note}" for note in listed.notes()]
+    if held:
+        yield held._replace(note="; ".join(filter(None, [held.note, *notes])))
+    elif notes:
+        raise TargetError(f"{'; '.join(notes)}; that leaves no target")
 
 
 def too_many(target: Target, limit: int) -> TargetError:
