@@ -61,7 +61,7 @@ class DirectProbes:
         try:
             # Once every first send has had its reply, none was lost and the second need not wait.
             self._run = Run(self._plan, options, hurry=True)
-            self._run.wait()
+            self._run.finish()
             self._is_complete = True
         except RawprobeError as error:
             self._failure = f"{str(error).capitalize()}."

@@ -5,17 +5,17 @@ from collections.abc import Mapping, Sequence
 from ipaddress import IPv4Address, IPv6Address
 from typing import Any, TypedDict, Unpack
 
-from .. import _native
 from .._errors import OptionError, TargetError
 from .._text import quoted
 from .driver import OnResults, Run
-from .names import Lookup, look_up
+from .names import look_up
 from .options import MAX_PAYLOAD, Options
 from .payloads import ANY_PORT
-from .plan import NO_PORTS, Plan, Span
+from .plan import NO_PORTS
 from .ports import Ports, parse_ports
 from .results import Host, Results
-from .targets import OneTarget, Target, Targets, parse_targets, too_many
+from .targets import OneTarget, Targets, parse_targets
+from .wanted import collect
 
 LONE_TARGET_COUNT = 4
 
@@ -37,28 +37,6 @@ class StreamOptions(TypedDict, total=False):
 class DatagramOptions(StreamOptions, total=False):
     size: int | None
     dont_fragment: bool
-
-
-def _collect(targets: object, probes_each: int, family: int | None, zone: str) -> list[Target]:
-    collected, probes = [], 0
-    for target in parse_targets(targets, zone):
-        probes += target.size * probes_each
-        if probes > _native.MAX_PROBES:
-            raise too_many(target, _native.MAX_PROBES)
-        if family and target.first and target.first.family != family:
-            raise TargetError(
-                f"{quoted(target.text)} is not IPv{family}, as the chosen family or source requires"
-            )
-        collected.append(target)
-    return collected
-
-
-def _named_span(target: Target, protocol: str, lookup: Lookup, family: int | None) -> Span:
-    for address in lookup.addresses:
-        if family in (None, address.family) and address.value:
-            return Span(target.text, protocol, address)
-    wanted = f"IPv{family}" if family else "usable"
-    return Span(target.text, protocol, None, failure=lookup.detail or f"it has no {wanted} address")
 
 
 def _payloads(payload: object, size: int | None) -> dict[int, bytes] | None:
@@ -91,17 +69,12 @@ def prepare(
     payloads = _payloads(payload, options.size) if protocol == "udp" else {}
     source = options.source_address()
     family = options.only_family(source)
-    wanted = _collect(targets, len(ports) * options.count, family, options.interface or "")
-
-    lookups = look_up((target.name for target in wanted if target.name), options.timeout)
-    plan = Plan(options.count)
-    for target in wanted:
-        if target.name:
-            plan.add(_named_span(target, protocol, lookups[target.name], family), ports)
-        else:
-            plan.add(Span(target.text, protocol, target.first, target.size), ports)
-    notes = tuple(target.note for target in wanted if target.note)
-    run = Run(plan, options, source=source, payloads=payloads, on_results=on_results, notes=notes)
+    zone = options.interface or ""
+    wanted = collect(protocol, targets, ports, rounds=options.count, family=family, zone=zone)
+    plan = wanted.plan(look_up(wanted.names, options.timeout))
+    run = Run(
+        plan, options, source=source, payloads=payloads, on_results=on_results, notes=wanted.notes
+    )
     run.require_icmp_socket()
     return run
 

@@ -4,20 +4,24 @@ import os
 import time
 from array import array
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 from .. import _native
 from .._errors import PrivilegeError, RawprobeError
 from .._intervals import Intervals
 from .addresses import Address
 from .descriptors import spare_descriptors
+from .ledger import Ledger
 from .netlink import read_network
 from .options import Options
 from .payloads import default_payloads
 from .plan import Plan, pack_address
 from .reasons import ICMP_FIXES
-from .results import Ledger, Results, Stats
 
-OnResults = Callable[[Results], object]
+if TYPE_CHECKING:
+    from .results import Results
+
+OnResults = Callable[["Results"], object]
 
 _SLICE = 20_000_000  # nanoseconds between signal checks and between batches of results
 _MOST_CONNECTS = 8192
@@ -59,8 +63,7 @@ class Run:
         hurry: bool = False,
         notes: tuple[str, ...] = (),
     ) -> None:
-        self.ledger = Ledger(plan.new_table(), plan.spans, Stats(), notes)
-        self.results = Results(self.ledger, range(plan.probe_count))
+        self.ledger = Ledger(plan.new_table(), plan.spans, {}, notes)
         self._on_results = on_results
         on_link = _on_link_ranges(plan)
         spare = spare_descriptors()
@@ -93,6 +96,15 @@ class Run:
                 " free descriptors (see `ulimit -n`)"
             ) from error
 
+    def _view(self, indices: "range | array[int]") -> "Results":
+        from .results import Results
+
+        return Results(self.ledger, indices)
+
+    @property
+    def results(self) -> "Results":
+        return self._view(range(len(self.ledger.table)))
+
     def require_icmp_socket(self) -> None:
         if self._engine.lacks_icmp_socket():
             self.close()
@@ -109,15 +121,15 @@ class Run:
             raise RawprobeError(f"the probe engine could not wait: {error.strerror}") from error
 
     def _publish(self) -> None:
-        self.ledger.stats = Stats(
-            **self._engine.counters(),
+        self.ledger.counters = dict(
+            self._engine.counters(),
             socket_type="+".join(self._engine.socket_types()) or None,
             seconds=time.monotonic() - self._began,
         )
         if self._on_results is not None and (settled := self._engine.take_settled()):
-            self._on_results(Results(self.ledger, array("I", settled)))
+            self._on_results(self._view(array("I", settled)))
 
-    def wait(self) -> Results:
+    def finish(self) -> None:
         try:
             while not self._advance():
                 if self._on_results is not None:
@@ -129,4 +141,7 @@ class Run:
         finally:
             self.close()
         self._publish()
+
+    def wait(self) -> "Results":
+        self.finish()
         return self.results

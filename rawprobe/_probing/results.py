@@ -4,114 +4,15 @@ import itertools
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
 from typing import Any, NoReturn, overload
 
-from .. import _native
 from .._errors import OptionError
 from .._text import plural, quoted
-from .addresses import Address
+from .ledger import Ledger
 from .outcome import BY_CODE, Outcome, Row
-from .plan import Span
-from .reasons import explain
+from .probe import Probe, Stats
 
-
-@dataclass(frozen=True, slots=True, repr=False, kw_only=True)
-class Probe:
-    """One probe and how it ended. `address` is empty if a name did not resolve."""
-
-    target: str
-    address: str
-    protocol: str
-    port: int | None
-    outcome: Outcome
-    rtt: float | None
-    responder: str | None
-    reply_ttl: int | None
-    icmp_type: int | None
-    icmp_code: int | None
-    errno: int | None
-    reason: str
-
-    def to_dict(self) -> dict[str, Any]:
-        members = {name: getattr(self, name) for name in self.__slots__}
-        members["outcome"] = self.outcome.value
-        return members
-
-    def __repr__(self) -> str:
-        port = "" if self.port is None else f" {self.port}"
-        rtt = "" if self.rtt is None else f" in {self.rtt * 1000:.3f} ms"
-        where = f"{self.address or self.target} {self.protocol}{port}"
-        return f"<Probe {where}: {self.outcome}{rtt}. {self.reason}>"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Stats:
-    """Counters of a whole run."""
-
-    sent: int = 0
-    duplicates: int = 0
-    late: int = 0
-    corrupted: int = 0
-    ignored: int = 0
-    kernel_drops: int = 0
-    system_calls: int = 0
-    socket_type: str | None = None
-    seconds: float = 0.0
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-
-@dataclass
-class Ledger:
-    """What every view of one run shares."""
-
-    table: _native.Table
-    spans: list[Span]
-    stats: Stats
-    notes: tuple[str, ...] = ()
-
-    def row(self, index: int) -> Row:
-        return Row._make(self.table.row(index))
-
-    def address(self, row: Row, packed: bytes) -> Address:
-        """The probed or the responding address of a row."""
-        first = self.spans[row.span].first
-        assert first is not None
-        address = Address(first.family, int.from_bytes(packed))
-        return address._replace(zone=first.zone) if first.zone and address.needs_zone else address
-
-    def probe(self, index: int) -> Probe:
-        row = self.row(index)
-        span = self.spans[row.span]
-        responder = None
-        if span.first is None:
-            shown, reason = "", f"The name did not resolve: {span.failure}."
-        else:
-            address = self.address(row, row.address)
-            shown, sender = str(address), "The target"
-            if row.responder == row.address:
-                responder = shown
-            elif row.responder is not None:
-                responder = sender = str(self.address(row, row.responder))
-            elif row.outcome is Outcome.REJECTED:
-                sender = "A host on the way"
-            reason = explain(row, span.protocol, address, sender)
-        return Probe(
-            target=span.target,
-            address=shown,
-            protocol=span.protocol,
-            port=row.port or None,
-            outcome=row.outcome,
-            rtt=row.rtt,
-            responder=responder,
-            reply_ttl=row.reply_ttl,
-            icmp_type=row.icmp_type,
-            icmp_code=row.icmp_code,
-            errno=row.errno,
-            reason=reason,
-        )
+__all__ = ["Host", "Probe", "Results", "Stats"]
 
 
 class Results(Sequence[Probe]):
@@ -125,7 +26,7 @@ class Results(Sequence[Probe]):
 
     @property
     def stats(self) -> Stats:
-        return self._ledger.stats
+        return Stats(**self._ledger.counters)
 
     @property
     def notes(self) -> tuple[str, ...]:
