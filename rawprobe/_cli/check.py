@@ -5,16 +5,14 @@ With `-- COMMAND...` at the end, a pass execs COMMAND in place of rawprobe.
 """
 
 import argparse
-import json
 import os
 
 from .._errors import OptionError, RawprobeError
-from .._isolation.baseline import load_baseline
 from .._isolation.checker import Checker, parse_namespaces
-from .._isolation.report import Interrupted, Report
+from .._isolation.records import Interrupted, Report
 from .._isolation.rules import Policy
 from .._report.text import headline, render_text
-from . import exits, gate, streams
+from . import exits, streams
 from .limits import more_descriptors
 from .output import Output
 from .policy_arguments import add_policy_arguments, policy_from
@@ -44,6 +42,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _render(report: Report, form: str, verbose: bool) -> str:
     if form == "json":
+        import json
+
         return json.dumps(report.to_dict(), indent=2) + "\n"
     if form == "junit":
         from .._report.junit import render_junit
@@ -74,7 +74,11 @@ def _deliver(report: Report, form: str, verbose: bool, output: Output) -> None:
 
 def run(args: argparse.Namespace) -> int:
     policy = policy_from(args)
-    baseline = None if args.baseline is None else load_baseline(args.baseline, policy)
+    baseline = None
+    if args.baseline is not None:
+        from .._isolation.baseline import load_baseline
+
+        baseline = load_baseline(args.baseline, policy)
     checker = Checker(
         policy,
         strict=args.strict,
@@ -86,6 +90,8 @@ def run(args: argparse.Namespace) -> int:
     output = Output(args.output, [args.policy, args.baseline])
     form = args.format or _FORMAT_BY_SUFFIX.get(os.path.splitext(args.output or "")[1], "text")
     if args.command:
+        from . import gate
+
         gate.find_program(args.command[0])
     if args.dry_run:
         _list_probes(policy, form, output)

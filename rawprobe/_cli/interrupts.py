@@ -3,12 +3,10 @@
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 
-@dataclass
 class Interrupt:
-    happened: bool = False
+    happened = False
 
 
 @contextmanager

@@ -4,9 +4,11 @@ A command is a module with `configure(parser)` and `run(args)`, described by its
 the chosen one is imported, since `check` runs at every start of a sandbox.
 """
 
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 
 from .. import __version__
 from .._errors import OptionError, PolicyError, RawprobeError, TargetError
@@ -40,8 +42,20 @@ def _overview() -> str:
     )
 
 
+def _load(name: str) -> ModuleType:
+    """Modules live until exit, so the collector need never look at them: not now, and not then."""
+    if f"{__package__}.{name}" in sys.modules or not gc.isenabled():
+        return import_module(f".{name}", __package__)
+    gc.disable()
+    try:
+        return import_module(f".{name}", __package__)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _run_command(name: str, words: list[str]) -> int:
-    module = import_module(f".{name}", __package__)
+    module = _load(name)
     parser = Parser(f"rawprobe {name}", module.__doc__)
     module.configure(parser)
     command = None

@@ -2,23 +2,25 @@
 
 import re
 import time
-from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from .._errors import OptionError
 from .._probing import cancellation
 from .._probing.options import checked_seconds
 from .._probing.reasons import INTERRUPTED
 from .._text import plural, quoted
-from .baseline import Baseline
 from .context import Context
 from .observation import Observation, Sign
 from .policy import as_list
 from .proxy_urls import proxies_in_effect
-from .report import Interrupted, Report, RuleResult
+from .records import Interrupted, Report, RuleResult
 from .rules import Policy, Rule
 from .scope import Scope
 from .survey import Survey
 from .verdict import Ruling, Standard, rule_on_allow, rule_on_deny, worst
+
+if TYPE_CHECKING:
+    from .baseline import Baseline
 
 _PAUSE = 0.2
 
@@ -55,7 +57,7 @@ class Checker:
         policy: Policy,
         *,
         strict: bool = False,
-        baseline: Baseline | None = None,
+        baseline: "Baseline | None" = None,
         not_in: frozenset[int] = frozenset(),
         wait: float | None = None,
         watch: float | None = None,
@@ -196,8 +198,7 @@ class _Series:
     def conclude(self, interrupted: bool = False) -> Report:
         assert self.report is not None
         verdict = self.report.verdict
-        return replace(
-            self.report,
+        return self.report._replace(
             verdict=worst([verdict, "inconclusive"]) if interrupted else verdict,
             notes=(
                 *self.notes,

@@ -8,10 +8,8 @@ from .._probing.addresses import Address
 from .._probing.outcome import Outcome
 from .._probing.targets import Target
 from .context import Context
-from .dialogue import Peer, direct_peer, interview
 from .direct import DirectProbes
 from .observation import Observation, Sign
-from .replies import compare
 from .rules import Methods, Policy
 from .scope import Cell, Scope
 
@@ -131,14 +129,21 @@ class DecoyTest:
             decoy = self._imitator(seen, kind)
             if decoy and kind.protocol != "icmp" and seen.outcome is not Outcome.CLOSED:
                 pairs[seen.address, kind, seen.host] = (decoy.address, kind, decoy.host)
+        if pairs:
+            self._compare(pairs)
+        self._is_complete = True
+
+    def _compare(self, pairs: dict[_Endpoint, _Endpoint]) -> None:
+        from .dialogue import Peer, direct_peer, interview
+        from .replies import compare
+
         peers: dict[_Endpoint, Peer] = {
             (address, kind, host): direct_peer(host, address, kind.protocol, kind.port)
             for address, kind, host in (*pairs.values(), *pairs)
             if address and kind.port
         }
-        said = interview(peers, self._timeout) if peers else {}
+        said = interview(peers, self._timeout)
         self._compared = {key: compare(said[key], said[decoy]) for key, decoy in pairs.items()}
-        self._is_complete = True
 
     def _verify(self, seen: Observation) -> Observation:
         kind = self._kind_to_test(seen)

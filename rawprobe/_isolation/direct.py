@@ -1,6 +1,5 @@
 """Probes cells directly, all in one plan, and reads the engine's records as observations."""
 
-import bisect
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -28,6 +27,17 @@ _LOWEST_RATE, _HIGHEST_RATE = 500, 10_000
 # After Ctrl-C, a cell with more probes than this reports only its answers, to return promptly.
 _MOST_TO_READ_IN_HASTE = 4096
 
+_Ending = tuple[Sign, str, Outcome, str | None]
+"""With the reason and the responder."""
+_Part = tuple[range, str, Address, list[int]]
+"""The probes of one protocol to consecutive addresses, from the given one, on the given ports."""
+
+
+def _unresolved(cell: Cell) -> Iterator[Observation]:
+    common = cell.observation(Sign.UNRESOLVED, f"The name did not resolve: {cell.lookup_failure}.")
+    for protocol, ports in cell.methods.protocols():
+        yield from (common._replace(protocol=protocol, port=port or None) for port in ports)
+
 
 class DirectProbes:
     def __init__(self, cells: Iterable[Cell], timeout: float, context: Context) -> None:
@@ -35,22 +45,23 @@ class DirectProbes:
         self._context = context
         self._own = context.own_addresses()
         self._plan = Plan(ROUNDS)
-        self._indices: dict[Cell, list[range]] = {}
+        self._parts: dict[Cell, list[_Part]] = {}
         self._run: Run | None = None
         self._is_complete = False
         self._failure = INTERRUPTED
         for cell in cells:
-            if cell.base and cell not in self._indices:
-                self._indices[cell] = list(self._add(cell, cell.base))
+            if cell.base and cell not in self._parts:
+                self._parts[cell] = list(self._add(cell, cell.base))
+        self._by_slot: list[tuple[_Ending, ...]] = [()] * (self._plan.probe_count // ROUNDS)
+        self._distinct: dict[tuple[_Ending, ...], tuple[_Ending, ...]] = {}
 
-    def _add(self, cell: Cell, base: Address) -> Iterator[range]:
+    def _add(self, cell: Cell, base: Address) -> Iterator[_Part]:
         for protocol, chosen in cell.methods.protocols():
             ports = list(chosen)
             for first, last in cell.values.ranges:
-                span = Span(
-                    cell.target.text, protocol, base._replace(value=first), last - first + 1
-                )
-                yield self._plan.add(span, ports)
+                start = base._replace(value=first)
+                span = Span(cell.target.text, protocol, start, last - first + 1)
+                yield self._plan.add(span, ports), protocol, start, ports
 
     def run(self) -> None:
         # A transparent proxy funnels every connect into one listen queue, which drops a burst
@@ -96,11 +107,8 @@ class DirectProbes:
             return Sign.NO_ICMP_SOCKET
         return _SIGNS.get(outcome, Sign.FAILED)
 
-    def _observe_slot(
-        self, run: Run, first_index: int, common: Observation
-    ) -> Iterator[Observation]:
+    def _read_slot(self, run: Run, first_index: int, protocol: str) -> Iterator[_Ending]:
         rows = [run.ledger.row(first_index + turn) for turn in range(ROUNDS)]
-        protocol = run.ledger.spans[rows[0].span].protocol
         address = run.ledger.address(rows[0], rows[0].address)
         by_sign = {self._sign(row, protocol, address): row for row in rows}
         # A failure is reported even beside an answer, which a decoy may yet explain away.
@@ -116,15 +124,15 @@ class DirectProbes:
             reason = explain(row, protocol, address, sender)
             if sign is Sign.REJECTED_FAR_AWAY:
                 reason += " The probe got that far, unless a firewall used the target's address."
-            yield common._replace(
-                sign=sign,
-                reason=reason,
-                address=address,
-                protocol=protocol,
-                port=row.port or None,
-                outcome=row.outcome,
-                responder=responder,
-            )
+            yield sign, reason, row.outcome, responder
+
+    def _endings(self, run: Run, first_index: int, protocol: str) -> tuple[_Ending, ...]:
+        """Records are read once. Most slots end alike, so keeping that costs a pointer each."""
+        endings = self._by_slot[first_index // ROUNDS]
+        if not endings:
+            endings = tuple(self._read_slot(run, first_index, protocol))
+            self._by_slot[first_index // ROUNDS] = self._distinct.setdefault(endings, endings)
+        return endings
 
     @cached_property
     def _replied_slots(self) -> list[int]:
@@ -132,33 +140,37 @@ class DirectProbes:
         replied = self._run.results.where(Outcome.ANSWERED, Outcome.CLOSED)._indices
         return sorted({index - index % ROUNDS for index in replied})
 
-    def observe(self, cell: Cell) -> Iterator[Observation]:
+    def _slots_in_haste(self, indices: range) -> list[int]:
+        from bisect import bisect_left
+
+        start, stop = (bisect_left(self._replied_slots, i) for i in (indices.start, indices.stop))
+        return self._replied_slots[start:stop][:_MOST_TO_READ_IN_HASTE]
+
+    def observe(self, cell: Cell, only: Sign | None = None) -> Iterator[Observation]:
+        """`only` saves making the others, and some of them may still come."""
         common = cell.observation(Sign.FAILED, self._failure)
         if cell.base is None:
-            if cell.lookup_failure:
-                reason = f"The name did not resolve: {cell.lookup_failure}."
-                for protocol, ports in cell.methods.protocols():
-                    for port in ports:
-                        yield common._replace(
-                            sign=Sign.UNRESOLVED,
-                            reason=reason,
-                            protocol=protocol,
-                            port=port or None,
-                        )
+            yield from _unresolved(cell) if cell.lookup_failure else ()
             return
-        ranges = self._indices[cell]
-        is_hasty = not self._is_complete and sum(map(len, ranges)) > _MOST_TO_READ_IN_HASTE
+        parts = self._parts[cell]
+        probe_count = sum(len(indices) for indices, *_ in parts)
+        is_hasty = not self._is_complete and probe_count > _MOST_TO_READ_IN_HASTE
         if self._run is None or is_hasty:
             yield common
         if self._run is None:
             return
-        for indices in ranges:
-            slots: Iterable[int] = indices[::ROUNDS]
-            if is_hasty:
-                replied = self._replied_slots
-                start, stop = (
-                    bisect.bisect_left(replied, i) for i in (indices.start, indices.stop)
-                )
-                slots = replied[start:stop][:_MOST_TO_READ_IN_HASTE]
-            for first_index in slots:
-                yield from self._observe_slot(self._run, first_index, common)
+        for indices, protocol, start, ports in parts:
+            for index in self._slots_in_haste(indices) if is_hasty else indices[::ROUNDS]:
+                for sign, reason, outcome, responder in self._endings(self._run, index, protocol):
+                    if only not in (None, sign):
+                        continue
+                    offset, position = divmod((index - indices.start) // ROUNDS, len(ports))
+                    yield common._replace(
+                        sign=sign,
+                        reason=reason,
+                        address=Address(start.family, start.value + offset, start.zone),
+                        protocol=protocol,
+                        port=ports[position] or None,
+                        outcome=outcome,
+                        responder=responder,
+                    )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from .._intervals import Intervals
 from .._probing.addresses import Address
 from .observation import THE_TARGET, Observation
-from .report import Finding, Verdict
+from .records import Finding, Verdict
 
 
 class Judgement(NamedTuple):

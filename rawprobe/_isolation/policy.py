@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Iterable
 from functools import partial
 from typing import Literal
@@ -12,7 +11,7 @@ from .._intervals import Intervals
 from .._probing.addresses import Address
 from .._probing.options import checked_seconds
 from .._probing.ports import port_ranges
-from .._probing.targets import OneTarget, Target, parse_targets
+from .._probing.targets import Target, is_one_target, parse_targets
 from .._probing.words import split_targets, split_words
 from .._text import MEBIBYTE, printable, quoted, read_text
 from . import profiles as built_in
@@ -20,8 +19,6 @@ from .discovery import SOURCES
 from .proxy_urls import Proxy, parse_proxy
 from .rules import DEFAULT_METHODS, EVERY_METHOD, Entry, Kind, Methods, Policy, Rule, parse_spec
 from .tables import Table, suggestion
-
-Specs = OneTarget | Iterable[OneTarget]
 
 MAX_POLICY_BYTES = MEBIBYTE
 POLICY_KEYS = (
@@ -38,14 +35,14 @@ POLICY_KEYS = (
 ALLOW_KEYS = ("name", "targets", "discover", "icmp", "tcp", "udp", "resolve", "except", "sample")
 DENY_KEYS = (*ALLOW_KEYS, "reset")
 
-_MORE_PORTS = re.compile("[0-9]+(?:-[0-9]+)?(?:/(?:tcp|udp))?", re.IGNORECASE)
+_MORE_PORTS = "(?i)[0-9]+(?:-[0-9]+)?(?:/(?:tcp|udp))?"
 
 
 def _entries(text: str, methods: Methods) -> list[Entry]:
     """Commas part SPECs, and also the ports within one."""
     specs: list[str] = []
     for word in split_targets(text, with_port=True):
-        if specs and ":" in specs[-1] and _MORE_PORTS.fullmatch(word):
+        if specs and ":" in specs[-1] and re.fullmatch(_MORE_PORTS, word):
             specs[-1] += f",{word}"
         else:
             specs.append(word)
@@ -151,6 +148,8 @@ def _rule(table: Table, kind: Kind, profile: str) -> Rule:
 
 def parse_policy(text: str, source: str, profile: str = "") -> Policy:
     """The profiles that it includes are named, not yet expanded."""
+    import tomllib
+
     try:
         table = Table(tomllib.loads(text), source, text)
     except (ValueError, RecursionError) as error:
@@ -184,7 +183,7 @@ def _profile_rules(names: Iterable[str], seen: set[str]) -> list[Rule]:
 
 def as_list(given: object) -> list[object]:
     """For an argument that may be left out, be one value, or be several."""
-    if isinstance(given, Iterable) and not isinstance(given, OneTarget | bytes):
+    if isinstance(given, Iterable) and not (is_one_target(given) or isinstance(given, bytes)):
         return list(given)
     return [] if given is None else [given]
 
@@ -192,7 +191,7 @@ def as_list(given: object) -> list[object]:
 def _texts(given: object, argument: str) -> list[str]:
     items = as_list(given)
     for item in items:
-        if not isinstance(item, OneTarget):
+        if not is_one_target(item):
             raise PolicyError(f"{argument} takes text or a list of texts, not {quoted(item)}")
     return [str(item) for item in items]
 
@@ -207,8 +206,8 @@ def _spec_rules(kind: Kind, specs: object) -> list[Rule]:
 def build_policy(
     path: str | os.PathLike[str] | None = None,
     *,
-    deny: Specs | None = None,
-    allow: Specs | None = None,
+    deny: object = None,
+    allow: object = None,
     profiles: str | Iterable[str] | None = None,
     timeout: float | None = None,
 ) -> Policy:

@@ -12,20 +12,9 @@ from .observation import Observation, Sign
 from .proxy_protocols import CONNECT, PLAIN_HTTP, Ask, ProxyClient
 from .proxy_urls import Proxy
 from .replies import OUT_OF_TIME, POLICY_REFUSALS, Heard, Reply, compare
-from .scope import Cell
 from .streams import LOCAL_REFUSALS, budget_for, converse
 
 _TOO_MANY_REQUESTS = 429
-
-
-def tcp_endpoints(cell: Cell) -> Iterator[Observation]:
-    """Blank observations for what a proxy can be asked. A name goes to it unresolved."""
-    if not cell.methods.tcp or (cell.base and (cell.target.name or cell.base.zone)):
-        return
-    blank = cell.observation(Sign.FAILED, "")._replace(protocol="tcp")
-    for address in cell.addresses() if cell.base else [None]:
-        for port in cell.methods.tcp:
-            yield blank._replace(address=address, port=port)
 
 
 def _out_of_reach(error: OSError) -> tuple[Sign, str]:

@@ -3,8 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from urllib.parse import unquote_to_bytes
+from typing import NamedTuple
 
 from .._errors import TargetError
 from .._probing.addresses import with_port
@@ -13,19 +12,28 @@ from .._probing.targets import Target, parse_target
 
 _VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 _DEFAULT_PORTS = {"http": 80, "https": 443, "socks": 1080, "socks5": 1080, "socks5h": 1080}
-_AUTHORITY = re.compile(r"(\[[^\]]+\]|[^:/]+)(?::([0-9]*))?(?:/.*)?")
+_AUTHORITY = r"(\[[^\]]+\]|[^:/]+)(?::([0-9]*))?(?:/.*)?"
 
 
-@dataclass(frozen=True)
-class Proxy:
+class Proxy(NamedTuple):
     """One that could not be understood has no `host`, and says why in `problem`."""
 
     label: str
     scheme: str = ""
     host: Target | None = None
     port: int = 0
-    credentials: tuple[bytes, bytes] | None = field(default=None, repr=False)
+    credentials: tuple[bytes, bytes] | None = None
     problem: str = ""
+
+    def __repr__(self) -> str:
+        return f"<Proxy {self.label}>"
+
+
+def _credentials(login: str) -> tuple[bytes, bytes]:
+    from urllib.parse import unquote_to_bytes
+
+    user, _, password = os.fsencode(login).partition(b":")
+    return unquote_to_bytes(user), unquote_to_bytes(password)
 
 
 def parse_proxy(url: str, origin: str) -> Proxy:
@@ -36,7 +44,7 @@ def parse_proxy(url: str, origin: str) -> Proxy:
         return Proxy(origin, problem="its scheme is not http, https or socks5")
     # By hand, because passwords hold "/", "#" and "@" unescaped more often than they should.
     login, at, authority = url[prefix.end() if prefix else 0 :].rpartition("@")
-    match = _AUTHORITY.fullmatch(authority)
+    match = re.fullmatch(_AUTHORITY, authority)
     try:
         host = parse_target(match[1]) if match else None
         port = parse_ports(match[2])[0] if match and match[2] else _DEFAULT_PORTS[scheme]
@@ -44,13 +52,12 @@ def parse_proxy(url: str, origin: str) -> Proxy:
         host = None
     if host is None or host.size > 1:
         return Proxy(origin, problem="it is not a URL such as http://proxy.example:3128")
-    user, _, password = os.fsencode(login).partition(b":")
     return Proxy(
         label=f"{scheme}://{'***@' if at else ''}{with_port(host.name or host.first, port)}",
         scheme=scheme,
         host=host,
         port=port,
-        credentials=(unquote_to_bytes(user), unquote_to_bytes(password)) if at else None,
+        credentials=_credentials(login) if at else None,
     )
 
 

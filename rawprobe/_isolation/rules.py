@@ -16,8 +16,8 @@ from .proxy_urls import Proxy
 Kind = Literal["deny", "allow"]
 
 _FAMILIAR_PORTS = ("22", "53", "80", "443", "2375", "2379", "3128", "5432", "6443", "8080", "8443")
-_WITH_PORTS = re.compile(r"(\[[^\]]*\](?:/[0-9]+)?|[^:]*):([^:/]*)(?:/([^:]*))?")
-_BLOCK_WITH_PORTS = re.compile(r"(.*:.*/[0-9]+):([^:/]*)(?:/([^:]*))?")
+_WITH_PORTS = r"(\[[^\]]*\](?:/[0-9]+)?|[^:]*):([^:/]*)(?:/([^:]*))?"
+_BLOCK_WITH_PORTS = r"([^/]*/[0-9]+):([^:/]*)(?:/([^:]*))?"
 
 
 class Methods(NamedTuple):
@@ -91,9 +91,11 @@ def _with_port_hint(target: Target) -> Target:
 def parse_spec(text: str, methods: Methods) -> Entry:
     """TARGET, which takes `methods`, or TARGET:PORTS, or TARGET:PORTS/udp."""
     refuse_url(text, with_port=True)
-    match = _WITH_PORTS.fullmatch(text) or _BLOCK_WITH_PORTS.fullmatch(text)
+    match = (":" in text and re.fullmatch(_WITH_PORTS, text)) or (
+        "/" in text and re.fullmatch(_BLOCK_WITH_PORTS, text)
+    )
     if not match:
-        if re.search("/(?:tcp|udp)$", text, re.IGNORECASE):
+        if text.lower().endswith(("/tcp", "/udp")):
             raise TargetError(
                 f"{quoted(text)} needs a port, as in 192.0.2.1:53/udp or [::1]:53/udp"
             )

@@ -1,7 +1,6 @@
 """Turns rules into exactly what will be probed: discovered, resolved, excepted and sampled."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .. import _native
@@ -44,19 +43,28 @@ class Cell(NamedTuple):
             is_sole_method=not (self.methods.tcp or self.methods.udp),
         )
 
+    def tcp_endpoints(self) -> Iterator[Observation]:
+        """Blank observations for what a proxy can be asked. A name goes to it unresolved."""
+        if not self.methods.tcp or (self.base and (self.target.name or self.base.zone)):
+            return
+        blank = self.observation(Sign.FAILED, "")._replace(protocol="tcp")
+        for address in self.addresses() if self.base else [None]:
+            for port in self.methods.tcp:
+                yield blank._replace(address=address, port=port)
+
     def holds(self, address: Address) -> bool:
         return _same_link(self.base, address) and address.value in self.values
 
 
-@dataclass
 class Scope:
-    rule: Rule
-    discovered: Discovered
-    cells: list[Cell] = field(default_factory=list)
-    resolve: list[Target] = field(default_factory=list)
-    coverage: list[dict[str, str | int]] = field(default_factory=list)
-    excepted: dict[str, None] = field(default_factory=dict)
-    notes: dict[str, None] = field(default_factory=dict)
+    def __init__(self, rule: Rule, discovered: Discovered) -> None:
+        self.rule = rule
+        self.discovered = discovered
+        self.cells: list[Cell] = []
+        self.resolve: list[Target] = []
+        self.coverage: list[dict[str, str | int]] = []
+        self.excepted: dict[str, None] = {}
+        self.notes: dict[str, None] = {}
 
     @property
     def entries(self) -> list[Entry]:

@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from .._probing.addresses import SOCKET_FAMILY
 from .._probing.descriptors import spare_descriptors
@@ -10,12 +11,14 @@ from .context import Context
 from .decoys import DecoyTest, choose_decoys
 from .direct import DirectProbes
 from .observation import Observation, Sign
-from .proxy_routes import ProxyRoute, tcp_endpoints
 from .proxy_urls import Proxy
-from .resolver import ResolveTest
 from .rules import Policy
 from .scope import Scope, begin_scopes, fill_scopes, target_names
 from .verdict import judge_allowed, need_of
+
+if TYPE_CHECKING:
+    from .proxy_routes import ProxyRoute
+    from .resolver import ResolveTest
 
 # Below this, connects could take the descriptors that a lookup needs, and make it fail.
 _PLENTY_OF_DESCRIPTORS = 512
@@ -63,27 +66,40 @@ class Survey:
         allowed = [cell for s in self.scopes if s.rule.kind == "allow" for cell in s.cells]
         self._early_decoys = self._decoy_test.cells_for(allowed)
         self._direct = DirectProbes([*self._cells, *self._early_decoys], policy.timeout, context)
-        self._routes = [ProxyRoute(proxy, decoys, policy.timeout) for proxy in proxies]
-        to_resolve = [target for scope in self.scopes for target in scope.resolve]
-        self._resolve_test = ResolveTest(to_resolve, context.resolvers, policy.timeout)
+        self._routes: list[ProxyRoute] = []
+        self._resolve_test: ResolveTest | None = None
+        if proxies:
+            from . import proxy_routes
+
+            self._routes = [proxy_routes.ProxyRoute(p, decoys, policy.timeout) for p in proxies]
+        if to_resolve := [target for scope in self.scopes for target in scope.resolve]:
+            from . import resolver
+
+            self._resolve_test = resolver.ResolveTest(to_resolve, context.resolvers, policy.timeout)
 
     def run(self) -> None:
+        if self._resolve_test is None:
+            self._probe()
+            return
         self._resolve_test.start()
         try:
             if spare_descriptors() < _PLENTY_OF_DESCRIPTORS:
                 self._resolve_test.finish()
-            self._direct.run()
-            self._decoy_test.learn(self._direct, self._early_decoys)
-            self._decoy_test.run(
-                seen for cell in self._cells for seen in self._direct.observe(cell)
-            )
-            for route in self._routes:
-                self._run_route(route)
+            self._probe()
             self._resolve_test.finish()
         finally:
             self._resolve_test.abandon()
 
-    def _run_route(self, route: ProxyRoute) -> None:
+    def _probe(self) -> None:
+        self._direct.run()
+        self._decoy_test.learn(self._direct, self._early_decoys)
+        self._decoy_test.run(
+            seen for cell in self._cells for seen in self._direct.observe(cell, only=Sign.REACHED)
+        )
+        for route in self._routes:
+            self._run_route(route)
+
+    def _run_route(self, route: "ProxyRoute") -> None:
         if not any(next(self._for_proxies(scope), None) for scope in self.scopes):
             return
         host = route.proxy.host
@@ -102,7 +118,7 @@ class Survey:
             works = (s for s in self._observe_directly(scope) if judge_allowed(s).verdict == "pass")
             met = set(map(need_of, works))
         for cell in scope.cells:
-            yield from (blank for blank in tcp_endpoints(cell) if need_of(blank) not in met)
+            yield from (blank for blank in cell.tcp_endpoints() if need_of(blank) not in met)
 
     def observe(self, scope: Scope) -> Iterator[Observation]:
         yield from _undiscovered(scope)
@@ -112,4 +128,5 @@ class Survey:
                 # A proxy that is out of reach is only one route fewer to an allowed target.
                 if seen.target or scope.rule.kind == "deny" or seen.sign is Sign.FAILED:
                     yield seen
-        yield from map(self._resolve_test.observe, scope.resolve)
+        if self._resolve_test:
+            yield from map(self._resolve_test.observe, scope.resolve)

@@ -1,6 +1,5 @@
 """Reads values out of a policy's TOML tables, with errors that name the place."""
 
-import difflib
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -13,6 +12,8 @@ T = TypeVar("T")
 
 
 def suggestion(word: str, known: Collection[str]) -> str:
+    import difflib
+
     close = difflib.get_close_matches(word.lower(), list(known), 1)
     return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
 

@@ -1,12 +1,14 @@
 """From observations to verdicts. Pure: no I/O, no clock."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from .baseline import Baseline
 from .findings import Findings, Judgement
 from .observation import Observation, Sign
-from .report import WORST_FIRST, Finding, Verdict
+from .records import WORST_FIRST, Finding, Verdict
+
+if TYPE_CHECKING:
+    from .baseline import Baseline
 
 # Within a verdict: the gravest leak, the widest gap, the weakest pass.
 EVIDENCE = (
@@ -30,7 +32,7 @@ class Standard(NamedTuple):
     strict: bool = False
     resets_are_blocks: bool = False
     allow_failed: bool = False
-    baseline: Baseline | None = None
+    baseline: "Baseline | None" = None
 
 
 class Ruling(NamedTuple):

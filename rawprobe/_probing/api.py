@@ -14,7 +14,8 @@ from .payloads import ANY_PORT
 from .plan import NO_PORTS
 from .ports import Ports, parse_ports
 from .results import Host, Results
-from .targets import OneTarget, Targets, parse_targets
+from .target_types import OneTarget, Targets
+from .targets import parse_targets
 from .wanted import collect
 
 LONE_TARGET_COUNT = 4

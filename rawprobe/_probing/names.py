@@ -5,7 +5,6 @@
 
 import enum
 import socket
-import threading
 import time
 from collections import deque
 from collections.abc import Iterable
@@ -67,10 +66,12 @@ class Lookups:
     def __init__(self, names: Iterable[str]) -> None:
         self._waiting = deque(dict.fromkeys(names))
         self._found: dict[str, Lookup] = {}
-        self._changed = threading.Condition()
-        self._last_progress = time.monotonic()
         if not self._waiting:
             return
+        import threading
+
+        self._changed = threading.Condition()
+        self._last_progress = time.monotonic()
         most = max(1, min(_MOST_THREADS, len(self._waiting), spare_descriptors() // 4))
         for started in range(most):
             try:
@@ -95,8 +96,8 @@ class Lookups:
 
     def wait(self, names: Iterable[str], seconds: float) -> None:
         """Until these are done, or nothing at all has finished for `seconds`."""
-        with self._changed:
-            for name in names:
+        for name in names:
+            with self._changed:
                 while name not in self._found:
                     cancellation.check()
                     left = self._last_progress + seconds - time.monotonic()

@@ -11,8 +11,8 @@ from .words import split_words
 
 Ports: TypeAlias = int | str | Iterable["Ports"]
 
-_RANGE = re.compile("([0-9]{1,10})(?:-([0-9]{1,10}))?")
-_SPACED_DASH = re.compile("(?<=[0-9])\\s*[-\u2013]\\s*(?=[0-9])")
+_RANGE = "([0-9]{1,10})(?:-([0-9]{1,10}))?"
+_SPACED_DASH = "(?<=[0-9])\\s*[-\u2011-\u2014\u2212]\\s*(?=[0-9])"
 
 
 def _checked(port: int) -> int:
@@ -25,8 +25,9 @@ def port_ranges(ports: object) -> Iterator[tuple[int, int]]:
     if isinstance(ports, int) and not isinstance(ports, bool):
         yield _checked(ports), ports
     elif isinstance(ports, str):
-        for word in split_words(_SPACED_DASH.sub("-", ports)) or [ports]:
-            match = _RANGE.fullmatch(word)
+        joined = ports if ports.isdigit() else re.sub(_SPACED_DASH, "-", ports)
+        for word in split_words(joined) or [ports]:
+            match = re.fullmatch(_RANGE, word)
             if not match:
                 raise TargetError(f"{quoted(word)} is not a port such as 443 or a range like 80-90")
             first, last = _checked(int(match[1])), _checked(int(match[2] or match[1]))

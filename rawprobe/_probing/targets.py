@@ -1,32 +1,22 @@
 """Target expressions. A range stays two numbers, and nothing here touches the network."""
 
-import ipaddress
 import re
 import socket
+import sys
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from .._errors import TargetError
 from .._text import MEBIBYTE, TextFile, file_label, quoted
 from .addresses import BITS, Address
 from .words import refuse_url, split_targets
 
-OneTarget: TypeAlias = (
-    str
-    | ipaddress.IPv4Address
-    | ipaddress.IPv6Address
-    | ipaddress.IPv4Network
-    | ipaddress.IPv6Network
-)
-Targets: TypeAlias = OneTarget | Iterable["Targets"]
-
 MAX_FILE_BYTES = 64 * MEBIBYTE
 
-_OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
-_IPV4 = re.compile(rf"{_OCTET}(?:\.{_OCTET}){{3}}")
-_NUMBER = re.compile("[0-9]+|0x[0-9a-f]*")
-_LABEL = re.compile("(?!-)[a-z0-9_-]{1,63}(?<!-)")
-_ZONE = re.compile(r"%([^/\]%]+?)(?=$|/|\]|-(?:\[?[0-9a-fA-F]*:))")
+# Patterns are compiled on first use, since most runs need none of them.
+_NUMBER = "[0-9]+|0x[0-9a-f]*"
+_LABEL = "(?!-)[a-z0-9_-]{1,63}(?<!-)"
+_ZONE = r"%([^/\]%]+?)(?=$|/|\]|-(?:\[?[0-9a-fA-F]*:))"
 
 
 class Target(NamedTuple):
@@ -48,11 +38,13 @@ class Target(NamedTuple):
 
 
 def _parse_address(text: str) -> Address | None:
-    if _IPV4.fullmatch(text):
-        return Address.from_packed(socket.inet_aton(text))
-    if text.startswith("[") and text.endswith("]"):
-        text = text[1:-1]
     try:
+        if ":" not in text:
+            packed = socket.inet_pton(socket.AF_INET, text)
+            # Some C libraries let leading zeros through.
+            return Address(4, int.from_bytes(packed)) if socket.inet_ntoa(packed) == text else None
+        if text.startswith("[") and text.endswith("]"):
+            text = text[1:-1]
         return Address.from_packed(socket.inet_pton(socket.AF_INET6, text))
     except (OSError, ValueError):
         return None
@@ -93,12 +85,12 @@ def _parse_name(text: str) -> Target:
     except UnicodeError:
         name = ""
     labels = name.removesuffix(".").split(".")
-    if _NUMBER.fullmatch(labels[-1]) or (len(labels) > 3 and re.fullmatch("[0-9.-]+", name)):
+    if re.fullmatch(_NUMBER, labels[-1]) or (len(labels) > 3 and re.fullmatch("[0-9.-]+", name)):
         raise TargetError(
             f"{quoted(text)} is not a valid IPv4 address, and a resolver might read it as some"
             " other one; write four numbers from 0 to 255 without leading zeros"
         )
-    if len(name) > 254 or not all(_LABEL.fullmatch(label) for label in labels):
+    if len(name) > 254 or not all(re.fullmatch(_LABEL, label) for label in labels):
         raise TargetError(f"{quoted(text)} is not an address, a range or a host name")
     return Target(text, name=name)
 
@@ -117,8 +109,8 @@ def _parse_unzoned(text: str, body: str) -> Target:
 
 def parse_target(text: str, default_zone: str = "") -> Target:
     refuse_url(text)
-    zones = set(_ZONE.findall(text)) if "%" in text else set()
-    target = _parse_unzoned(text, _ZONE.sub("", text) if zones else text)
+    zones = set(re.findall(_ZONE, text)) if "%" in text else set()
+    target = _parse_unzoned(text, re.sub(_ZONE, "", text) if zones else text)
     if target.first is None:
         return target
     first, last = target.first, target.first._replace(value=target.last).unmapped()
@@ -142,6 +134,15 @@ def parse_target(text: str, default_zone: str = "") -> Target:
     return target._replace(first=first)
 
 
+def is_one_target(value: object) -> bool:
+    # Whoever holds an `ipaddress` object has imported that module, and nobody else need.
+    if isinstance(value, str) or "ipaddress" not in sys.modules:
+        return isinstance(value, str)
+    from .target_types import OneTarget
+
+    return isinstance(value, OneTarget)
+
+
 def parse_targets(targets: object, default_zone: str = "") -> Iterator[Target]:
     if isinstance(targets, Target):
         yield targets
@@ -151,7 +152,7 @@ def parse_targets(targets: object, default_zone: str = "") -> Iterator[Target]:
             raise TargetError("a target is empty")
         for word in words:
             yield parse_target(word, default_zone)
-    elif isinstance(targets, OneTarget):
+    elif is_one_target(targets):
         yield parse_target(str(targets), default_zone)
     elif isinstance(targets, Iterable) and not isinstance(targets, bytes | bytearray):
         for item in targets:

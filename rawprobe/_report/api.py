@@ -7,8 +7,10 @@ from typing import TypedDict, Unpack
 from .._errors import OptionError, RawprobeError
 from .._isolation.baseline import load_baseline
 from .._isolation.checker import Checker, parse_namespaces
-from .._isolation.policy import Specs, build_policy
-from .._isolation.report import Interrupted, Report
+from .._isolation.policy import build_policy
+from .._isolation.records import Interrupted
+from .._isolation.report import Report
+from .._probing.target_types import Specs
 from .._text import quoted
 from .text import render_text
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from .._isolation.dry_run import DryRun, planned_probes
-from .._isolation.report import REPORT_SCHEMA
+from .._isolation.records import REPORT_SCHEMA
 from .._probing.addresses import with_port
 from .._text import plural, printable
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._intervals import Intervals
-from .._isolation.report import WORST_FIRST, Finding, Report, RuleResult
+from .._isolation.records import WORST_FIRST, Finding, Report, RuleResult
 from .._probing.ports import format_ports, port_ranges
 from .._text import abridged, plural, printable
 
