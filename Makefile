@@ -4,9 +4,11 @@ BENCH_ARGS ?=
 FUZZ_ARGS ?=
 SOAK_ARGS ?=
 COVERAGE_ARGS ?=
+DIST_PYTHONS ?= 3.11 3.12 3.13 3.14 3.15 3.14t
 
 DEV := .venv
 DEMO := .venv-demo
+DIST := .venv-dist
 IN_DEV := PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
 PIP := -m pip install --quiet --disable-pip-version-check
 BUILD_INPUTS := pyproject.toml setup.py csrc $(wildcard csrc/*)
@@ -14,8 +16,8 @@ PACKAGE := $(shell find rawprobe -type f ! -name '*.pyc' ! -name '*.so')
 NATIVE_MODULES := $(patsubst csrc/%.pyx,rawprobe.%,$(wildcard csrc/*.pyx))
 
 export PYTHON
-.PHONY: demo test lint bench fuzz soak coverage clean
-.PHONY: build-tools demo-tools test-tools bench-tools
+.PHONY: demo test lint dist dist-matrix bench fuzz soak coverage clean
+.PHONY: build-tools demo-tools test-tools dist-tools bench-tools
 .NOTPARALLEL:
 
 demo: demo-tools $(DEMO)/installed
@@ -30,6 +32,12 @@ lint: $(DEV)/installed
 	$(DEV)/bin/mypy
 	$(DEV)/bin/python -m mypy.stubtest $(NATIVE_MODULES)
 
+dist: dist-tools $(DIST)/requirements
+	$(DIST)/bin/python scripts/distcheck
+
+dist-matrix: dist-tools $(DIST)/requirements
+	$(DIST)/bin/python scripts/distcheck --matrix $(DIST_PYTHONS)
+
 bench: bench-tools $(DEV)/installed $(DEV)/bench-requirements
 	$(IN_DEV) python -m benchmarks $(BENCH_ARGS)
 
@@ -43,9 +51,9 @@ coverage: test-tools $(DEV)/installed
 	$(IN_DEV) python tests/coverage/run.py $(COVERAGE_ARGS)
 
 clean:
-	rm -rf $(DEV) $(DEMO) build dist rawprobe.egg-info rawprobe/*.so
+	rm -rf $(DEV) $(DEMO) $(DIST) build dist rawprobe.egg-info rawprobe/*.so
 
-build-tools test-tools bench-tools:
+build-tools test-tools dist-tools bench-tools:
 	@scripts/system-packages $(@:-tools=)
 
 # The demo has a loopback fallback, so it goes on without these.
@@ -66,6 +74,11 @@ $(DEV)/requirements: requirements-dev.txt | build-tools
 
 $(DEV)/bench-requirements: benchmarks/requirements.txt $(DEV)/requirements
 	$(DEV)/bin/python $(PIP) -r $<
+	@touch $@
+
+$(DIST)/requirements: requirements-dist.txt | build-tools
+	$(PYTHON) -m venv $(DIST)
+	$(DIST)/bin/python $(PIP) --no-compile -r $<
 	@touch $@
 
 $(DEV)/installed: $(DEV)/requirements $(BUILD_INPUTS) | build-tools

@@ -2,16 +2,16 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from Cython.Build import cythonize
-from setuptools import Extension, setup
-
-STRIP = {"linux": "-s", "darwin": "-Wl,-S,-x"}
-if sys.platform not in STRIP:
+if sys.platform not in ("linux", "darwin"):
     sys.exit(
         f"rawprobe runs on Linux and macOS only, and this is {sys.platform}. "
         "On Windows, install it inside WSL 2 or the Linux container that you want to check."
     )
 
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+STRIP = {"linux": "-s", "darwin": "-Wl,-S,-x"}
 # Free-threaded builds have no stable ABI.
 abi3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
 # In-place and editable builds keep their symbols, for debuggers and profilers.
