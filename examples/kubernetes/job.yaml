@@ -1,0 +1,34 @@
+# One check. each-namespace.sh starts it in every namespace that it is given.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  generateName: rawprobe-
+spec:
+  backoffLimit: 0 # a leak is never retried into a pass
+  activeDeadlineSeconds: 240
+  ttlSecondsAfterFinished: 3600
+  template:
+    metadata:
+      # A NetworkPolicy chooses pods by label: give this one the labels of those it stands for.
+      labels: { app: agent }
+    spec:
+      restartPolicy: Never
+      automountServiceAccountToken: false
+      containers:
+        - name: rawprobe
+          image: registry.example/rawprobe:0.1.0 # built from examples/container
+          command: [rawprobe, check, /policy/policy.toml, --wait, "30"]
+          volumeMounts: [{ name: policy, mountPath: /policy }]
+          resources:
+            requests: { cpu: 100m, memory: 64Mi }
+            limits: { memory: 256Mi }
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65534
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
+      volumes:
+        - name: policy
+          configMap: { name: rawprobe-job-policy }

@@ -1,0 +1,74 @@
+"""Imports run one way, and the wheel needs nothing beyond the standard library."""
+
+import ast
+import graphlib
+import sys
+from importlib.util import resolve_name
+
+import pytest
+from project.pages import ROOT
+
+LAYERS = ["_cli", "_report", "_isolation", "_probing", "_native"]
+EXTRAS = {"rich", "dpkt", "pytest"}
+
+
+def imports_in(source, package):
+    """Every dotted name imported anywhere in it, inside functions and for type checking too."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+@pytest.fixture(scope="module")
+def imports():
+    """By part: each package or module directly under rawprobe/."""
+    found = {}
+    for path in ROOT.glob("rawprobe/**/*.py*"):
+        if path.suffix != ".pyc":
+            parts = path.relative_to(ROOT).with_suffix("").parts
+            names = imports_in(path.read_text(), ".".join(parts[:-1]))
+            found.setdefault(parts[1], set()).update(names)
+    return found
+
+
+def circle_in(imports):
+    """The layers' order counts as imports, so that an import against it closes a circle."""
+    sorter = graphlib.TopologicalSorter(dict(zip(LAYERS, ([x] for x in LAYERS[1:]), strict=False)))
+    for part, names in imports.items():
+        for name in names - {"rawprobe.__version__"}:
+            package, inner, *_ = f"{name}.__init__".split(".")
+            if package == "rawprobe" and inner != part:
+                sorter.add(part, inner if inner in imports else "__init__")
+    try:
+        sorter.prepare()
+    except graphlib.CycleError as error:
+        return " -> ".join(reversed(error.args[1]))
+    return None
+
+
+def test_imports_run_one_way(imports):
+    assert set(LAYERS) <= set(imports)
+    assert circle_in(imports) is None
+
+
+@pytest.mark.parametrize(
+    ("part", "source"),
+    [
+        ("_probing", "from .._isolation.rules import Policy"),
+        ("_isolation", "def later():\n    from .. import _report"),
+        ("_report", "import rawprobe._cli.main"),
+        ("_probing", "from .. import check"),
+        ("_errors", "from rawprobe._probing import outcome"),
+    ],
+)
+def test_an_import_the_other_way_is_caught(imports, part, source):
+    added = set(imports_in(source, f"rawprobe.{part}"))
+    assert part in circle_in(imports | {part: imports[part] | added})
+
+
+def test_only_the_standard_library_and_the_extras_are_imported(imports):
+    packages = {name.partition(".")[0] for names in imports.values() for name in names}
+    assert packages - sys.stdlib_module_names - EXTRAS - {"_typeshed"} == {"rawprobe"}
