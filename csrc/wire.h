@@ -12,6 +12,7 @@
 #define RP_TCP_HEADER 20
 #define RP_UDP_HEADER 8
 #define RP_ICMP_HEADER 8
+#define RP_SHORTEST_EXTENSION 8 /* of IPv6 */
 #define RP_MAX_OPTIONS 40    /* of an IPv4 or TCP header */
 #define RP_SHORTEST_QUOTE 8  /* transport bytes that every ICMP error quotes */
 #define RP_PADDED_QUOTE 128  /* from the quoted IP header to the earliest ICMP extension */
@@ -33,6 +34,7 @@ enum {
 
 enum { RP_FLAG_FIN = 1, RP_FLAG_SYN = 2, RP_FLAG_RST = 4, RP_FLAG_PSH = 8, RP_FLAG_ACK = 16 };
 enum { RP_MORE_FRAGMENTS = 1, RP_DO_NOT_FRAGMENT = 2 };
+enum { RP_SEGMENT_ROUTE = 4 }; /* the type of routing header that lists its addresses last to first */
 
 typedef enum {
     RP_WIRE_OK = 0,
@@ -41,6 +43,7 @@ typedef enum {
     RP_WIRE_BAD_VERSION,
     RP_WIRE_BAD_HEADER_LENGTH, /* less than the fixed header */
     RP_WIRE_BAD_LENGTH,        /* the whole is said to be shorter than its header */
+    RP_WIRE_TOO_DEEP,          /* more layers than a stack holds */
 } rp_wire_status;
 
 static inline uint16_t rp_load16(const uint8_t *at) { return (uint16_t)(at[0] << 8 | at[1]); }
@@ -85,6 +88,13 @@ rp_wire_status rp_ip_read(const uint8_t *packet, size_t length, rp_ip_view *view
 bool rp_ipv6_is_extension(uint8_t protocol);
 /* The size of the extension header at `header`; 0 if it is cut. */
 size_t rp_ipv6_extension_length(uint8_t protocol, const uint8_t *header, size_t length);
+
+/* The steps of the readers above, for headers that are being built and may lie about their size.
+ * Each takes a header's true `size`, at least its fixed part, and sets the view's addresses and
+ * fragment fields. */
+void rp_ipv4_follow(const uint8_t *header, size_t size, rp_ip_view *view);
+void rp_ipv6_follow(const uint8_t *header, rp_ip_view *view);
+void rp_ipv6_follow_extension(uint8_t protocol, const uint8_t *header, size_t size, rp_ip_view *view);
 
 /* The pseudo-header's share of a checksum, to go on with in rp_checksum_add. */
 uint64_t rp_pseudo_header_sum(const rp_address *source, const rp_address *destination,
@@ -142,6 +152,9 @@ typedef struct {
 
 /* Whether messages of this type quote a packet after their 8 bytes of header. */
 bool rp_icmp_is_error(uint32_t family, uint8_t type);
+
+/* Whether extensions may follow that quote. */
+bool rp_icmp_is_extensible(uint32_t family, uint8_t type);
 
 /* Where the extension structure of a whole ICMP message starts; `length` if it has none. */
 size_t rp_icmp_extension_offset(uint32_t family, const uint8_t *message, size_t length);

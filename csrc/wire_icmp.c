@@ -6,14 +6,14 @@ enum { UNREACHABLE = 3, SOURCE_QUENCH = 4, REDIRECT = 5, TIME_EXCEEDED = 11, BAD
 enum { UNREACHABLE_V6 = 1, TIME_EXCEEDED_V6 = 3, BAD_PARAMETER_V6 = 4 };
 enum { EXTENSION_VERSION = 2, OBJECT_HEADER = 4, MPLS_CLASS = 1, MPLS_STACK = 1, MPLS_ENTRY = 4 };
 
-static bool is_extensible(uint32_t family, uint8_t type) {
+bool rp_icmp_is_extensible(uint32_t family, uint8_t type) {
     if (family == RP_IPV6) return type == UNREACHABLE_V6 || type == TIME_EXCEEDED_V6;
     return type == UNREACHABLE || type == TIME_EXCEEDED || type == BAD_PARAMETER;
 }
 
 bool rp_icmp_is_error(uint32_t family, uint8_t type) {
     if (family == RP_IPV6) return type >= UNREACHABLE_V6 && type <= BAD_PARAMETER_V6;
-    return is_extensible(family, type) || type == SOURCE_QUENCH || type == REDIRECT;
+    return rp_icmp_is_extensible(family, type) || type == SOURCE_QUENCH || type == REDIRECT;
 }
 
 static bool starts_extension(const uint8_t *message, size_t length, size_t offset) {
@@ -21,7 +21,7 @@ static bool starts_extension(const uint8_t *message, size_t length, size_t offse
 }
 
 size_t rp_icmp_extension_offset(uint32_t family, const uint8_t *message, size_t length) {
-    if (length < RP_ICMP_HEADER || !is_extensible(family, message[0])) return length;
+    if (length < RP_ICMP_HEADER || !rp_icmp_is_extensible(family, message[0])) return length;
     size_t quote = family == RP_IPV6 ? (size_t)message[4] * 8 : (size_t)message[5] * 4;
     if (quote && starts_extension(message, length, RP_ICMP_HEADER + quote)) return RP_ICMP_HEADER + quote;
     /* Routers older than RFC 4884 state no length, and some state a wrong one. Only a checksum

@@ -3,8 +3,8 @@
 #include "wire.h"
 
 enum { IPV4_BYTES = 4, END_OF_OPTIONS = 0, LOOSE_SOURCE_ROUTE = 131, STRICT_SOURCE_ROUTE = 137 };
-enum { HOME_ADDRESS = 201, SHORTEST_EXTENSION = 8 };
-enum { SOURCE_ROUTE = 0, MOBILE_ROUTE = 2, COMPRESSED_ROUTE = 3, SEGMENT_ROUTE = 4 };
+enum { HOME_ADDRESS = 201 };
+enum { SOURCE_ROUTE = 0, MOBILE_ROUTE = 2, COMPRESSED_ROUTE = 3 };
 
 static rp_address ipv4_address(const uint8_t *at) {
     rp_address address = {.family = RP_IPV4};
@@ -35,6 +35,14 @@ static void follow_source_route(rp_ip_view *view, const uint8_t *options, size_t
     }
 }
 
+void rp_ipv4_follow(const uint8_t *header, size_t size, rp_ip_view *view) {
+    view->first_source = view->source = ipv4_address(header + 12);
+    view->final_destination = view->destination = ipv4_address(header + 16);
+    view->fragment_offset = (rp_load16(header + 6) & 0x1fffu) * 8;
+    view->more_fragments = header[6] >> 5 & RP_MORE_FRAGMENTS;
+    follow_source_route(view, header + RP_IPV4_HEADER, size - RP_IPV4_HEADER);
+}
+
 rp_wire_status rp_ipv4_read(const uint8_t *packet, size_t length, rp_ip_view *view) {
     if (length < RP_IPV4_HEADER) return RP_WIRE_SHORT;
     if (packet[0] >> 4 != RP_IPV4) return RP_WIRE_BAD_VERSION;
@@ -44,16 +52,12 @@ rp_wire_status rp_ipv4_read(const uint8_t *packet, size_t length, rp_ip_view *vi
     if (header_length > length) return RP_WIRE_SHORT_OPTIONS;
     if (promised && promised < header_length) return RP_WIRE_BAD_LENGTH;
 
-    view->first_source = view->source = ipv4_address(packet + 12);
-    view->final_destination = view->destination = ipv4_address(packet + 16);
+    rp_ipv4_follow(packet, header_length, view);
     view->header_length = header_length;
-    view->fragment_offset = (rp_load16(packet + 6) & 0x1fffu) * 8;
-    view->more_fragments = packet[6] >> 5 & RP_MORE_FRAGMENTS;
     view->tos = packet[1];
     view->ttl = packet[8];
     view->protocol = packet[9];
     bound_payload(view, promised ? promised : length, length);
-    follow_source_route(view, packet + RP_IPV4_HEADER, header_length - RP_IPV4_HEADER);
     return RP_WIRE_OK;
 }
 
@@ -64,14 +68,14 @@ bool rp_ipv6_is_extension(uint8_t protocol) {
 }
 
 size_t rp_ipv6_extension_length(uint8_t protocol, const uint8_t *header, size_t length) {
-    if (length < SHORTEST_EXTENSION) return 0;
+    if (length < RP_SHORTEST_EXTENSION) return 0;
     size_t unit = protocol == RP_NEXT_FRAGMENT ? 0 : protocol == RP_NEXT_AUTHENTICATION ? 4 : 8;
-    size_t size = SHORTEST_EXTENSION + unit * header[1];
+    size_t size = RP_SHORTEST_EXTENSION + unit * header[1];
     return size <= length ? size : 0;
 }
 
 static void follow_routing_header(rp_ip_view *view, const uint8_t *header, size_t size) {
-    size_t room = size - SHORTEST_EXTENSION;
+    size_t room = size - RP_SHORTEST_EXTENSION;
     bool has_segments_left = header[3];
     if (!has_segments_left) return;
     if (header[2] == COMPRESSED_ROUTE) {
@@ -82,11 +86,11 @@ static void follow_routing_header(rp_ip_view *view, const uint8_t *header, size_
                header + size - padding - kept, kept);
     } else if (room < RP_ADDRESS_BYTES) {
         return;
-    } else if (header[2] == SEGMENT_ROUTE) { /* listed last to first */
-        view->final_destination = ipv6_address(header + SHORTEST_EXTENSION);
+    } else if (header[2] == RP_SEGMENT_ROUTE) {
+        view->final_destination = ipv6_address(header + RP_SHORTEST_EXTENSION);
     } else if (header[2] == SOURCE_ROUTE || header[2] == MOBILE_ROUTE) {
         size_t last = room / RP_ADDRESS_BYTES - 1;
-        view->final_destination = ipv6_address(header + SHORTEST_EXTENSION + last * RP_ADDRESS_BYTES);
+        view->final_destination = ipv6_address(header + RP_SHORTEST_EXTENSION + last * RP_ADDRESS_BYTES);
     }
 }
 
@@ -97,17 +101,28 @@ static void find_home_address(rp_ip_view *view, const uint8_t *options, size_t l
             view->first_source = ipv6_address(option.value);
 }
 
+void rp_ipv6_follow(const uint8_t *header, rp_ip_view *view) {
+    view->first_source = view->source = ipv6_address(header + 8);
+    view->final_destination = view->destination = ipv6_address(header + 24);
+    view->fragment_offset = 0;
+    view->more_fragments = false;
+}
+
+void rp_ipv6_follow_extension(uint8_t protocol, const uint8_t *header, size_t size, rp_ip_view *view) {
+    if (protocol == RP_NEXT_ROUTING) follow_routing_header(view, header, size);
+    if (protocol == RP_NEXT_DESTINATION_OPTIONS) find_home_address(view, header + 2, size - 2);
+    if (protocol == RP_NEXT_FRAGMENT) {
+        view->fragment_offset = rp_load16(header + 2) & 0xfff8u;
+        view->more_fragments |= header[3] & RP_MORE_FRAGMENTS;
+    }
+}
+
 static rp_wire_status follow_chain(rp_ip_view *view, const uint8_t *packet) {
     while (rp_ipv6_is_extension(view->protocol) && !view->fragment_offset) {
         const uint8_t *header = packet + view->header_length;
         size_t size = rp_ipv6_extension_length(view->protocol, header, view->payload_length);
         if (!size) return RP_WIRE_SHORT_OPTIONS;
-        if (view->protocol == RP_NEXT_ROUTING) follow_routing_header(view, header, size);
-        if (view->protocol == RP_NEXT_DESTINATION_OPTIONS) find_home_address(view, header + 2, size - 2);
-        if (view->protocol == RP_NEXT_FRAGMENT) {
-            view->fragment_offset = rp_load16(header + 2) & 0xfff8u;
-            view->more_fragments |= header[3] & RP_MORE_FRAGMENTS;
-        }
+        rp_ipv6_follow_extension(view->protocol, header, size, view);
         view->protocol = header[0];
         view->header_length += size;
         view->payload_length -= size;
@@ -118,11 +133,8 @@ static rp_wire_status follow_chain(rp_ip_view *view, const uint8_t *packet) {
 rp_wire_status rp_ipv6_read(const uint8_t *packet, size_t length, rp_ip_view *view) {
     if (length < RP_IPV6_HEADER) return RP_WIRE_SHORT;
     if (packet[0] >> 4 != RP_IPV6) return RP_WIRE_BAD_VERSION;
-    view->first_source = view->source = ipv6_address(packet + 8);
-    view->final_destination = view->destination = ipv6_address(packet + 24);
+    rp_ipv6_follow(packet, view);
     view->header_length = RP_IPV6_HEADER;
-    view->fragment_offset = 0;
-    view->more_fragments = false;
     view->tos = (uint8_t)(rp_load16(packet) >> 4);
     view->protocol = packet[6];
     view->ttl = packet[7];

@@ -1,0 +1,205 @@
+"""What every layer can do. The subclasses only list their fields."""
+
+from collections.abc import Iterator
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    NamedTuple,
+    NoReturn,
+    Self,
+    TypeVar,
+    dataclass_transform,
+)
+
+from .. import _wire
+from .._text import quoted
+from . import views
+from .errors import PacketError, unreadable
+from .fields import Field, Fixed, Variable
+
+_Layer = TypeVar("_Layer", bound="Layer")
+
+CLASSES: dict[int, type["Layer"]] = {}
+
+
+class Form(NamedTuple):
+    """In the order that _wire reads it."""
+
+    protocol: int
+    fixed: bytes
+    options: bytes
+    derived: int
+    fields: dict[str, Any]
+
+
+def _form_of(cls: type["Layer"], protocol: int, size: int) -> Form:
+    members = [member for base in reversed(cls.__mro__) for member in vars(base).items()]
+    fields = {name: field for name, field in members if isinstance(field, Field)}
+    fixed = [field for field in fields.values() if isinstance(field, Fixed)]
+    header, derived, options = 0, cls._derived_besides_fields, b""
+    for name, field in fields.items():
+        field.__set_name__(cls, name)
+        if isinstance(field, Variable) and not field.is_trailer:
+            options = field.encode(b"")
+    for field in fixed:
+        header |= field.default << (size * 8 - field.offset - field.width)
+        derived |= field.derived
+        field.overrides = sum(other.derived for other in fixed if field.overlaps(other))
+    return Form(protocol, header.to_bytes(size), options, derived, fields)
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class _Typed(_wire.Stacked):
+    """Tells type checkers that fields are also the constructor's arguments."""
+
+    __slots__ = ()
+
+
+class Layer(_Typed):
+    """A header and all that it carries. A packet is its outermost layer.
+
+    Layers never change: `/` and `replace` make new ones.
+    """
+
+    __slots__ = ()
+    _form: ClassVar[Form]
+    _derived_besides_fields: ClassVar[int] = 0
+    # The fields that repr shows even at their defaults.
+    _essential: ClassVar[tuple[str, ...]] = ()
+    _quotes: ClassVar[bool] = False
+
+    def __init_subclass__(cls, protocol: int | None = None, size: int = 0) -> None:
+        if protocol is not None:
+            cls._form = _form_of(cls, protocol, size)
+            CLASSES[protocol] = cls
+            cls.__module__ = "rawprobe.packet"
+
+    @property
+    def layers(self) -> tuple["Layer", ...]:
+        """This layer and those inside it. A packet that ICMP quotes is not among them."""
+        return (self,) if self.inner is None or self._quotes else (self, *self.inner.layers)
+
+    def get(self, cls: type[_Layer], /) -> _Layer | None:
+        """The outermost layer of a class, or None."""
+        return self[cls] if cls in self else None  # noqa: SIM401
+
+    @property
+    def checksum_status(self) -> str | None:
+        """Of this layer alone: "right", "wrong", "absent", "unchecked", or None if it has none."""
+        return _wire.SUM_STATES.get(self._sum_state)
+
+    @property
+    def checksums_ok(self) -> bool:
+        """Whether no checksum is wrong. One that covers missing bytes cannot be checked."""
+        return all(layer.checksum_status != "wrong" for layer in self.layers)
+
+    @property
+    def problem(self) -> str | None:
+        """Why the packet is cut off or could not be read to its end. Being a fragment is none."""
+        for layer in self.layers:
+            if problem := next(layer._problems(), None):
+                return problem
+            if getattr(layer, "more_fragments", False):
+                break
+        return None
+
+    def replace(self, cls: type["Layer"] | None = None, /, **fields: Any) -> Self:
+        """A copy with other values, or another `payload`, in this layer or the one of a class.
+
+        Lengths and checksums follow, unless they were given or were wrong. None computes one.
+        """
+        if cls is not None and not isinstance(self, cls):
+            if self.inner is None or cls not in self:
+                raise self._no_layer(cls)
+            return self._alone({}) / self.inner.replace(cls, **fields)
+        payload: Layer | bytes = fields.pop("payload", self._carried())
+        return self._alone(fields) / payload
+
+    def summary(self) -> str:
+        """One line, which is also what `str` gives."""
+        return views.summary(self)
+
+    def describe(self) -> str:
+        """Every field of every layer, one to a line."""
+        return "\n".join(views.details(self))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every field of every layer, ready for JSON. Bytes are written in hex."""
+        return views.as_dict(self)
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def __repr__(self) -> str:
+        return views.expression(self)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Layer):
+            return NotImplemented
+        return self._form is other._form and bytes(self) == bytes(other)
+
+    def __hash__(self) -> int:
+        return hash(bytes(self))
+
+    if not TYPE_CHECKING:
+        # Without this, Python would iterate by calling __getitem__ with numbers.
+        __iter__ = None
+
+        def __setattr__(self, name: str, value: object) -> NoReturn:
+            raise AttributeError(f"a packet does not change: use .replace({name}=...) for a copy")
+
+    def _carried(self) -> "Layer | bytes":
+        """What was stacked on this layer, without the zeros that extend a short quote."""
+        return self.inner or self.payload[: len(self.payload) - self._at["filler"]]
+
+    # For subclasses to refine.
+
+    def _shown(self) -> list[str]:
+        """The names of the fields that mean something in this header."""
+        return list(self._form.fields)
+
+    def _brief(self) -> Iterator[str]:
+        """The words after its name in a summary."""
+        yield from ()
+
+    def _stated_length(self) -> int:
+        """Of the header and payload, if the header gives one."""
+        return 0
+
+    def _problems(self) -> Iterator[str]:
+        present, at = len(self.header) + len(self.payload), self._at
+        if self._stated_length() > present:
+            name = type(self).__name__
+            yield f"{name} states {self._stated_length():,} bytes, and {present:,} are present"
+        if at["unread_status"] and not getattr(self, "more_fragments", False):
+            name = ("quoted " if self._quotes else "") + CLASSES[at["unread_protocol"]].__name__
+            yield unreadable(name, at["unread_status"], self.payload)
+
+    # The errors that _wire raises.
+
+    def _unknown_field(self, name: str) -> TypeError:
+        known = ", ".join(self._form.fields)
+        return TypeError(f"{type(self).__name__} has no field {quoted(name)}; it has {known}")
+
+    def _no_layer(self, cls: type) -> KeyError:
+        names = " / ".join(type(layer).__name__ for layer in self.layers)
+        quote = self.layers[-1].inner
+        hint = "; look in its quote" if quote is not None and cls in quote else ""
+        return KeyError(f"there is no {cls.__name__} layer in {names}{hint}")
+
+    def _as_payload(self, value: Any) -> bytes:
+        try:
+            return bytes(memoryview(value))
+        except TypeError:
+            raise TypeError(f"a payload is a layer or bytes, not {quoted(value)}") from None
+
+    def _too_deep(self) -> PacketError:
+        return PacketError(f"a packet has at most {_wire.MAX_LAYERS} layers")
+
+    def _overflow(self, derived: int, at: "_wire.Place") -> PacketError:
+        for field in self._form.fields.values():
+            if isinstance(field, Fixed) and field.derived == derived:
+                carried = at["trailer"] - at["payload"]
+                return PacketError(f"{field.label} is too small for {carried:,} bytes of payload")
+        return PacketError(f"this type of {type(self).__name__} message cannot have extensions")
