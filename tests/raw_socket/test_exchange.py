@@ -13,6 +13,7 @@ from lab import FAR4, SANDBOX4
 from raw_socket.support import EXPERIMENT, IPV4, IPV6, PATIENCE, gather, next_of_type, payloads
 from scapy.layers.inet import IP, TCP, UDP, IPOption_NOP
 
+from rawprobe import packet as layers
 from rawprobe._probing.raw_socket import Received
 
 
@@ -135,6 +136,16 @@ def test_a_hand_built_syn_is_answered(shared, open_on, family):
     sender.send(family.header(socket.IPPROTO_TCP) / TCP(sport=999, dport=81, seq=41))
     reset = TCP(replies.recv(PATIENCE).payload)
     assert (reset.sport, reset.flags, reset.ack) == (81, "RA", 42)
+
+
+def test_the_projects_own_layers_are_sent(shared, open_on, family):
+    ip, icmp = (layers.IPv4, layers.ICMP) if family is IPV4 else (layers.IPv6, layers.ICMPv6)
+    bare = open_on(shared.sandbox, family.number, family.icmp)
+    whole = open_on(shared.sandbox, family.number, family.icmp, header_included=True)
+    bare.send(icmp() / b"bare", family.far)
+    whole.send(ip(src=family.sandbox, dst=family.far) / icmp() / b"whole")
+    replies = {next_of_type(bare, family.echo_reply).payload[8:] for _ in range(2)}
+    assert replies == {b"bare", b"whole"}
 
 
 def test_the_header_option_can_be_switched(pair):

@@ -8,6 +8,7 @@ import sys
 import pytest
 from lab import FAR4, FAR6, seccomp
 from raw_socket.support import EXPERIMENT, IPV4, IPV6, PATIENCE, open_descriptors, payloads
+from scapy.layers.inet import IP
 
 from rawprobe import OptionError, TargetError
 from rawprobe._probing.raw_socket import RawSocket
@@ -67,11 +68,11 @@ def test_on_error_hears_each_failure_and_the_rest_are_sent(alone, open_on):
 
 
 def test_an_earlier_packets_icmp_error_is_not_blamed_on_a_send(alone, open_on):
-    sock = open_on(alone, socket.AF_INET, socket.IPPROTO_UDP)
+    sock = open_on(alone, socket.AF_INET, socket.IPPROTO_UDP, header_included=True)
     sock.setsockopt(socket.IPPROTO_IP, IP_RECVERR, 1)
     to_a_closed_port = struct.pack("!HHHH", 999, 9, 8, 0)
     for address in ("127.0.0.2", "127.0.0.3"):
-        assert sock.send(to_a_closed_port, address) == 8
+        assert sock.send(IP(src=address, dst=address, proto=17) / to_a_closed_port) == 28
     for address in ("127.0.0.2", "127.0.0.3"):
         with pytest.raises(ConnectionRefusedError) as caught:
             sock.recv(PATIENCE)
