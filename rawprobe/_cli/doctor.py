@@ -14,6 +14,7 @@ from typing import Any
 
 from .. import __version__
 from .._isolation.context import capabilities, namespace_id
+from .._wire import CHECKSUM_PATH
 from . import exits
 from .trials import Trial, run_trials
 
@@ -44,6 +45,7 @@ def _facts() -> dict[str, Any]:
         "namespace": namespace_id(),
         "capabilities": capabilities(),
         "descriptor_limit": {"soft": soft, "hard": hard},
+        "checksum_path": CHECKSUM_PATH,
     }
 
 
@@ -58,12 +60,16 @@ def _describe_limit(soft: int | None, hard: int | None) -> str:
 def _fact_lines(facts: dict[str, Any]) -> Iterator[str]:
     yield f"rawprobe {facts['version']}, Python {facts['python']}, {facts['system']}"
     held, namespace = facts["capabilities"], facts["namespace"]
+    linux_only = {"network namespace", "capabilities"}
     for label, value in {
         "network namespace": f"{namespace} (for `check --not-in`)" if namespace else _UNKNOWN,
         "user ID": str(facts["uid"]),
         "capabilities": _UNKNOWN if held is None else " ".join(held) or "none",
         "descriptor limit": _describe_limit(**facts["descriptor_limit"]),
+        "checksum path": facts["checksum_path"],
     }.items():
+        if sys.platform == "darwin" and label in linux_only:
+            continue
         first, rest = label.ljust(_LABEL_WIDTH), " " * _LABEL_WIDTH
         yield textwrap.fill(value, 100, initial_indent=first, subsequent_indent=rest)
 

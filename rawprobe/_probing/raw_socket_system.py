@@ -15,7 +15,7 @@ HEADER_INCLUDED = {4: (socket.IPPROTO_IP, socket.IP_HDRINCL), 6: (socket.IPPROTO
 
 # Numbers that the socket module does not always have.
 _LEVEL = {4: socket.IPPROTO_IP, 6: socket.IPPROTO_IPV6}
-_TIMESTAMPS = 0x400 if IS_DARWIN else 35
+TIMESTAMPS = 0x400 if IS_DARWIN else 35
 _HOP_LIMITS = 37 if IS_DARWIN else 51
 _IPV6_CHECKSUM = 26 if IS_DARWIN else 7
 _DARWIN_BOUND_IF = {4: 25, 6: 125}
@@ -64,7 +64,7 @@ def tune(sock: socket.socket, family: int) -> None:
             return False
         return True
 
-    accepts(socket.SOL_SOCKET, _TIMESTAMPS, 1)
+    accepts(socket.SOL_SOCKET, TIMESTAMPS, 1)
     if family == 6:
         accepts(socket.IPPROTO_IPV6, _HOP_LIMITS, 1)
     # The usual queue is too short for the replies to one large batch.

@@ -1,10 +1,15 @@
 """`doctor`."""
 
+import argparse
 import json
 import socket
+import sys
 
 import pytest
 from lab import seccomp
+
+from rawprobe._cli import doctor
+from rawprobe._wire import CHECKSUM_PATH
 
 
 @pytest.fixture
@@ -36,6 +41,7 @@ def test_everything_works_with_privilege_and_only_loopback_is_touched(net):
         ("netlink", None),
     }
     assert (report["schema"], report["namespace"]) == (1, net.sandbox.namespace_id)
+    assert report["checksum_path"] == CHECKSUM_PATH
     assert "CAP_NET_RAW" in report["capabilities"]
     assert net.sandbox.counters() == {"out": 0, "pings": 0}
 
@@ -50,6 +56,7 @@ def test_the_text_says_why_not_and_how(lab):
         "descriptor limit   32, which commands raise toward 64; wide TCP runs will be slow until"
         " `ulimit -n`",
         "                   is higher",
+        f"checksum path      {CHECKSUM_PATH}",
         "",
         "ping socket, IPv4  no   Permission denied (EACCES).",
         "ping socket, IPv6  no   Permission denied (EACCES).",
@@ -100,3 +107,17 @@ def test_seccomp_that_refuses_socket_options(host):
     report = examine(host, wrapper=seccomp.refusing("setsockopt"))
     assert having(False, report) >= {*both("error queue"), ("kernel timestamps", None)}
     assert having(True, report) >= both("tcp")
+
+
+def test_on_macos_it_names_nothing_that_only_linux_has(host, monkeypatch, capsys):
+    def refuse(*_):
+        raise PermissionError(1, "Operation not permitted")
+
+    with host.entered(), monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "darwin")
+        patch.setattr(socket, "socket", refuse)
+        assert doctor.run(argparse.Namespace(format="text")) == 0
+    text = capsys.readouterr().out
+    assert text.count("Run as root") == 1
+    for word in ("CAP_", "capabilities", "namespace", "/proc", "seccomp", "sysctl", "netlink"):
+        assert word not in text
