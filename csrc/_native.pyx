@@ -47,4 +47,6 @@ cdef int raise_for(int result) except -1:
 
 
 include "table.pxi"
+include "lines.pxi"
+include "address_list.pxi"
 include "engine.pxi"

@@ -1,8 +1,35 @@
 # A plan and its records, as Python sees them.
 
+from cpython.buffer cimport PyBUF_FORMAT, PyBUF_ND, PyBuffer_Release, PyObject_GetBuffer
+from cpython.bytearray cimport PyByteArray_AsString
+from libc.stdint cimport uint64_t
+
+from bulk_api cimport *
+
+
+cdef tuple row_tuple(const rp_row *row):
+    cdef const rp_record *record = &row.record
+    cdef bint has_icmp = record.flags & RP_HAS_ICMP
+    return (
+        row.probe.span,
+        address_bytes(row.probe.address.bytes),
+        row.probe.port,
+        rp_record_outcome(record),
+        record.time / 1e9 if record.flags & RP_HAS_RTT else None,
+        address_bytes(record.responder) if record.flags & RP_HAS_RESPONDER else None,
+        record.reply_ttl if record.reply_ttl else None,
+        record.icmp_type if has_icmp else None,
+        record.icmp_code if has_icmp else None,
+        record.error if record.error else None,
+        record.detail,
+        record.flags & RP_WAS_SENT != 0,
+        record.flags & RP_ANSWERED_LATE != 0,
+        record.flags & RP_SAW_STRAY != 0,
+    )
+
 
 cdef class Table:
-    """A plan and its records. A selection of probes is packed 32-bit indices, or None for all."""
+    """A plan and its records. It may be read from any thread while engines fill it."""
 
     cdef rp_plan plan
     cdef rp_record *records
@@ -29,80 +56,106 @@ cdef class Table:
     def __reduce__(self):
         spans = (<char *>self.plan.spans)[:self.plan.span_count * sizeof(rp_span)]
         ports = (<char *>self.plan.ports)[:self.plan.port_count * sizeof(uint16_t)]
-        records = (<char *>self.records)[:self.plan.probe_count * sizeof(rp_record)]
+        records = PyBytes_FromStringAndSize(NULL, self.plan.probe_count * sizeof(rp_record))
+        cdef char *copies = PyBytes_AsString(records)
+        cdef rp_record record
+        cdef uint32_t index
+        for index in range(self.plan.probe_count):
+            record = rp_record_read(&self.records[index])
+            memcpy(copies + index * sizeof(record), &record, sizeof(record))
         return Table, (spans, ports, self.plan.rounds), records
 
     def __setstate__(self, bytes records not None):
+        if <size_t>len(records) != self.plan.probe_count * sizeof(rp_record):
+            raise ValueError("the records do not match the plan")
         self.claim()
-        copy_field(self.records, self.plan.probe_count * sizeof(rp_record), records)
+        copy_field(self.records, len(records), records)
 
     cdef int claim(self) except -1:
-        if self.is_claimed:
+        if atomic_exchange(&self.is_claimed, True, ATOMIC_ACQ_REL):
             raise RuntimeError("a table is filled only once")
-        self.is_claimed = True
         return 0
 
-    cdef Py_ssize_t count_of(self, bytes selection):
-        return self.plan.probe_count if selection is None else len(selection) // sizeof(uint32_t)
-
-    cdef int64_t index_at(self, bytes selection, Py_ssize_t position) except -1:
-        cdef uint32_t index = position
-        if selection is not None:
-            memcpy(&index, PyBytes_AsString(selection) + position * sizeof(index), sizeof(index))
-        if index >= self.plan.probe_count:
-            raise IndexError(index)
-        return index
-
     def row(self, uint32_t index):
-        cdef rp_probe probe
-        rp_plan_locate(&self.plan, self.index_at(None, index), &probe)
-        cdef const rp_record *record = &self.records[index]
-        cdef bint has_icmp = record.flags & RP_HAS_ICMP
-        return (
-            probe.span,
-            address_bytes(probe.address.bytes),
-            probe.port,
-            rp_record_outcome(record),
-            record.time / 1e9 if record.flags & RP_HAS_RTT else None,
-            address_bytes(record.responder) if record.flags & RP_HAS_RESPONDER else None,
-            record.reply_ttl if record.reply_ttl else None,
-            record.icmp_type if has_icmp else None,
-            record.icmp_code if has_icmp else None,
-            record.error if record.error else None,
-            record.detail,
-            record.flags & RP_WAS_SENT != 0,
-            record.flags & RP_ANSWERED_LATE != 0,
-            record.flags & RP_SAW_STRAY != 0,
-        )
-
-    def count_outcomes(self, bytes selection):
-        cdef uint32_t counts[<int>RP_OUTCOMES]
-        cdef Py_ssize_t position
-        for position in range(RP_OUTCOMES):
-            counts[position] = 0
-        for position in range(self.count_of(selection)):
-            counts[rp_record_outcome(&self.records[self.index_at(selection, position)])] += 1
-        return [counts[position] for position in range(RP_OUTCOMES)]
-
-    def select(self, bytes selection, uint32_t outcome_mask):
-        cdef Py_ssize_t position, kept = 0, count = self.count_of(selection)
-        cdef uint32_t index
-        cdef uint32_t *chosen = <uint32_t *>allocate(count * sizeof(uint32_t))
-        try:
-            for position in range(count):
-                index = self.index_at(selection, position)
-                if outcome_mask >> rp_record_outcome(&self.records[index]) & 1:
-                    chosen[kept] = index
-                    kept += 1
-            return (<char *>chosen)[:kept * sizeof(uint32_t)]
-        finally:
-            free(chosen)
+        cdef rp_view view = rp_view(&self.plan, self.records, NULL, index, 1, 1)
+        cdef rp_row row
+        if not rp_view_is_in_bounds(&view):
+            raise IndexError(index)
+        rp_view_row(&view, 0, &row)
+        return row_tuple(&row)
 
     def count_answered_slots(self):
         """How many addresses and ports answered in at least one round."""
-        cdef uint32_t index, answered = 0, counted_until = 0
-        for index in range(self.plan.probe_count):
-            if index >= counted_until and rp_record_outcome(&self.records[index]) == RP_ANSWERED:
-                answered += 1
-                counted_until = (index // self.plan.rounds + 1) * self.plan.rounds
-        return answered
+        return rp_count_answered_slots(&self.plan, self.records)
+
+
+# A view points into its table and its indices, so the collector must not clear them first.
+@cython.no_gc
+cdef class View:
+    """Some probes of a table: a range of indices, or a buffer of 32-bit ones. Neither is copied."""
+
+    cdef rp_view view
+    cdef Table table
+    cdef Py_buffer held
+
+    def __cinit__(self, Table table not None, indices):
+        self.table = table
+        self.view.plan, self.view.records = &table.plan, table.records
+        self.view.count = len(indices)
+        if not isinstance(indices, range):
+            PyObject_GetBuffer(indices, &self.held, PyBUF_FORMAT | PyBUF_ND)
+            is_misaligned = self.held.len and <size_t>self.held.buf % sizeof(uint32_t)
+            if <bytes>self.held.format != b"I" or is_misaligned:
+                raise TypeError("the indices must be a range or an array of type I")
+            self.view.indices = <const uint32_t *>self.held.buf
+            self.view.count = self.held.len // sizeof(uint32_t)
+        elif indices:
+            if not 0 <= indices[-1] < len(table):
+                raise IndexError(indices[-1])
+            self.view.start, self.view.step = indices[0], indices.step & 0xFFFFFFFFU
+        if not rp_view_is_in_bounds(&self.view):
+            raise IndexError("an index is outside the table")
+
+    def __dealloc__(self):
+        PyBuffer_Release(&self.held)
+
+    def count_outcomes(self):
+        cdef uint32_t counts[<int>RP_OUTCOMES]
+        rp_view_count(&self.view, counts)
+        return [counts[code] for code in range(<int>RP_OUTCOMES)]
+
+    def select(self, uint32_t outcome_mask, uint32_t most):
+        """The packed indices of up to `most` probes."""
+        chosen = bytearray(most * sizeof(uint32_t))
+        cdef uint32_t *indices = <uint32_t *>PyByteArray_AsString(chosen)
+        del chosen[rp_view_select(&self.view, outcome_mask, indices, most) * sizeof(uint32_t):]
+        return chosen
+
+    def totals(self):
+        cdef rp_totals t
+        rp_view_total(&self.view, &t)
+        return t.sent, t.received, t.least, t.most, t.sum, t.swing, t.first, t.last
+
+    def host_ends(self):
+        """The position after each stretch of probes that go to one host."""
+        cdef uint32_t position = 0
+        ends = []
+        while position < self.view.count:
+            position = rp_view_host_end(&self.view, position)
+            ends.append(position)
+        return ends
+
+    def gather_hosts(self):
+        """The packed indices, with each host's side by side."""
+        gathered = bytearray(self.view.count * sizeof(uint32_t))
+        cdef uint64_t *scratch = <uint64_t *>allocate(self.view.count * sizeof(uint64_t))
+        rp_view_gather_hosts(&self.view, <uint32_t *>PyByteArray_AsString(gathered), scratch)
+        free(scratch)
+        return gathered
+
+    def numbers(self, uint32_t column):
+        if column >= <uint32_t>RP_COLUMNS:
+            raise IndexError(column)
+        values = bytearray(self.view.count * rp_column_size(<rp_column>column))
+        rp_view_column(&self.view, <rp_column>column, <uint8_t *>PyByteArray_AsString(values))
+        return values

@@ -36,7 +36,8 @@ if TYPE_CHECKING:
     from ._isolation.report import Finding, Report, RuleResult
     from ._probing.api import ping, sweep, tcp, udp
     from ._probing.outcome import Outcome
-    from ._probing.results import Host, Probe, Results, Stats
+    from ._probing.probe import Probe, Stats
+    from ._probing.results import Host, Results
     from ._report.api import IsolationError, assert_isolated, check
 else:
     _HOMES = {
@@ -44,7 +45,8 @@ else:
         "_isolation.report": "Finding Report RuleResult",
         "_probing.api": "ping sweep tcp udp",
         "_probing.outcome": "Outcome",
-        "_probing.results": "Host Probe Results Stats",
+        "_probing.probe": "Probe Stats",
+        "_probing.results": "Host Results",
         "_report.api": "IsolationError assert_isolated check",
     }
 

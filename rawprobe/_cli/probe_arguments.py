@@ -116,11 +116,12 @@ def given_options(args: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in DatagramOptions.__annotations__ if name in args}
 
 
-def given_targets(args: argparse.Namespace) -> list[Target]:
+def given_targets(args: argparse.Namespace, port_count: int = 1) -> list[Target]:
     zone = getattr(args, "interface", "")
-    targets = list(parse_targets(args.targets, zone))
+    probes_each = port_count * max(getattr(args, "count", 1), 1)
+    targets = list(parse_targets(args.targets, zone, in_bulk=True))
     for path in args.file:
-        targets += read_target_file(path, _native.MAX_PROBES, zone)
+        targets += read_target_file(path, _native.MAX_PROBES, zone, probes_each, in_bulk=True)
     if not targets and args.file:
         raise TargetError(f"there are no targets in {', '.join(map(quoted, args.file))}")
     if not targets:

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._probing.api import prepare
 from .._probing.outcome import Outcome
-from .._probing.results import Host, Probe, Results
+from .._probing.results import Host, Results
 from .._probing.targets import Target
 from .._report import probes
 from .._text import plural
@@ -16,13 +16,12 @@ from .interrupts import calling_on_interrupt
 from .limits import more_descriptors
 from .streams import tell
 
-# Listing or summing up more would hold up the return from Ctrl-C.
+# Listing more would hold up the return from Ctrl-C.
 _MOST_UNSENT_LISTED = 4096
-_MOST_ROUNDS_SUMMED = 10_000
 _SETTLED = [outcome for outcome in Outcome if outcome is not Outcome.UNSENT]
 
 
-def _renderer(output_format: str, targets: Sequence[Target]) -> Callable[[Iterable[Probe]], str]:
+def _renderer(output_format: str, targets: Sequence[Target]) -> Callable[[Results], Iterable[str]]:
     if output_format == "text":
         names = {target.text for target in targets if target.name}
         return functools.partial(probes.as_text, names=names)
@@ -34,7 +33,7 @@ def _sum_up(results: Results, protocol: str, answered: int, asked: int) -> None:
     if asked > 1:
         noun = "address" if protocol == "icmp" else "port"
         tell(f"{answered:,} of {plural(asked, noun)} answered")
-    elif answered and 1 < len(results) <= _MOST_ROUNDS_SUMMED:
+    elif answered and len(results) > 1:
         tell(probes.round_trips(Host(results)))
 
 
@@ -49,7 +48,7 @@ def run_probes(
     render = _renderer(output_format, targets)
 
     def show(batch: Results) -> None:
-        sys.stdout.write(render(batch))
+        sys.stdout.writelines(render(batch))
         sys.stdout.flush()
 
     def show_settled(batch: Results) -> None:

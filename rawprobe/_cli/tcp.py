@@ -15,4 +15,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     ports = parse_ports(args.ports)
-    return run_probes("tcp", given_targets(args), ports, given_options(args), args.format)
+    targets = given_targets(args, len(ports))
+    return run_probes("tcp", targets, ports, given_options(args), args.format)

@@ -32,4 +32,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     ports, options = parse_ports(args.ports), given_options(args)
-    return run_probes("udp", given_targets(args), ports, options, args.format, args.payload)
+    targets = given_targets(args, len(ports))
+    return run_probes("udp", targets, ports, options, args.format, args.payload)

@@ -1,16 +1,24 @@
 """Reads the engine's records. `check` needs no more, and so starts without `dataclasses`."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from array import array
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .. import _native
 from .addresses import Address
 from .outcome import Outcome, Row
-from .plan import Span
+from .plan import Spans
 from .reasons import explain
 
 if TYPE_CHECKING:
     from .probe import Probe
+
+Indices: TypeAlias = "range | array[int]"
+
+
+def _address_like(first: Address, packed: bytes) -> Address:
+    address = Address(first.family, int.from_bytes(packed))
+    return address._replace(zone=first.zone) if first.zone and address.needs_zone else address
 
 
 class Ledger:
@@ -19,7 +27,7 @@ class Ledger:
     def __init__(
         self,
         table: _native.Table,
-        spans: Sequence[Span],
+        spans: Spans,
         counters: dict[str, Any],
         notes: tuple[str, ...] = (),
     ) -> None:
@@ -35,38 +43,46 @@ class Ledger:
         """The probed or the responding address of a row."""
         first = self.spans[row.span].first
         assert first is not None
-        address = Address(first.family, int.from_bytes(packed))
-        return address._replace(zone=first.zone) if first.zone and address.needs_zone else address
+        return _address_like(first, packed)
 
-    def probe(self, index: int) -> "Probe":
-        from .probe import Probe
+    def names(self, row: Row) -> tuple[str, str]:
+        """The `target` and `address` of `fields`, more quickly."""
+        span = self.spans[row.span]
+        shown = str(_address_like(span.first, row.address)) if span.first else ""
+        return span.target or shown, shown
 
-        row = self.row(index)
+    def fields(self, row: Row, show: Callable[[Address], str] = str) -> dict[str, Any]:
+        """The members of a `Probe`, in order."""
         span = self.spans[row.span]
         responder = None
         if span.first is None:
             shown, reason = "", f"The name did not resolve: {span.failure}."
         else:
-            address = self.address(row, row.address)
-            shown, sender = str(address), "The target"
+            address = _address_like(span.first, row.address)
+            shown, sender = show(address), "The target"
             if row.responder == row.address:
                 responder = shown
             elif row.responder is not None:
-                responder = sender = str(self.address(row, row.responder))
+                responder = sender = show(_address_like(span.first, row.responder))
             elif row.outcome is Outcome.REJECTED:
                 sender = "A host on the way"
             reason = explain(row, span.protocol, address, sender)
-        return Probe(
-            target=span.target,
-            address=shown,
-            protocol=span.protocol,
-            port=row.port or None,
-            outcome=row.outcome,
-            rtt=row.rtt,
-            responder=responder,
-            reply_ttl=row.reply_ttl,
-            icmp_type=row.icmp_type,
-            icmp_code=row.icmp_code,
-            errno=row.errno,
-            reason=reason,
-        )
+        return {
+            "target": span.target or shown,
+            "address": shown,
+            "protocol": "tcp" if span.protocol == "syn" else span.protocol,
+            "port": row.port or None,
+            "outcome": row.outcome,
+            "rtt": row.rtt,
+            "responder": responder,
+            "reply_ttl": row.reply_ttl,
+            "icmp_type": row.icmp_type,
+            "icmp_code": row.icmp_code,
+            "errno": row.errno,
+            "reason": reason,
+        }
+
+    def probe(self, index: int) -> "Probe":
+        from .probe import Probe
+
+        return Probe(**self.fields(self.row(index)))

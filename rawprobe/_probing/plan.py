@@ -1,11 +1,14 @@
 """Lays out what to probe in the form that the engine reads."""
 
+import bisect
 import struct
 from array import array
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, overload
 
 from .. import _native
+from .._intervals import Intervals
+from .address_lists import AddressList
 from .addresses import Address
 
 _KINDS = {"icmp": 0, "tcp": 1, "udp": 2, "syn": 3}
@@ -21,7 +24,10 @@ def pack_address(address: Address | None) -> bytes:
 
 
 class Span(NamedTuple):
-    """Consecutive addresses, or a name that has none and the reason."""
+    """Consecutive addresses, or a name that has none and the reason.
+
+    With an empty `target`, each address was given by itself, in its usual spelling.
+    """
 
     target: str
     protocol: str
@@ -32,30 +38,98 @@ class Span(NamedTuple):
     flow: int = 0
 
 
+class Spans(Sequence[Span]):
+    """Those that come from a list of addresses are made only when asked for."""
+
+    def __init__(self) -> None:
+        self._parts: list[tuple[Span, AddressList | None]] = []
+        self._starts = [0]
+
+    def append(self, span: Span, listed: AddressList | None = None) -> None:
+        self._parts.append((span, listed))
+        self._starts.append(len(self) + (1 if listed is None else listed.run_count))
+
+    def alike(self, number: int) -> range:
+        """The spans around this one that differ from it in their addresses alone."""
+        part = bisect.bisect(self._starts, number) - 1
+        listed = self._parts[part][1]
+        if listed is None or listed.spellings:
+            return range(number, number + 1)
+        return range(self._starts[part], self._starts[part + 1])
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    @overload
+    def __getitem__(self, number: int) -> Span: ...
+    @overload
+    def __getitem__(self, number: slice) -> list[Span]: ...
+    def __getitem__(self, number: int | slice) -> Span | list[Span]:
+        if isinstance(number, slice):
+            return [self[each] for each in range(len(self))[number]]
+        number = range(len(self))[number]
+        part = bisect.bisect(self._starts, number) - 1
+        span, listed = self._parts[part]
+        if listed is None:
+            return span
+        run = number - self._starts[part]
+        return Span(listed.spellings.get(run, ""), span.protocol, *listed.run(run))
+
+
 class Plan:
     """Probes are numbered in the order added: by span, address, port, and then round."""
 
     def __init__(self, rounds: int) -> None:
         self.rounds = rounds
-        self.spans: list[Span] = []
+        self.spans = Spans()
+        self.address_count = 0
         self.probe_count = 0
-        self._packed = bytearray()
+        self._packed: list[bytes] = []
         self._ports = array("H")
         self._last_ports: Sequence[int] = ()
 
-    def add(self, span: Span, ports: Sequence[int] = NO_PORTS) -> range:
-        """Returns the indices of the new probes."""
+    def _add(self, span: Span, ports: Sequence[int], listed: AddressList | None) -> range:
         if ports is not self._last_ports:
             self._ports.extend(ports)
             self._last_ports = ports
         offset = len(self._ports) - len(ports)
-        self._packed += pack_address(span.first)
         kind = _KINDS[span.protocol]
-        self._packed += _SPAN_TAIL.pack(span.size, kind, offset, len(ports), 0, span.ttl, span.flow)
-        self.spans.append(span)
+        tail = _SPAN_TAIL.pack(span.size, kind, offset, len(ports), 0, span.ttl, span.flow)
+        self._packed.append(pack_address(span.first) + tail)
+        self.spans.append(span, listed)
+        self.address_count += span.size
         first_index = self.probe_count
         self.probe_count += span.size * len(ports) * self.rounds
         return range(first_index, self.probe_count)
 
+    def add(self, span: Span, ports: Sequence[int] = NO_PORTS) -> range:
+        """Returns the indices of the new probes."""
+        return self._add(span, ports, None)
+
+    def add_list(self, listed: AddressList, protocol: str, ports: Sequence[int]) -> range:
+        return self._add(Span("", protocol, None, listed.size), ports, listed)
+
+    def touched(self, family: int, ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+        """Those ranges of address values that hold an address of the plan."""
+        parts = self.spans._parts
+        lists = [listed for _, listed in parts if listed]
+        others = Intervals(
+            (span.first.value, span.first.value + span.size - 1)
+            for span, _ in parts
+            if span.first and span.first.family == family
+        )
+
+        def is_touched(ends: tuple[int, int]) -> bool:
+            first, last = (Address(family, end) for end in ends)
+            return bool(Intervals([ends]) & others) or any(
+                listed.touches(first, last) for listed in lists
+            )
+
+        return list(filter(is_touched, ranges))
+
     def new_table(self) -> _native.Table:
-        return _native.Table(bytes(self._packed), self._ports.tobytes(), self.rounds)
+        spans = b"".join(
+            _native.runs_to_spans(listed.runs, packed) if listed else packed
+            for packed, (_, listed) in zip(self._packed, self.spans._parts, strict=True)
+        )
+        return _native.Table(spans, self._ports.tobytes(), self.rounds)

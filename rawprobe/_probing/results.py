@@ -4,28 +4,46 @@ import itertools
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn, overload
+from typing import TYPE_CHECKING, Any, NoReturn, overload
 
+from .. import _native
 from .._errors import OptionError
 from .._text import plural, quoted
-from .ledger import Ledger
-from .outcome import BY_CODE, Outcome, Row
-from .probe import Probe, Stats
+from .ledger import Indices, Ledger
+from .outcome import BY_CODE, Outcome
+from .totals import Totals
+
+# Dataclasses are slow to import, and the command line needs none.
+if TYPE_CHECKING:
+    from .columns import Column
+    from .probe import Probe, Stats
+else:
+
+    def __getattr__(name):
+        """Pickles from release 0.1 look for these two here."""
+        if name not in ("Probe", "Stats"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from . import probe
+
+        return getattr(probe, name)
+
 
 __all__ = ["Host", "Probe", "Results", "Stats"]
 
 
-class Results(Sequence[Probe]):
+class Results(Sequence["Probe"]):
     """A lazy sequence of probes, in input order: by target, address, port, and then round."""
 
     __slots__ = ("_indices", "_ledger")
 
-    def __init__(self, ledger: Ledger, indices: "range | array[int]") -> None:
+    def __init__(self, ledger: Ledger, indices: Indices) -> None:
         self._ledger = ledger
         self._indices = indices
 
     @property
-    def stats(self) -> Stats:
+    def stats(self) -> "Stats":
+        from .probe import Stats
+
         return Stats(**self._ledger.counters)
 
     @property
@@ -33,17 +51,12 @@ class Results(Sequence[Probe]):
         """How any target that could be misread was read."""
         return self._ledger.notes
 
-    def _selection(self) -> bytes | None:
-        if isinstance(self._indices, array):
-            return self._indices.tobytes()
-        is_whole = self._indices == range(len(self._ledger.table))
-        return None if is_whole else array("I", self._indices).tobytes()
+    def _view(self) -> _native.View:
+        return _native.View(self._ledger.table, self._indices)
 
     def counts(self) -> Counter[Outcome]:
         """How many probes ended in each outcome."""
-        counted = dict(
-            zip(BY_CODE, self._ledger.table.count_outcomes(self._selection()), strict=True)
-        )
+        counted = dict(zip(BY_CODE, self._view().count_outcomes(), strict=True))
         return Counter({outcome: counted[outcome] for outcome in Outcome if counted[outcome]})
 
     def where(self, *outcomes: Outcome | str) -> "Results":
@@ -53,14 +66,31 @@ class Results(Sequence[Probe]):
             if outcome not in BY_CODE:
                 raise OptionError(f"{quoted(outcome)} is not one of {', '.join(Outcome)}")
             mask |= 1 << BY_CODE.index(Outcome(outcome))
-        return Results(self._ledger, array("I", self._ledger.table.select(self._selection(), mask)))
+        view = self._view()
+        kept = sum(count for code, count in enumerate(view.count_outcomes()) if mask >> code & 1)
+        if kept == len(self):
+            return Results(self._ledger, self._indices)
+        return Results(self._ledger, array("I", view.select(mask, kept)))
 
     def hosts(self) -> list["Host"]:
         """The probes gathered by address."""
-        gathered: dict[tuple[int, bytes], array[int]] = {}
-        for index in self._indices:
-            gathered.setdefault(self._ledger.table.row(index)[:2], array("I")).append(index)
-        return [Host(Results(self._ledger, indices)) for indices in gathered.values()]
+        indices = self._indices
+        if not isinstance(indices, range):
+            indices = array("I", self._view().gather_hosts())
+        ends = _native.View(self._ledger.table, indices).host_ends()
+        stretches = itertools.pairwise([0, *ends])
+        return [Host(Results(self._ledger, indices[start:end])) for start, end in stretches]
+
+    def columns(self, *names: str) -> dict[str, "Column"]:
+        """Members of all the probes, each as one block of memory that numpy and pandas can read.
+
+        With no names: address, port, outcome, rtt, responder, reply_ttl, icmp_type, icmp_code and
+        errno. By name there are also target, protocol, reason, outcome_code, family, address_high
+        and address_low. A missing value is NaN, -1 or empty text.
+        """
+        from .columns import USUAL, column
+
+        return {name: column(self._ledger, self._indices, name) for name in names or USUAL.split()}
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -74,7 +104,7 @@ class Results(Sequence[Probe]):
         return len(self._indices)
 
     @overload
-    def __getitem__(self, position: int) -> Probe: ...
+    def __getitem__(self, position: int) -> "Probe": ...
     @overload
     def __getitem__(self, position: slice) -> "Results": ...
     def __getitem__(self, position: int | slice) -> "Probe | Results":
@@ -82,7 +112,7 @@ class Results(Sequence[Probe]):
             return Results(self._ledger, self._indices[position])
         return self._ledger.probe(self._indices[position])
 
-    def __iter__(self) -> Iterator[Probe]:
+    def __iter__(self) -> Iterator["Probe"]:
         return map(self._ledger.probe, self._indices)
 
     def __bool__(self) -> NoReturn:
@@ -99,16 +129,21 @@ class Results(Sequence[Probe]):
 class Host:
     """The probes of one address, summed up. True when any was answered."""
 
-    __slots__ = ("_probes",)
+    __slots__ = ("_probes", "_summed")
 
     def __init__(self, probes: Results) -> None:
         self._probes = probes
+        self._summed: Totals | None = None
 
-    def _rows(self) -> Iterator[Row]:
-        return map(self._probes._ledger.row, self._probes._indices)
+    @property
+    def _totals(self) -> Totals:
+        if self._summed is None:
+            self._summed = Totals._make(self._probes._view().totals())
+        return self._summed
 
-    def _rtts(self) -> list[float]:
-        return [row.rtt or 0.0 for row in self._rows() if row.outcome is Outcome.ANSWERED]
+    def _names(self) -> tuple[str, str]:
+        ledger = self._probes._ledger
+        return ledger.names(ledger.row(self._probes._indices[0]))
 
     @property
     def probes(self) -> Results:
@@ -116,11 +151,11 @@ class Host:
 
     @property
     def target(self) -> str:
-        return self._probes[0].target
+        return self._names()[0]
 
     @property
     def address(self) -> str:
-        return self._probes[0].address
+        return self._names()[1]
 
     @property
     def is_alive(self) -> bool:
@@ -129,37 +164,33 @@ class Host:
     @property
     def sent(self) -> int:
         """The probes that the kernel took. One that was retried counts once."""
-        return sum(row.was_sent for row in self._rows())
+        return self._totals.sent
 
     @property
     def received(self) -> int:
-        return len(self._rtts())
+        return self._totals.received
 
     @property
     def loss(self) -> float:
         """The share of sent probes that went unanswered, from 0 to 1; 1 if none could be sent."""
-        sent = self.sent
-        return (sent - self.received) / sent if sent else 1.0
+        return self._totals.loss
 
     @property
     def min_rtt(self) -> float | None:
-        return min(self._rtts(), default=None)
+        return self._totals.min_rtt
 
     @property
     def avg_rtt(self) -> float | None:
-        rtts = self._rtts()
-        return sum(rtts) / len(rtts) if rtts else None
+        return self._totals.avg_rtt
 
     @property
     def max_rtt(self) -> float | None:
-        return max(self._rtts(), default=None)
+        return self._totals.max_rtt
 
     @property
     def jitter(self) -> float | None:
         """The mean difference between one round trip and the next."""
-        rtts = self._rtts()
-        steps = [abs(later - earlier) for earlier, later in itertools.pairwise(rtts)]
-        return sum(steps) / max(len(steps), 1) if rtts else None
+        return self._totals.jitter
 
     def to_dict(self) -> dict[str, Any]:
         names = "target address is_alive sent received loss min_rtt avg_rtt max_rtt jitter"
@@ -174,3 +205,8 @@ class Host:
         if self.avg_rtt is None:
             return f"<Host {where}. {self._probes[-1].reason}>"
         return f"<Host {where}, {self.avg_rtt * 1000:.3f} ms on average>"
+
+
+def host_totals(results: Results) -> list[Totals]:
+    """For each host in order. Runs of one plan give lists that `Totals.then` can add up."""
+    return [host._totals for host in results.hosts()]

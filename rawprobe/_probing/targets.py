@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from .._errors import TargetError
 from .._text import MEBIBYTE, TextFile, file_label, quoted
+from .address_lists import AddressList, gather_addresses
 from .addresses import BITS, Address
 from .words import refuse_url, split_targets
 
@@ -20,16 +21,19 @@ _ZONE = r"%([^/\]%]+?)(?=$|/|\]|-(?:\[?[0-9a-fA-F]*:))"
 
 
 class Target(NamedTuple):
-    """A name, or the addresses from `first` to the value `last`."""
+    """A name, the addresses from `first` to the value `last`, or many `listed` addresses."""
 
     text: str
     first: Address | None = None
     last: int = 0
     name: str = ""
     note: str = ""
+    listed: AddressList | None = None
 
     @property
     def size(self) -> int:
+        if self.listed:
+            return self.listed.size
         return 1 if self.first is None else self.last - self.first.value + 1
 
     @classmethod
@@ -143,20 +147,29 @@ def is_one_target(value: object) -> bool:
     return isinstance(value, OneTarget)
 
 
-def parse_targets(targets: object, default_zone: str = "") -> Iterator[Target]:
+def _parse_words(words: Iterable[str], default_zone: str, in_bulk: bool) -> Iterator[Target]:
+    for word in gather_addresses(words) if in_bulk else words:
+        yield parse_target(word, default_zone) if isinstance(word, str) else Target("", listed=word)
+
+
+def parse_targets(
+    targets: object, default_zone: str = "", *, in_bulk: bool = False
+) -> Iterator[Target]:
+    """`in_bulk` lets a stretch of plain addresses come as one target, which has them `listed`."""
     if isinstance(targets, Target):
         yield targets
+    elif isinstance(targets, AddressList):
+        yield Target("", listed=targets)
     elif isinstance(targets, str):
         words = split_targets(targets)
         if not words:
             raise TargetError("a target is empty")
-        for word in words:
-            yield parse_target(word, default_zone)
+        yield from _parse_words(words, default_zone, in_bulk and len(words) > 1)
     elif is_one_target(targets):
         yield parse_target(str(targets), default_zone)
     elif isinstance(targets, Iterable) and not isinstance(targets, bytes | bytearray):
-        for item in targets:
-            yield from parse_targets(item, default_zone)
+        for item in gather_addresses(targets) if in_bulk else targets:
+            yield from parse_targets(item, default_zone, in_bulk=in_bulk)
     else:
         raise TargetError(
             f"{quoted(targets)} is not a target; give a string or an ipaddress object"
@@ -177,13 +190,22 @@ def _size_of(word: str, default_zone: str) -> int:
 
 
 def read_target_file(
-    path: str, most: int, default_zone: str = "", probes_each: int = 1
+    path: str, most: int, default_zone: str = "", probes_each: int = 1, *, in_bulk: bool = False
 ) -> Iterator[Target]:
     """`most` is the run's limit of probes. What was skipped is in the last target's note."""
     from .target_lists import TargetList
 
     listed = TargetList(TextFile(path, "target file", MAX_FILE_BYTES, TargetError), path)
-    room, held = most // probes_each, None
+    room, held, word = most // probes_each, None, ""
+
+    def each_word() -> Iterator[str]:
+        nonlocal word
+        for lines, words in listed.batches():
+            for listed.line, word in zip(lines, words, strict=False):
+                yield word
+            # What goes wrong in reading the next batch is not this word's fault.
+            word = ""
+
     try:
         # Counted first, since the targets up to the limit could take minutes and gigabytes.
         for lines, words in listed.batches():
@@ -195,14 +217,13 @@ def read_target_file(
                 if (room := room - _size_of(word, default_zone)) < 0:
                     listed.line = line
                     raise too_many(parse_target(word, default_zone), most)
-        for lines, words in listed.batches():
-            for listed.line, word in zip(lines, words, strict=False):
+        try:
+            for target in _parse_words(each_word(), default_zone, in_bulk):
                 if held:
                     yield held
-                try:
-                    held = parse_target(word, default_zone)
-                except TargetError as error:
-                    raise TargetError(f"{error}{listed.advice(word)}") from None
+                held = target
+        except TargetError as error:
+            raise TargetError(f"{error}{listed.advice(word) if word else ''}") from None
     except TargetError as error:
         raise TargetError(f"{file_label(path)}, line {listed.line}: {error}") from None
     notes = [f"{file_label(path)}: {note}" for note in listed.notes()]

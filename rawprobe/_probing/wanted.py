@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from .. import _native
 from .._errors import TargetError
 from .._text import quoted
+from .address_lists import AddressList
 from .names import Lookup, Lookups
 from .plan import Plan, Span
-from .targets import Target, parse_targets, too_many
+from .targets import Target, parse_target, parse_targets, too_many
 
 
 class Wanted:
@@ -23,7 +24,16 @@ class Wanted:
         self._targets: list[Target] = []
         self._room = _native.MAX_PROBES // (len(ports) * rounds)
 
+    def _takes(self, listed: AddressList) -> bool:
+        if listed.size > self._room:
+            return False
+        return not (self._family and listed.has_family(4 if self._family == 6 else 6))
+
     def add(self, target: Target) -> None:
+        if target.listed and not self._takes(target.listed):
+            # One by one, so that the refusal names the address at fault.
+            for word in target.listed.words():
+                self.add(parse_target(word))
         self._room -= target.size
         if self._room < 0:
             raise too_many(target, _native.MAX_PROBES)
@@ -54,7 +64,9 @@ class Wanted:
         """`lookups` answers for `names`."""
         plan = Plan(self._rounds)
         for target in self._targets:
-            if target.name:
+            if target.listed:
+                plan.add_list(target.listed, self._protocol, self._ports)
+            elif target.name:
                 plan.add(self._named_span(target, lookups[target.name]), self._ports)
             else:
                 plan.add(Span(target.text, self._protocol, target.first, target.size), self._ports)
@@ -71,6 +83,6 @@ def collect(
     zone: str = "",
 ) -> Wanted:
     wanted = Wanted(protocol, ports, rounds, family)
-    for target in parse_targets(targets, zone):
+    for target in parse_targets(targets, zone, in_bulk=True):
         wanted.add(target)
     return wanted

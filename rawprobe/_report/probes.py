@@ -1,74 +1,85 @@
-"""Probes as lines of text, JSON or CSV, one batch at a time."""
+"""Probes as lines of text, JSON or CSV, in pieces of a bounded size."""
 
-import csv
-import dataclasses
-import io
-import json
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterator
 
 from .._probing.addresses import with_port
+from .._probing.lines import FIXED_SECONDS, MILLISECONDS, Fields, Layout, LineWriter, Mark
 from .._probing.outcome import Outcome
-from .._probing.results import Host, Probe, Results
+from .._probing.results import Host, Results
+from .._probing.totals import Totals
 from .._text import plural, printable
 
-COLUMNS = tuple(field.name for field in dataclasses.fields(Probe))
-CSV_HEADER = ",".join(COLUMNS) + "\n"
+CSV_HEADER = (
+    "target,address,protocol,port,outcome,rtt,responder,reply_ttl,icmp_type,icmp_code,errno,"
+    "reason\n"
+)
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_LINES_AT_ONCE = 1024
 
 
-def _milliseconds(seconds: float | None) -> str:
-    return f"{(seconds or 0) * 1000:.3f} ms"
+def _pieces(results: Results, layout: Layout, names: Container[str] = ()) -> Iterator[str]:
+    writer = LineWriter(results._ledger, layout, names)
+    for start in range(0, len(results), _LINES_AT_ONCE):
+        yield writer.write(results._indices[start : start + _LINES_AT_ONCE]).decode()
 
 
-def _place(probe: Probe, is_named: bool) -> str:
-    host = probe.target if is_named else probe.address
-    place = host if probe.port is None else with_port(host, probe.port)
-    return f"{place} ({probe.address})" if is_named and probe.address else place
+def _place(probe: Fields, is_named: bool) -> str:
+    host: str = probe["target" if is_named else "address"]
+    place = host if probe["port"] is None else with_port(host, probe["port"])
+    return f"{place} ({probe['address']})" if is_named and probe["address"] else place
 
 
-def _text_line(probe: Probe, is_named: bool) -> str:
-    parts = [f"{probe.outcome:<8}", _place(probe, is_named)]
-    if probe.rtt is not None:
-        parts.append(_milliseconds(probe.rtt))
-    if probe.outcome is not Outcome.ANSWERED or probe.responder not in (None, probe.address):
-        parts.append(probe.reason)
-    elif probe.reply_ttl is not None:
-        parts.append(f"ttl {probe.reply_ttl}")
-    return printable("  ".join(parts))
+def _text_line(probe: Fields, is_named: bool) -> str:
+    parts = [f"{probe['outcome']:<8}", _place(probe, is_named)]
+    if probe["rtt"] is not None:
+        parts.append(f"{probe['rtt']} ms")
+    is_from_another = probe["responder"] not in (None, probe["address"])
+    if probe["outcome"] is not Outcome.ANSWERED or is_from_another:
+        parts.append(probe["reason"])
+    elif probe["reply_ttl"] is not None:
+        parts.append(f"ttl {probe['reply_ttl']}")
+    return printable("  ".join(parts)) + "\n"
 
 
-def as_text(probes: Iterable[Probe], names: Container[str]) -> str:
+def as_text(results: Results, names: Container[str]) -> Iterator[str]:
     """`names` holds the targets that are host names, which are shown beside their addresses."""
-    return "".join(f"{_text_line(probe, probe.target in names)}\n" for probe in probes)
+    return _pieces(results, Layout(_text_line, printable, MILLISECONDS), names)
 
 
-def as_json_lines(probes: Iterable[Probe]) -> str:
-    return "".join(f"{json.dumps(probe.to_dict())}\n" for probe in probes)
+def as_json_lines(results: Results) -> Iterator[str]:
+    from json import dumps
+
+    def line(probe: Fields, _: bool) -> str:
+        members = (
+            f'"{name}": {v if isinstance(v, Mark) else dumps(v)}' for name, v in probe.items()
+        )
+        return f"{{{', '.join(members)}}}\n"
+
+    return _pieces(results, Layout(line, lambda target: dumps(target)[1:-1]))
 
 
-def _cell(value: object) -> object:
-    if isinstance(value, float):
-        return f"{value:.9f}"
-    if not isinstance(value, str):
-        return value
-    text = printable(value)
+def _cell(value: object) -> str:
+    text = "" if value is None else printable(str(value))
     # A spreadsheet would run it as a formula.
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    if text.lstrip().startswith(_FORMULA_STARTS):
+        text = f"'{text}"
+    return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text else text
 
 
-def as_csv(probes: Iterable[Probe]) -> str:
-    rows = io.StringIO()
-    csv.writer(rows, lineterminator="\n").writerows(
-        [_cell(getattr(probe, column)) for column in COLUMNS] for probe in probes
-    )
-    return rows.getvalue()
+def _csv_line(probe: Fields, _: bool) -> str:
+    return ",".join(map(_cell, probe.values())) + "\n"
+
+
+def as_csv(results: Results) -> Iterator[str]:
+    return _pieces(results, Layout(_csv_line, _cell, FIXED_SECONDS))
 
 
 def summary(results: Results) -> str:
     counts = ", ".join(f"{count:,} {outcome}" for outcome, count in results.counts().items())
-    return f"{plural(len(results), 'probe')} in {results.stats.seconds:.2f} s: {counts}"
+    seconds = results._ledger.counters.get("seconds", 0.0)
+    return f"{plural(len(results), 'probe')} in {seconds:.2f} s: {counts}"
 
 
-def round_trips(host: Host) -> str:
+def round_trips(host: Host | Totals) -> str:
     times = {"min": host.min_rtt, "avg": host.avg_rtt, "max": host.max_rtt, "jitter": host.jitter}
-    return "round trip: " + ", ".join(f"{name} {_milliseconds(t)}" for name, t in times.items())
+    return "round trip: " + ", ".join(f"{n} {(t or 0) * 1000:.3f} ms" for n, t in times.items())

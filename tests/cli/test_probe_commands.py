@@ -1,7 +1,5 @@
 """`ping`, `tcp` and `udp`."""
 
-import csv
-import dataclasses
 import json
 import re
 import signal
@@ -9,9 +7,7 @@ import signal
 import pytest
 from lab import FAR4, FAR6, RAWPROBE, ROUTER4, servers
 
-import rawprobe
 from rawprobe._cli.main import main
-from rawprobe._report import probes
 
 SILENT = "203.0.113.7"
 MEMBERS = (
@@ -109,16 +105,6 @@ def test_csv(lab):
     done = lab.host("alone").rawprobe("tcp", FAR4, "-p", "22", "--format", "csv")
     row = f"{FAR4},{FAR4},tcp,22,denied,,,,,,101,There is no route to it (ENETUNREACH)."
     assert (done.returncode, done.stdout) == (1, f"{MEMBERS}\n{row}\n")
-
-
-@pytest.mark.parametrize("start", "=+-@")
-def test_hostile_text_stays_plain(start):
-    name = f'{start}1+1,"\x1b[2J\n'
-    probe = dataclasses.replace(rawprobe.tcp("127.0.0.1", 9)[0], target=name)
-    (row,) = csv.reader(probes.as_csv([probe]).splitlines())
-    assert row[0] == f"'{start}1+1,\"\\x1b[2J\\n"
-    assert probes.as_text([probe], {name}).removesuffix("\n").isprintable()
-    assert json.loads(probes.as_json_lines([probe]))["target"] == name
 
 
 @pytest.mark.parametrize(

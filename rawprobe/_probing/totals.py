@@ -1,0 +1,57 @@
+"""Sums of a host's probes, which can be carried from one run to the next."""
+
+from typing import NamedTuple
+
+_SECOND = 10**9
+
+
+class Totals(NamedTuple):
+    """The fields after `received` are nanoseconds, as in rp_totals. Properties are seconds."""
+
+    sent: int = 0
+    received: int = 0
+    least: int = 0
+    most: int = 0
+    sum: int = 0
+    swing: int = 0
+    first: int = 0
+    last: int = 0
+
+    def then(self, later: "Totals") -> "Totals":
+        """What one run of these probes and then those would have given."""
+        sent = self.sent + later.sent
+        if not (self.received and later.received):
+            return (self if self.received else later)._replace(sent=sent)
+        return Totals(
+            sent=sent,
+            received=self.received + later.received,
+            least=min(self.least, later.least),
+            most=max(self.most, later.most),
+            sum=self.sum + later.sum,
+            swing=self.swing + abs(later.first - self.last) + later.swing,
+            first=self.first,
+            last=later.last,
+        )
+
+    def _mean(self, nanoseconds: int, count: int = 1) -> float | None:
+        return nanoseconds / (max(count, 1) * _SECOND) if self.received else None
+
+    @property
+    def loss(self) -> float:
+        return (self.sent - self.received) / self.sent if self.sent else 1.0
+
+    @property
+    def min_rtt(self) -> float | None:
+        return self._mean(self.least)
+
+    @property
+    def avg_rtt(self) -> float | None:
+        return self._mean(self.sum, self.received)
+
+    @property
+    def max_rtt(self) -> float | None:
+        return self._mean(self.most)
+
+    @property
+    def jitter(self) -> float | None:
+        return self._mean(self.swing, self.received - 1)

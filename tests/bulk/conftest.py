@@ -1,0 +1,9 @@
+import pytest
+from bulk.ledgers import varied_results, views_of
+
+_VIEWS = views_of(varied_results(0))
+
+
+@pytest.fixture(params=_VIEWS)
+def view(request):
+    return _VIEWS[request.param]

@@ -1,0 +1,167 @@
+"""Counting, filtering and sums in C, against the same done over `Probe` objects."""
+
+import functools
+import itertools
+import pickle
+import random
+import statistics
+import tracemalloc
+from array import array
+from collections import Counter
+
+import pytest
+from bulk.ledgers import RECORD, plan_of, record, results_of, varied_results
+
+import rawprobe
+from rawprobe import Host, Outcome, _native
+from rawprobe._probing import results as results_module
+from rawprobe._probing.results import host_totals
+from rawprobe._probing.totals import Totals
+from rawprobe._report import probes
+
+
+def test_counts_and_where(view):
+    listed = list(view)
+    assert view.counts() == Counter(probe.outcome for probe in listed)
+    for outcomes in (["closed"], ["unsent", "error"], list(Outcome)):
+        assert list(view.where(*outcomes)) == [p for p in listed if p.outcome in outcomes]
+
+
+def test_hosts_come_in_order_of_appearance_with_their_sums(view):
+    gathered = {}
+    for index in view._indices:
+        gathered.setdefault(view._ledger.row(index)[:2], []).append(index)
+    for host, indices in zip(view.hosts(), gathered.values(), strict=True):
+        own = list(map(view._ledger.probe, indices))
+        rtts = [probe.rtt or 0 for probe in own if probe.outcome == "answered"]
+        steps = [abs(b - a) for a, b in itertools.pairwise(rtts)] or [0]
+        assert list(host.probes) == own
+        assert (host.target, host.address) == (own[0].target, own[0].address)
+        assert host.sent == sum(view._ledger.row(index).was_sent for index in indices)
+        assert host.received == len(rtts)
+        if rtts:
+            assert (host.min_rtt, host.max_rtt) == (min(rtts), max(rtts))
+            assert host.avg_rtt == pytest.approx(statistics.mean(rtts), abs=1e-13)
+            assert host.jitter == pytest.approx(statistics.mean(steps), abs=1e-13)
+        else:
+            assert host.min_rtt is host.avg_rtt is host.max_rtt is host.jitter is None
+
+
+def test_totals_of_successive_runs_add_up_to_those_of_one():
+    chance = random.Random(2)
+    outcomes = [Outcome.ANSWERED, Outcome.TIMEOUT]
+    for _ in range(50):
+        records = [record(chance.choice(outcomes), chance.randrange(10**6)) for _ in range(8)]
+        whole = Host(results_of(plan_of("192.0.2.1", rounds=8), b"".join(records)))
+        runs = [
+            results_of(plan_of("192.0.2.1", rounds=len(part)), b"".join(part))
+            for part in (records[:1], records[1:5], records[5:])
+        ]
+        added = functools.reduce(Totals.then, (host_totals(run)[0] for run in runs), Totals())
+        assert added == whole._totals
+        assert probes.round_trips(added) == probes.round_trips(whole)
+
+
+def test_slots_count_once_however_many_rounds_answered():
+    records = b"".join(record(Outcome.ANSWERED if c == "a" else Outcome.CLOSED) for c in "aa.a..a.")
+    table = results_of(plan_of("192.0.2.0", 4, rounds=2), records)._ledger.table
+    assert table.count_answered_slots() == 3
+
+
+def test_a_million_probes_are_counted_and_summed_without_a_list_of_them():
+    records = record(Outcome.ANSWERED, 5) + record(Outcome.TIMEOUT) * 999_999
+    results = results_of(plan_of("198.18.0.0", 10, rounds=100_000), records)
+    tracemalloc.start()
+    try:
+        assert results[::-1][1:].counts() == {"timeout": 999_998, "answered": 1}
+        assert len(results[:-1].where("answered")) == 1
+        assert len(results[1:].where("timeout")) == 999_999
+        assert [host.received for host in results.hosts()] == [1] + [0] * 9
+        assert tracemalloc.get_traced_memory()[1] < 100_000
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("state", [0, 8, 9, 255])
+def test_a_probe_in_flight_shows_nothing_of_its_record(state):
+    in_flight = RECORD.pack(b"\xff" * 16, 2**60, 9, state, 0xFF, 1, 2, 3, 4)
+    results = results_of(plan_of("192.0.2.1"), in_flight)
+    blank = record(Outcome.UNSENT, flags=1)
+    assert list(results) == list(results_of(plan_of("192.0.2.1"), blank))
+    assert results._ledger.table.__reduce__()[2] == blank
+
+
+@pytest.mark.parametrize(
+    "indices",
+    [range(5), range(4, 0, -1), range(3, -2, -1), range(0, 2**33, 2**32), array("I", [0, 4])],
+    ids=repr,
+)
+def test_indices_outside_the_table_are_refused(indices):
+    table = plan_of("192.0.2.0", 4).new_table()
+    with pytest.raises(IndexError):
+        _native.View(table, indices)
+    with pytest.raises(IndexError):
+        table.row(4)
+
+
+def test_indices_of_another_type_are_refused():
+    table = plan_of("192.0.2.0", 4).new_table()
+    for indices in ([0], b"\0\0\0\0", array("H", [0]), memoryview(bytes(5))[1:].cast("I")):
+        with pytest.raises(TypeError):
+            _native.View(table, indices)
+
+
+def test_indices_that_change_under_a_view_stay_inside_the_table():
+    indices = array("I", [0])
+    view = _native.View(plan_of("192.0.2.0", 4).new_table(), indices)
+    indices[0] = 2**32 - 1
+    assert sum(view.count_outcomes()) == 1
+    with pytest.raises(BufferError):
+        indices.pop()
+
+
+def test_a_table_takes_its_own_records_once():
+    table = plan_of("192.0.2.0", 2).new_table()
+    for wrong in (bytes(32), bytes(96)):
+        with pytest.raises(ValueError, match="do not match"):
+            table.__setstate__(wrong)
+    table.__setstate__(bytes(64))
+    with pytest.raises(RuntimeError, match="only once"):
+        table.__setstate__(bytes(64))
+
+
+def test_a_damaged_pickle_raises_or_reads_but_never_crashes():
+    chance = random.Random(3)
+    original = varied_results(0)
+    _, (spans, ports, rounds), records = original._ledger.table.__reduce__()
+    results = pickle.loads(pickle.dumps(original[::7]))
+    readers = [
+        repr,
+        lambda results: [host.jitter for host in results.where(*list(Outcome)[1:]).hosts()],
+        lambda results: results.columns("address_low", "rtt", "responder"),
+        lambda results: list(probes.as_csv(results)),
+    ]
+    endings = Counter()
+
+    def damaged(data, places):
+        changed = bytearray(data)
+        for _ in range(places):
+            changed[chance.randrange(len(data))] = chance.choice([0, 1, 6, 0x80, 0xFF])
+        return bytes(changed)
+
+    for read in readers * 40:
+        try:
+            results._ledger.table = table = _native.Table(damaged(spans, 2), ports, rounds)
+            table.__setstate__(damaged(records, 300))
+            read(results)
+            endings["read"] += 1
+        except (ValueError, LookupError, OverflowError):
+            endings["raised"] += 1
+    assert endings["read"] > 20 < endings["raised"]
+
+
+def test_pickles_of_the_first_release_find_probe_and_stats():
+    for name in ("Probe", "Stats"):
+        stored = f"crawprobe._probing.results\n{name}\n.".encode()
+        assert pickle.loads(stored) is getattr(rawprobe, name)
+    assert not hasattr(results_module, "Row")
