@@ -9,14 +9,17 @@ from commands import CHECKOUT, Failure, new_environment, pip_install, run
 # Loopback is all there is, so the kernel counts a try at any other address as having no route.
 _ON_LOOPBACK_ALONE = """
 ip link set lo up
-echo '0 0' >/proc/sys/net/ipv4/ping_group_range
 "$@"
 if nstat --ignore --noupdate IpOutNoRoutes Ip6OutNoRoutes | grep NoRoutes; then
     echo 'Something tried an address beyond loopback.'
     exit 1
 fi
 """
-_WITHOUT_CAPABILITIES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all", "--no-new-privs"]
+# Ping sockets start off, so the run as root uses raw sockets, and this one does not.
+_WITHOUT_CAPABILITIES = """
+echo '0 0' >/proc/sys/net/ipv4/ping_group_range
+exec setpriv --bounding-set=-all --inh-caps=-all --no-new-privs "$@"
+"""
 
 
 def _offline(*command: str | Path, cwd: Path, **variables: str) -> str:
@@ -50,8 +53,8 @@ def try_wheel(python: Path, wheel: Path, tree: Path, pytest: Path, folder: Path)
         shutil.copytree(tree / "tests/wheel", folder / "t"),
     ]
     summaries = []
-    for name, wrapper in ("as root", []), ("with no capabilities", _WITHOUT_CAPABILITIES):
-        output = _offline(*wrapper, *tests, cwd=folder, PYTHONPATH=str(pytest))
+    for name, script in ("as root", '"$@"'), ("with no capabilities", _WITHOUT_CAPABILITIES):
+        output = _offline("sh", "-ec", script, "-", *tests, cwd=folder, PYTHONPATH=str(pytest))
         summary = output.splitlines()[-1]
         if "skipped" in summary:
             raise Failure(f"tests were skipped {name}:\n{output}")
