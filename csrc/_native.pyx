@@ -1,4 +1,5 @@
 # cython: language_level=3, binding=False, auto_pickle=False, autotestdict=False, cdivision=True
+# cython: freethreading_compatible=True
 """Converts between Python and the C engine, owns the memory, and releases the GIL."""
 
 import os
@@ -13,6 +14,9 @@ from native_api cimport *
 
 MAX_PROBES = RP_MAX_PROBES
 MAX_LANES = RP_MAX_LANES
+MAX_WORKERS = RP_MAX_WORKERS
+TOKEN_BYTES = RP_ECHO_TOKEN
+STEADY_PAYLOAD = RP_STEADY_PAYLOAD
 MAX_UNRESOLVED = RP_MAX_UNRESOLVED
 
 

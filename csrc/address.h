@@ -32,6 +32,17 @@ static inline bool rp_address_is_multicast(const rp_address *address) {
     return address->bytes[0] == 0xff;
 }
 
+/* The zone stays out of it. */
+static inline uint32_t rp_address_hash(const rp_address *address, uint64_t key) {
+    uint64_t words[2];
+    memcpy(words, address->bytes, sizeof words);
+    for (int i = 0; i < 3; i++) {
+        key = (key ^ words[i % 2]) * UINT64_C(0x9e3779b97f4a7c15);
+        key ^= key >> 32;
+    }
+    return (uint32_t)key;
+}
+
 static inline void rp_address_add(rp_address *address, uint32_t offset) {
     uint64_t carry = offset;
     for (int i = RP_ADDRESS_BYTES - 1; i >= 0 && carry; i--) {

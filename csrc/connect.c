@@ -12,8 +12,8 @@ static rp_result classify_connect_error(rp_engine *engine, const rp_probe *probe
     bool is_in_doubt = error == EADDRNOTAVAIL;
     /* A blackhole route is a refusal. A chosen source that may not leave this machine is not. */
     if (error == EINVAL) is_in_doubt = engine->config.socket.source.family != RP_NO_FAMILY;
-    if (is_in_doubt &&
-        rp_sys_source_for(&engine->sys, RP_UDP_SOCKET, &probe->address, probe->port, &source) != -error)
+    if (is_in_doubt && rp_sys_source_for(&engine->sys, RP_UDP_SOCKET, engine->config.socket.interface,
+                                         &probe->address, probe->port, &source) != -error)
         return (rp_result){RP_ERROR, .error = error};
     /* Some kernels finish a local handshake inside the call. */
     if (error == ECONNREFUSED) return (rp_result){RP_CLOSED, .error = error};
@@ -31,9 +31,13 @@ static int dial(rp_engine *engine, const rp_probe *probe, int64_t *sent_at, rp_r
     }
     engine->stats.socket_types |= 1u << RP_TCP_SOCKET;
     int refusal = 0;
-    error = -rp_sys_configure(sys, &socket, &engine->config.socket);
+    rp_socket_options options = rp_options_for(engine, probe->flow);
+    if (probe->ttl) options.ttl = probe->ttl;
+    error = -rp_sys_configure(sys, &socket, &options);
+    /* The next probe needs this port, even if this one connects just as it is given up. */
+    if (!error && options.port) rp_sys_abort_on_close(sys, socket.descriptor);
     *sent_at = rp_sys_monotonic();
-    if (!error) error = refusal = -rp_sys_connect(sys, socket.descriptor, &probe->address, probe->port);
+    if (!error) error = refusal = -rp_sys_connect(sys, &socket, &probe->address, probe->port);
     if (!error) error = -rp_sys_watch(sys, engine->poller, &socket, tag_of(engine, probe->index));
     if (!error) return socket.descriptor;
     rp_sys_close(sys, socket.descriptor);
@@ -104,6 +108,7 @@ static void finish_failed(rp_engine *engine, const rp_probe *probe, int64_t now)
     if (rp_sys_receive(&engine->sys, descriptor, true, message, 1, engine->receive_capacity) == 1 &&
         rp_classify_icmp(probe, message, &result)) {
         result.arrived_at = now;
+        rp_keep_labels(engine, probe, message);
         rp_settle(engine, probe, &result);
         return;
     }

@@ -3,59 +3,79 @@
 
 #include "state.h"
 
-#define IPV4_HEADER_ROOM 60
+#define HEADER_ROOM 120 /* IPv4 and TCP headers at their longest */
+#define LONGEST_ICMP_ERROR 1280
+#define VECTOR_WORTHY 256 /* bytes from which it pays to ask the processor what it can do */
 #define MAX_EXPIRIES 4096 /* a step */
 
 static int64_t sooner(int64_t a, int64_t b) { return a < b ? a : b; }
 
+static size_t larger(size_t a, size_t b) { return a > b ? a : b; }
+
 static bool is_valid(const rp_config *config) {
     return config->timeout > 0 && config->interval >= 0 && config->rate >= 0 && config->window > 0 &&
-           config->lanes > 0 && config->lanes <= RP_MAX_LANES && config->echo_size <= RP_MAX_PAYLOAD;
+           config->lanes > 0 && config->lanes <= RP_MAX_LANES && config->echo_size <= RP_MAX_PAYLOAD &&
+           config->workers <= RP_MAX_WORKERS && config->worker < larger(config->workers, 1) &&
+           (config->worker > 0) == (config->leader != NULL);
 }
 
-static uint32_t count_udp_probes(const rp_plan *plan) {
+static uint32_t count_udp_probes(const rp_engine *engine) {
     uint32_t slots = 0;
-    for (uint32_t i = 0; i < plan->span_count; i++) {
-        const rp_span *span = &plan->spans[i];
-        if (span->kind == RP_UDP) slots += rp_span_end(span) - span->first_slot;
+    for (uint32_t i = 0, first, end; i < engine->plan.span_count; i++) {
+        const rp_span *span = &engine->plan.spans[i];
+        if (span->kind == RP_UDP && rp_slice(engine, span, &first, &end)) slots += end - first;
     }
-    return slots * plan->rounds;
+    return slots * engine->plan.rounds;
+}
+
+static bool allocate_for_trace(rp_engine *engine) {
+    for (uint32_t i = 0; i < engine->config.payload_count; i++)
+        engine->udp_buffer_size = larger(engine->udp_buffer_size, engine->config.payloads[i].length);
+    engine->udp_buffers = malloc(RP_SEND_BATCH * engine->udp_buffer_size + 1);
+    engine->labels = calloc((size_t)engine->plan.probe_count + 1, sizeof *engine->labels);
+    return engine->udp_buffers && engine->labels;
 }
 
 static bool allocate(rp_engine *engine) {
-    if (!rp_echo_init(&engine->echo, engine->config.seed, engine->config.echo_size)) return false;
+    const rp_config *config = &engine->config;
+    if (!rp_echo_init(&engine->echo, config->seed, config->echo_size, config->trace.is_on) ||
+        !rp_sources_init(&engine->sources, config->route_edges, config->route_edge_count) ||
+        (config->trace.is_on && !allocate_for_trace(engine)))
+        return false;
     size_t length = engine->echo.length;
-    engine->receive_capacity = length + IPV4_HEADER_ROOM;
-    engine->flow_count = 2 * count_udp_probes(&engine->plan) + 1;
-    engine->send_buffers = malloc(RP_SEND_BATCH * length);
+    engine->receive_capacity = larger(length + HEADER_ROOM, config->trace.is_on ? LONGEST_ICMP_ERROR : 0);
+    engine->flow_count = 2 * count_udp_probes(engine) + 1;
+    engine->crew = config->leader ? config->leader->crew : calloc(1, sizeof *engine->crew);
+    engine->echo_buffers = malloc(RP_SEND_BATCH * length);
     engine->receive_buffers = malloc(RP_RECEIVE_BATCH * engine->receive_capacity);
     engine->flows = calloc(engine->flow_count, sizeof *engine->flows);
-    if (!engine->send_buffers || !engine->receive_buffers || !engine->flows) return false;
+    if (!engine->crew || !engine->echo_buffers || !engine->receive_buffers || !engine->flows) return false;
     for (size_t i = 0; i < RP_SEND_BATCH; i++)
-        memcpy(engine->send_buffers + i * length, engine->echo.blank, length);
+        memcpy(engine->echo_buffers + i * length, engine->echo.blank, length);
     for (size_t i = 0; i < RP_RECEIVE_BATCH; i++)
         engine->incoming[i].data = engine->receive_buffers + i * engine->receive_capacity;
-    if (!engine->config.keeps_log) return true;
+    if (!config->keeps_log) return true;
     /* Only the pages that one batch of results fills are ever touched. */
     engine->log = malloc(((size_t)engine->plan.probe_count + 1) * sizeof *engine->log);
     return engine->log != NULL;
 }
 
-static void settle_index(rp_engine *engine, uint32_t index, const rp_result *result) {
-    rp_probe probe;
-    rp_plan_locate(&engine->plan, index, &probe);
-    rp_settle(engine, &probe, result);
-}
-
 static void fail_unresolved_names(rp_engine *engine) {
     const rp_plan *plan = &engine->plan;
-    for (uint32_t i = 0; i < plan->span_count; i++) {
+    for (uint32_t i = 0, first, end; i < plan->span_count; i++) {
         const rp_span *span = &plan->spans[i];
-        if (span->first.family != RP_NO_FAMILY) continue;
-        uint32_t end = rp_span_end(span) * plan->rounds;
-        for (uint32_t index = span->first_slot * plan->rounds; index < end; index++)
-            settle_index(engine, index, &(rp_result){RP_ERROR, .detail = RP_CAUSE_UNRESOLVED});
+        if (span->first.family != RP_NO_FAMILY || !rp_slice(engine, span, &first, &end)) continue;
+        for (uint32_t index = first * plan->rounds; index < end * plan->rounds; index++)
+            rp_settle_index(engine, index, &(rp_result){RP_ERROR, .detail = RP_CAUSE_UNRESOLVED});
     }
+}
+
+static void take_share(rp_engine *engine) {
+    uint64_t slots = engine->plan.probe_count / engine->plan.rounds, worker = engine->config.worker;
+    uint32_t workers = engine->config.workers ? engine->config.workers : 1;
+    engine->first_slot = (uint32_t)(slots * worker / workers);
+    engine->end_slot = (uint32_t)(slots * (worker + 1) / workers);
+    engine->neighbours.limit = RP_MAX_UNRESOLVED / workers;
 }
 
 int rp_engine_open(const rp_plan *plan, const rp_config *config, rp_record *records, rp_engine **out) {
@@ -65,12 +85,13 @@ int rp_engine_open(const rp_plan *plan, const rp_config *config, rp_record *reco
     if (!engine) return -ENOMEM;
     engine->plan = *plan;
     engine->config = *config;
-    if (config->lanes > plan->rounds) engine->config.lanes = plan->rounds;
+    if (!config->trace.is_on && config->lanes > plan->rounds) engine->config.lanes = plan->rounds;
     engine->records = records;
     engine->window = config->window;
     engine->neighbours.on_link = config->on_link;
     engine->neighbours.range_count = config->on_link_count;
-    for (size_t i = 0; i < RP_CHANNELS; i++) engine->channels[i].socket.descriptor = -1;
+    if (config->echo_size >= VECTOR_WORTHY) engine->checksum_path = rp_checksum_best_path();
+    take_share(engine);
     rp_queue_start(engine, &engine->datagrams, false);
     rp_queue_start(engine, &engine->streams, true);
 
@@ -80,10 +101,11 @@ int rp_engine_open(const rp_plan *plan, const rp_config *config, rp_record *reco
         rp_engine_free(engine);
         return error;
     }
-    engine->unsettled = plan->probe_count;
+    rp_syn_init(&engine->syn, rp_run_key(engine));
+    engine->unsettled = (engine->end_slot - engine->first_slot) * plan->rounds;
     fail_unresolved_names(engine);
     rp_channels_open(engine);
-    rp_pace_start(&engine->pace, config->rate, rp_sys_monotonic());
+    rp_pace_start(&engine->crew->pace, config->rate, rp_sys_monotonic());
     *out = engine;
     return 0;
 }
@@ -92,7 +114,7 @@ int rp_engine_open(const rp_plan *plan, const rp_config *config, rp_record *reco
 static rp_result judge_silence(rp_engine *engine, const rp_probe *probe, int64_t now) {
     if (probe->kind == RP_TCP) return (rp_result){.outcome = RP_TIMEOUT};
     rp_record *record = &engine->records[probe->index];
-    rp_channel *channel = &engine->channels[rp_channel_number(engine, probe)];
+    rp_channel *channel = rp_channel_of(engine, probe);
     rp_check_drops(engine, channel, now);
     if (channel->stray_at >= record->time) record->flags |= RP_SAW_STRAY;
     /* For UDP, an ICMP error may be the only sign that the target was reached. */
@@ -161,7 +183,7 @@ int rp_engine_step(rp_engine *engine, int64_t patience) {
         expire(engine, &engine->datagrams, began, now);
         expire(engine, &engine->streams, began, now);
     }
-    rp_channels_send(engine, now);
+    rp_send_due(engine, now);
     rp_connects_start(engine, now);
     return 0;
 }
@@ -193,28 +215,20 @@ rp_stats rp_engine_stats(const rp_engine *engine) {
     return stats;
 }
 
-static void abandon_unsettled(rp_engine *engine) {
-    for (uint32_t index = 0; engine->unsettled && index < engine->plan.probe_count; index++) {
-        uint8_t state = engine->records[index].state;
-        if (state >= RP_TAKEN) {
-            settle_index(engine, index, &(rp_result){.outcome = RP_UNSENT});
-        } else if (state == RP_UNSENT) {
-            /* Left unwritten, so that stopping a huge plan does not have to fault its pages in. */
-            engine->unsettled--;
-            if (engine->log) engine->log[engine->log_length++] = index;
-        }
-    }
+const rp_labels *rp_engine_labels(const rp_engine *engine, uint32_t index) {
+    return engine->labels && index < engine->plan.probe_count ? &engine->labels[index] : NULL;
+}
+
+uint16_t rp_engine_flow_port(const rp_engine *engine, uint32_t flow) {
+    return flow < RP_MAX_LANES ? engine->config.trace.ports[flow] : 0;
 }
 
 void rp_engine_stop(rp_engine *engine) {
     if (engine->poller < 0) return;
-    abandon_unsettled(engine);
-    for (size_t i = 0; i < RP_CHANNELS; i++) {
-        rp_channel *channel = &engine->channels[i];
-        if (channel->socket.descriptor < 0) continue;
-        rp_check_drops(engine, channel, rp_sys_monotonic());
-        rp_sys_close(&engine->sys, channel->socket.descriptor);
-    }
+    rp_queue_abandon(engine, &engine->datagrams);
+    rp_queue_abandon(engine, &engine->streams);
+    engine->unsettled = 0;
+    rp_channels_close(engine);
     rp_sys_close(&engine->sys, engine->poller);
     engine->poller = -1;
 }
@@ -223,7 +237,11 @@ void rp_engine_free(rp_engine *engine) {
     if (!engine) return;
     rp_engine_stop(engine);
     rp_echo_free(&engine->echo);
-    free(engine->send_buffers);
+    rp_sources_free(&engine->sources);
+    if (!engine->config.leader) free(engine->crew);
+    free(engine->echo_buffers);
+    free(engine->udp_buffers);
+    free(engine->labels);
     free(engine->receive_buffers);
     free(engine->flows);
     free(engine->log);

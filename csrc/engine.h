@@ -9,7 +9,9 @@
 #include "record.h"
 #include "sys.h"
 
-#define RP_MAX_LANES 16
+#define RP_MAX_LANES 32
+#define RP_MAX_WORKERS 64
+#define RP_MAX_LABELS 15
 #define RP_MAX_PAYLOAD 65527
 
 typedef struct {
@@ -17,6 +19,17 @@ typedef struct {
     const uint8_t *data;
     size_t length;
 } rp_payload;
+
+typedef struct rp_engine rp_engine;
+
+/* What a trace adds. Each flow has a lane of its own, whose packets a load balancer cannot tell
+ * apart, and errors are searched for MPLS labels. */
+typedef struct {
+    bool is_on;
+    bool is_serial;    /* one probe at a time, for replies that do not say which probe they answer */
+    uint32_t token_at; /* where in a UDP payload the probe's token goes */
+    uint16_t ports[RP_MAX_LANES]; /* each flow's source port or echo id; 0 for any */
+} rp_tracing;
 
 /* Whatever this points to must outlive the engine. Times are nanoseconds. */
 typedef struct {
@@ -26,7 +39,7 @@ typedef struct {
     double rate;      /* probes a second; 0 for no limit */
     uint8_t retries;
     uint32_t window; /* TCP connects at once */
-    uint32_t lanes;  /* UDP sockets a family; rounds take turns, so their replies stay apart */
+    uint32_t lanes;  /* UDP or SYN sockets a family; rounds take turns, so their replies stay apart */
     uint32_t echo_size;
     const rp_payload *payloads;
     uint32_t payload_count;
@@ -35,15 +48,27 @@ typedef struct {
     rp_socket_options socket;
     uint8_t seed[RP_SEED_BYTES];
     bool keeps_log;
+    bool skips_unsent; /* the log leaves out the probes that a stop found still in the plan */
+    const uint32_t *route_edges; /* as in rp_sources */
+    uint32_t route_edge_count;
+    rp_tracing trace;
+    /* Engines that share a plan and its records each take a slice, and may each have a thread.
+     * Open them all before any runs. The first is the others' `leader`, and keeps the pace. */
+    uint32_t worker, workers; /* 0 workers is one */
+    rp_engine *leader;
 } rp_config;
 
 typedef struct {
     uint64_t sent, duplicates, late, corrupted, ignored, kernel_drops, system_calls;
+    uint64_t anonymous;    /* replies to a trace that could be to any of several probes */
     uint32_t socket_types; /* a bit for each rp_socket_type used */
-    bool lacks_icmp_socket;
+    bool lacks_icmp_socket, lacks_syn_socket;
 } rp_stats;
 
-typedef struct rp_engine rp_engine;
+typedef struct {
+    uint32_t count;
+    uint32_t entries[RP_MAX_LABELS]; /* as rp_icmp_extension_mpls gives them */
+} rp_labels;
 
 /* Opens the sockets and sends nothing. `plan` must be prepared and `records` zeroed.
  * Returns 0 or a negative errno. */
@@ -67,6 +92,10 @@ int64_t rp_engine_due(const rp_engine *engine);
 uint32_t rp_engine_take_log(rp_engine *engine, const uint32_t **indices);
 
 rp_stats rp_engine_stats(const rp_engine *engine);
+
+/* For a trace: the MPLS stack in the error that settled a probe, and the port that a flow has. */
+const rp_labels *rp_engine_labels(const rp_engine *engine, uint32_t index);
+uint16_t rp_engine_flow_port(const rp_engine *engine, uint32_t flow);
 
 /* Settles what is left as RP_UNSENT and closes every descriptor. May be repeated. */
 void rp_engine_stop(rp_engine *engine);

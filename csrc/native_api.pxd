@@ -8,6 +8,9 @@ cdef extern from "engine.h" nogil:
         RP_SEED_BYTES
         RP_MAX_PROBES
         RP_MAX_LANES
+        RP_MAX_WORKERS
+        RP_ECHO_TOKEN
+        RP_STEADY_PAYLOAD
         RP_MAX_UNRESOLVED
         RP_OUTCOMES
         RP_ANSWERED
@@ -21,6 +24,7 @@ cdef extern from "engine.h" nogil:
         RP_RAW_SOCKET
         RP_UDP_SOCKET
         RP_TCP_SOCKET
+        RP_SYN_SOCKET
 
     ctypedef struct rp_address:
         uint8_t bytes[16]
@@ -62,6 +66,14 @@ cdef extern from "engine.h" nogil:
         const uint8_t *data
         size_t length
 
+    ctypedef struct rp_engine:
+        pass
+
+    ctypedef struct rp_tracing:
+        bint is_on, is_serial
+        uint32_t token_at
+        uint16_t ports[32]
+
     ctypedef struct rp_config:
         int64_t timeout, interval
         bint hurry
@@ -74,15 +86,21 @@ cdef extern from "engine.h" nogil:
         uint32_t on_link_count
         rp_socket_options socket
         uint8_t seed[12]
-        bint keeps_log
+        bint keeps_log, skips_unsent
+        const uint32_t *route_edges
+        uint32_t route_edge_count
+        rp_tracing trace
+        uint32_t worker, workers
+        rp_engine *leader
 
     ctypedef struct rp_stats:
-        uint64_t sent, duplicates, late, corrupted, ignored, kernel_drops, system_calls
+        uint64_t sent, duplicates, late, corrupted, ignored, kernel_drops, system_calls, anonymous
         uint32_t socket_types
-        bint lacks_icmp_socket
+        bint lacks_icmp_socket, lacks_syn_socket
 
-    ctypedef struct rp_engine:
-        pass
+    ctypedef struct rp_labels:
+        uint32_t count
+        uint32_t entries[1]
 
     bint rp_plan_prepare(rp_plan *plan)
     void rp_plan_locate(const rp_plan *plan, uint32_t index, rp_probe *probe)
@@ -94,5 +112,10 @@ cdef extern from "engine.h" nogil:
     bint rp_engine_is_done(const rp_engine *engine)
     uint32_t rp_engine_take_log(rp_engine *engine, const uint32_t **indices)
     rp_stats rp_engine_stats(const rp_engine *engine)
+    int rp_engine_descriptor(const rp_engine *engine)
+    int64_t rp_engine_due(const rp_engine *engine)
+    const rp_labels *rp_engine_labels(const rp_engine *engine, uint32_t index)
+    uint16_t rp_engine_flow_port(const rp_engine *engine, uint32_t flow)
+    int64_t rp_sys_monotonic()
     void rp_engine_stop(rp_engine *engine)
     void rp_engine_free(rp_engine *engine)

@@ -25,7 +25,7 @@ int64_t rp_neighbours_admit(rp_neighbours *neighbours, const rp_address *address
         if (until < neighbours->unresolved[oldest].until) oldest = i;
     }
     if (neighbours->used == 0 || neighbours->unresolved[oldest].until > now) {
-        if (neighbours->used == RP_MAX_UNRESOLVED) return neighbours->unresolved[oldest].until;
+        if (neighbours->used == neighbours->limit) return neighbours->unresolved[oldest].until;
         oldest = neighbours->used++;
     }
     neighbours->unresolved[oldest].address = *address;

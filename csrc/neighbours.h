@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     const rp_range *on_link;
     uint32_t range_count;
-    uint32_t used;
+    uint32_t used, limit; /* workers divide RP_MAX_UNRESOLVED among them */
     struct {
         rp_address address;
         int64_t until;

@@ -7,16 +7,24 @@
 #define LONGEST_PAUSE (50 * RP_MILLISECOND)
 
 void rp_pace_start(rp_pace *pace, double rate, int64_t now) {
-    *pace = (rp_pace){.gap = rate > 0 ? (double)RP_SECOND / rate : 0, .due = now};
+    pace->gap = rate > 0 ? (double)RP_SECOND / rate : 0;
+    atomic_init(&pace->due, now);
 }
 
-void rp_pace_spend(rp_pace *pace, int64_t now) {
-    if (pace->gap == 0) return;
-    if (pace->due < now - CATCH_UP) pace->due = now - CATCH_UP;
-    double step = pace->gap + pace->fraction;
-    int64_t whole = (int64_t)step;
-    pace->fraction = step - (double)whole;
-    pace->due += whole;
+int64_t rp_pace_due(const rp_pace *pace, const rp_turn *turn) {
+    return turn->is_held || pace->gap == 0 ? 0 : pace->due;
+}
+
+bool rp_pace_claim(rp_pace *pace, rp_turn *turn, int64_t now) {
+    if (turn->is_held || pace->gap == 0) return true;
+    double step = pace->gap + turn->fraction;
+    int64_t whole = (int64_t)step, due = pace->due, next;
+    do {
+        if (due > now) return false;
+        next = (due < now - CATCH_UP ? now - CATCH_UP : due) + whole;
+    } while (!atomic_compare_exchange_weak(&pace->due, &due, next));
+    *turn = (rp_turn){step - (double)whole, true};
+    return true;
 }
 
 void rp_pace_refund(rp_pace *pace) { pace->due -= (int64_t)pace->gap; }

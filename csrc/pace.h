@@ -2,6 +2,7 @@
 #ifndef RP_PACE_H
 #define RP_PACE_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -9,14 +10,23 @@
 #define RP_SECOND (1000 * RP_MILLISECOND)
 #define RP_NEVER INT64_MAX
 
+/* Engines on several threads may share one. */
 typedef struct {
     double gap; /* nanoseconds between probes; 0 for no limit */
-    double fraction;
-    int64_t due;
+    _Atomic int64_t due;
 } rp_pace;
 
+/* One engine's standing with a pace. */
+typedef struct {
+    double fraction;
+    bool is_held;
+} rp_turn;
+
 void rp_pace_start(rp_pace *pace, double rate, int64_t now);
-void rp_pace_spend(rp_pace *pace, int64_t now);
+/* When a turn can next be had. */
+int64_t rp_pace_due(const rp_pace *pace, const rp_turn *turn);
+/* Gets the right to send one probe, which is held until `is_held` is cleared. */
+bool rp_pace_claim(rp_pace *pace, rp_turn *turn, int64_t now);
 void rp_pace_refund(rp_pace *pace);
 
 typedef struct {

@@ -8,7 +8,7 @@
 
 #define RP_MAX_PROBES (UINT32_C(1) << 24)
 
-typedef enum { RP_ICMP = 0, RP_TCP = 1, RP_UDP = 2, RP_KINDS = 3 } rp_kind;
+typedef enum { RP_ICMP = 0, RP_TCP = 1, RP_UDP = 2, RP_SYN = 3, RP_KINDS = 4 } rp_kind;
 
 /* Consecutive addresses probed the same way. A name that did not resolve has no family. */
 typedef struct {

@@ -26,14 +26,16 @@ static rp_queue *queue_of(rp_engine *engine, const rp_probe *probe) {
     return probe->kind == RP_TCP ? &engine->streams : &engine->datagrams;
 }
 
+static bool serves(const rp_queue *queue, const rp_span *span) {
+    return span->first.family != RP_NO_FAMILY && (span->kind == RP_TCP) == queue->is_stream;
+}
+
 /* Moves the cursor to the first of this queue's spans at or after `span`. */
-static bool seek(const rp_plan *plan, rp_queue *queue, uint32_t span) {
-    for (; span < plan->span_count; span++) {
-        const rp_span *candidate = &plan->spans[span];
-        if (candidate->first.family == RP_NO_FAMILY) continue;
-        if ((candidate->kind == RP_TCP) != queue->is_stream) continue;
+static bool seek(const rp_engine *engine, rp_queue *queue, uint32_t span) {
+    for (; span < engine->plan.span_count; span++) {
+        const rp_span *candidate = &engine->plan.spans[span];
+        if (!serves(queue, candidate) || !rp_slice(engine, candidate, &queue->slot, &queue->end_slot)) continue;
         queue->span = span;
-        queue->slot = candidate->first_slot;
         return true;
     }
     return false;
@@ -42,7 +44,7 @@ static bool seek(const rp_plan *plan, rp_queue *queue, uint32_t span) {
 void rp_queue_start(rp_engine *engine, rp_queue *queue, bool is_stream) {
     *queue = (rp_queue){.is_stream = is_stream, .in_flight = EMPTY_LIST, .resend = EMPTY_LIST};
     rp_backoff_start(&queue->backoff);
-    if (!seek(&engine->plan, queue, 0)) queue->round = engine->plan.rounds;
+    if (!seek(engine, queue, 0)) queue->round = engine->plan.rounds;
 }
 
 static int64_t later(int64_t a, int64_t b) { return a > b ? a : b; }
@@ -57,8 +59,10 @@ static int64_t plan_due(const rp_engine *engine, const rp_queue *queue) {
 
 int64_t rp_queue_due(const rp_engine *engine, const rp_queue *queue) {
     if (queue->is_stream && queue->in_flight.length >= engine->window) return RP_NEVER;
+    if (engine->config.trace.is_serial && (queue->in_flight.length || engine->staged_count)) return RP_NEVER;
     int64_t due = queue->resend.length ? 0 : plan_due(engine, queue);
-    return later(later(due, engine->pace.due), later(queue->held_until, queue->backoff.resume_at));
+    due = later(due, rp_pace_due(&engine->crew->pace, &engine->turn));
+    return later(due, later(queue->held_until, queue->backoff.resume_at));
 }
 
 bool rp_queue_peek(rp_engine *engine, rp_queue *queue, int64_t now, rp_probe *probe) {
@@ -68,11 +72,11 @@ bool rp_queue_peek(rp_engine *engine, rp_queue *queue, int64_t now, rp_probe *pr
     rp_plan_locate(&engine->plan, index, probe);
     if (!queue->resend.length && rp_is_ambiguous(engine, probe)) queue->held_until = RP_NEVER;
     else queue->held_until = rp_neighbours_admit(&engine->neighbours, &probe->address, now);
-    return queue->held_until <= now;
+    return queue->held_until <= now && rp_pace_claim(&engine->crew->pace, &engine->turn, now);
 }
 
 void rp_queue_take(rp_engine *engine, rp_queue *queue, const rp_probe *probe, int64_t now) {
-    rp_pace_spend(&engine->pace, now);
+    engine->turn.is_held = false;
     if (queue->resend.length) {
         list_remove(engine->records, &queue->resend, probe->index);
         return;
@@ -80,11 +84,11 @@ void rp_queue_take(rp_engine *engine, rp_queue *queue, const rp_probe *probe, in
     engine->records[probe->index].state = RP_TAKEN;
     if (!queue->is_mid_round) queue->round_began = now;
     queue->is_mid_round = true;
-    if (++queue->slot < rp_span_end(&engine->plan.spans[queue->span])) return;
-    if (seek(&engine->plan, queue, queue->span + 1)) return;
+    if (++queue->slot < queue->end_slot) return;
+    if (seek(engine, queue, queue->span + 1)) return;
     queue->round++;
     queue->is_mid_round = false;
-    seek(&engine->plan, queue, 0);
+    seek(engine, queue, 0);
 }
 
 void rp_launch(rp_engine *engine, const rp_probe *probe, int64_t before, int64_t after) {
@@ -144,7 +148,38 @@ void rp_settle(rp_engine *engine, const rp_probe *probe, const rp_result *result
     }
     if (result->outcome == RP_ANSWERED || result->outcome == RP_CLOSED || result->outcome == RP_DENIED)
         rp_neighbours_resolved(&engine->neighbours, &probe->address);
-    if (result->outcome == RP_DENIED && engine->config.hurry) rp_pace_refund(&engine->pace);
+    if (result->outcome == RP_DENIED && engine->config.hurry) rp_pace_refund(&engine->crew->pace);
     engine->unsettled--;
     if (engine->log) engine->log[engine->log_length++] = probe->index;
+}
+
+void rp_settle_index(rp_engine *engine, uint32_t index, const rp_result *result) {
+    rp_probe probe;
+    rp_plan_locate(&engine->plan, index, &probe);
+    rp_settle(engine, &probe, result);
+}
+
+/* Goes by the cursor, so that stopping a huge plan does not have to fault its records in. */
+static void log_untaken(rp_engine *engine, const rp_queue *queue) {
+    const rp_plan *plan = &engine->plan;
+    for (uint32_t i = 0, slot, end; i < plan->span_count; i++) {
+        if (!serves(queue, &plan->spans[i]) || !rp_slice(engine, &plan->spans[i], &slot, &end)) continue;
+        for (; slot < end; slot++) {
+            for (uint32_t round = queue->round + (slot < queue->slot); round < plan->rounds; round++)
+                engine->log[engine->log_length++] = slot * plan->rounds + round;
+        }
+    }
+}
+
+void rp_queue_abandon(rp_engine *engine, rp_queue *queue) {
+    const rp_result unsent = {.outcome = RP_UNSENT};
+    while (queue->in_flight.length) rp_settle_index(engine, queue->in_flight.head, &unsent);
+    while (queue->resend.length) {
+        uint32_t index = queue->resend.head;
+        list_remove(engine->records, &queue->resend, index);
+        rp_settle_index(engine, index, &unsent);
+    }
+    while (!queue->is_stream && engine->staged_done < engine->staged_count)
+        rp_settle(engine, &engine->staged[engine->staged_done++], &unsent);
+    if (engine->log && !engine->config.skips_unsent) log_untaken(engine, queue);
 }

@@ -2,12 +2,15 @@
 #ifndef RP_STATE_H
 #define RP_STATE_H
 
+#include "checksum.h"
 #include "classify.h"
 #include "engine.h"
 #include "pace.h"
+#include "sources.h"
+#include "syn.h"
 
 #define RP_NONE UINT32_MAX
-#define RP_CHANNELS (2 * (1 + RP_MAX_LANES))
+#define RP_CHANNELS (2 * RP_KINDS * RP_MAX_LANES)
 #define RP_PACKET_OVERHEAD 1024 /* about what the kernel charges a buffer beyond the payload */
 #define RP_CONNECT_TAG (UINT64_C(1) << 63) /* a poller tag without it is a channel number */
 
@@ -18,7 +21,7 @@ typedef struct {
 /* Datagrams and connects each walk the plan at their own speed, so neither holds up the other. */
 typedef struct {
     bool is_stream;
-    uint32_t round, span, slot;
+    uint32_t round, span, slot, end_slot;
     bool is_mid_round;
     int64_t round_began;
     int64_t held_until; /* by the neighbour bound, or to keep replies unambiguous */
@@ -27,9 +30,10 @@ typedef struct {
     rp_backoff backoff;
 } rp_queue;
 
-/* A datagram socket: ICMP, or one UDP lane, of one family. */
+/* The socket of one lane of ICMP, UDP or SYN probes, in one family. */
 typedef struct {
     rp_socket socket;
+    int port_holder; /* SYN only; the descriptor that reserves its source port */
     bool is_wanted;
     rp_result failure; /* what its probes get when it could not be opened */
     int batch;
@@ -41,6 +45,12 @@ typedef struct {
     int64_t stray_at; /* the last time a datagram matched no probe */
 } rp_channel;
 
+/* What the workers of one run share. */
+typedef struct {
+    rp_pace pace;
+    uint8_t udp_ports[2][(UINT16_MAX + 1) / 8]; /* a bit for each that they hold; IPv4, then IPv6 */
+} rp_crew;
+
 struct rp_engine {
     rp_plan plan;
     rp_config config;
@@ -49,17 +59,24 @@ struct rp_engine {
     rp_stats stats;
     int poller;
     uint32_t unsettled;
-    rp_pace pace;
+    uint32_t first_slot, end_slot; /* this worker's slice */
+    rp_crew *crew;
+    rp_turn turn;
     rp_queue datagrams, streams;
     uint32_t window;
     rp_channel channels[RP_CHANNELS];
     rp_echo echo;
+    rp_syn syn;
+    rp_sources sources;
+    rp_checksum_path checksum_path;
     rp_neighbours neighbours;
 
     rp_probe staged[RP_SEND_BATCH]; /* the batch being sent, all for one channel */
     rp_outgoing outgoing[RP_SEND_BATCH];
     int staged_count, staged_done;
-    uint8_t *send_buffers;
+    uint8_t *echo_buffers, *udp_buffers; /* the latter only for a trace */
+    size_t udp_buffer_size;
+    uint8_t syn_buffers[RP_SEND_BATCH][RP_SYN_BYTES];
 
     rp_incoming incoming[RP_RECEIVE_BATCH];
     uint8_t *receive_buffers;
@@ -70,7 +87,27 @@ struct rp_engine {
 
     uint32_t *log;
     uint32_t log_length;
+    rp_labels *labels; /* one a probe; only for a trace */
 };
+
+static inline uint64_t rp_run_key(const rp_engine *engine) {
+    uint64_t key;
+    memcpy(&key, engine->echo.key, sizeof key);
+    return key;
+}
+
+/* Other workers' records are theirs alone to read and write. */
+static inline bool rp_owns(const rp_engine *engine, uint32_t index) {
+    uint32_t slot = index / engine->plan.rounds;
+    return slot >= engine->first_slot && slot < engine->end_slot;
+}
+
+/* The slots of a span that are in this worker's slice. False if there are none. */
+static inline bool rp_slice(const rp_engine *engine, const rp_span *span, uint32_t *first, uint32_t *end) {
+    *first = span->first_slot > engine->first_slot ? span->first_slot : engine->first_slot;
+    *end = rp_span_end(span) < engine->end_slot ? rp_span_end(span) : engine->end_slot;
+    return *first < *end;
+}
 
 /* queue.c: which probe goes next, and a probe's way from taken to settled. */
 void rp_queue_start(rp_engine *engine, rp_queue *queue, bool is_stream);
@@ -83,11 +120,21 @@ void rp_resend(rp_engine *engine, const rp_probe *probe);
 /* Resends after a local mishap. False once the probe has had too many. */
 bool rp_repeat(rp_engine *engine, const rp_probe *probe);
 void rp_settle(rp_engine *engine, const rp_probe *probe, const rp_result *result);
+void rp_settle_index(rp_engine *engine, uint32_t index, const rp_result *result);
+/* Settles as RP_UNSENT all that the queue has taken or has yet to take. */
+void rp_queue_abandon(rp_engine *engine, rp_queue *queue);
 
-/* channel.c: opening datagram sockets and sending batches. */
-uint32_t rp_channel_number(const rp_engine *engine, const rp_probe *probe);
+/* channel.c: the datagram sockets. */
+rp_channel *rp_channel_of(rp_engine *engine, const rp_probe *probe);
+rp_socket_options rp_options_for(const rp_engine *engine, uint32_t flow);
 void rp_channels_open(rp_engine *engine);
-void rp_channels_send(rp_engine *engine, int64_t now);
+void rp_channels_close(rp_engine *engine);
+
+/* stage.c: writing a probe into the batch. False, with the result, if it must not be sent. */
+bool rp_stage(rp_engine *engine, const rp_channel *channel, const rp_probe *probe, rp_result *failure);
+
+/* send.c: sending a batch, and blaming the right probe for a failure. */
+void rp_send_due(rp_engine *engine, int64_t now);
 
 /* receive.c: reading replies and errors. Draining returns how many ICMP errors it read. */
 int rp_drain_errors(rp_engine *engine, rp_channel *channel);
@@ -95,12 +142,22 @@ int rp_drain_errors(rp_engine *engine, rp_channel *channel);
 void rp_drain_replies(rp_engine *engine, rp_channel *channel, bool must_empty);
 void rp_check_drops(rp_engine *engine, rp_channel *channel, int64_t now);
 
+/* replies.c: what one message means. Each returns false if it is about no probe of ours. */
+typedef struct {
+    int64_t monotonic, wall;
+} rp_clocks;
+bool rp_take_reply(rp_engine *engine, rp_channel *channel, const rp_incoming *message, rp_clocks now);
+bool rp_take_error(rp_engine *engine, rp_channel *channel, const rp_incoming *message, rp_clocks now);
+void rp_keep_labels(rp_engine *engine, const rp_probe *probe, const rp_incoming *message);
+
 /* match.c: finding the probe that a message is about. */
 void rp_flow_add(rp_engine *engine, const rp_probe *probe);
 bool rp_match_flow(rp_engine *engine, const rp_channel *channel, const rp_incoming *message,
                    rp_probe *probe);
-bool rp_match_echo(rp_engine *engine, const rp_echo_view *view, const rp_address *address,
-                   rp_probe *probe);
+bool rp_match_echo(rp_engine *engine, const rp_channel *channel, const rp_echo_view *view,
+                   const rp_address *address, rp_probe *probe);
+/* The probe that an index from the network names, if it is one that this channel has sent. */
+bool rp_match_index(rp_engine *engine, const rp_channel *channel, uint32_t index, rp_probe *probe);
 /* True while sending this probe would make a reply fit two probes in flight. */
 bool rp_is_ambiguous(const rp_engine *engine, const rp_probe *probe);
 

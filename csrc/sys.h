@@ -17,7 +17,15 @@ typedef struct {
     bool sends_singly, receives_singly; /* set once the batch call proves to be filtered */
 } rp_sys;
 
-typedef enum { RP_PING_SOCKET, RP_RAW_SOCKET, RP_UDP_SOCKET, RP_TCP_SOCKET } rp_socket_type;
+/* The raw socket carries ICMP, and the SYN socket TCP. For IPv4 both deliver the IP header with
+ * a datagram. For IPv6 neither does, and the checksum of what they send is not the caller's job. */
+typedef enum {
+    RP_PING_SOCKET,
+    RP_RAW_SOCKET,
+    RP_UDP_SOCKET,
+    RP_TCP_SOCKET,
+    RP_SYN_SOCKET,
+} rp_socket_type;
 
 typedef struct {
     rp_address source; /* no family: the kernel chooses */
@@ -25,6 +33,11 @@ typedef struct {
     int ttl, tos; /* negative: the system's default */
     bool dont_fragment;
     uint32_t receive_buffer;
+    /* The local port or echo id; 0 for any. Raw and SYN sockets hold no port, and only ask the
+     * kernel, as best they can, to keep out the replies to any other. */
+    uint16_t port;
+    bool has_steady_flow; /* IPv6: every packet has `flow_label`, not one of the kernel's making */
+    uint32_t flow_label;
 } rp_socket_options;
 
 typedef struct {
@@ -32,7 +45,8 @@ typedef struct {
     rp_socket_type type;
     uint32_t family;
     int deaf_error; /* nonzero: why this socket will not hear ICMP errors */
-    uint16_t port;  /* UDP only; 0 if unknown */
+    uint16_t port;  /* the local port or echo id; 0 if unknown */
+    uint32_t flow_label;
 } rp_socket;
 
 typedef struct {
@@ -40,10 +54,13 @@ typedef struct {
     uint16_t port;
     const uint8_t *data;
     size_t length;
+    uint8_t ttl;       /* 0: the socket's */
+    rp_address source; /* IPv4 only; no family: the socket's */
 } rp_outgoing;
 
 /* A datagram, or an entry of the error queue. In the latter, `address`, `port` and `data`
- * describe the packet that we sent. */
+ * describe the packet that we sent: `data` starts at its transport header, or for a UDP socket at
+ * its payload, and runs to the end of the ICMP message. */
 typedef struct {
     rp_address address;
     uint16_t port;
@@ -79,8 +96,9 @@ int rp_sys_wait(rp_sys *sys, int poller, rp_event events[RP_EVENT_BATCH], int64_
 /* Non-blocking and closed on exec. */
 int rp_sys_open(rp_sys *sys, rp_socket_type type, uint32_t family, rp_socket *socket);
 int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *options);
-/* Best effort: asks the kernel to keep other programs' ICMP out of a raw socket. */
-void rp_sys_filter_echo(rp_sys *sys, const rp_socket *socket, uint16_t id);
+/* Binds a TCP socket, so that nothing else takes `*port`, which may be 0 for any. Returns its
+ * descriptor. It never listens, so the kernel resets each SYN-ACK. */
+int rp_sys_reserve_port(rp_sys *sys, uint32_t family, uint16_t *port);
 void rp_sys_close(rp_sys *sys, int descriptor);
 
 /* Returns how many went out. An error is reported only if the first message fails. */
@@ -91,7 +109,7 @@ int rp_sys_receive(rp_sys *sys, int descriptor, bool errors, rp_incoming *messag
 int rp_sys_backlog(rp_sys *sys, int descriptor, rp_backlog *backlog);
 
 /* Returns 0 once the handshake is under way. */
-int rp_sys_connect(rp_sys *sys, int descriptor, const rp_address *address, uint16_t port);
+int rp_sys_connect(rp_sys *sys, const rp_socket *socket, const rp_address *address, uint16_t port);
 /* The positive errno that ended a handshake, or 0. */
 int rp_sys_take_error(rp_sys *sys, int descriptor);
 int rp_sys_local_end(rp_sys *sys, int descriptor, rp_address *address, uint16_t *port);
@@ -101,8 +119,9 @@ int64_t rp_sys_handshake_time(rp_sys *sys, int descriptor);
 void rp_sys_abort_on_close(rp_sys *sys, int descriptor);
 
 /* The address that a datagram would come from, or why it has no route. Sends nothing, so
- * `type` is never TCP. It matters because routing rules can match on the protocol. */
-int rp_sys_source_for(rp_sys *sys, rp_socket_type type, const rp_address *address, uint16_t port,
-                      rp_address *source);
+ * `type` is never TCP. It matters because routing rules can match on the protocol. An empty
+ * `interface` is any. */
+int rp_sys_source_for(rp_sys *sys, rp_socket_type type, const char interface[RP_INTERFACE_NAME],
+                      const rp_address *address, uint16_t port, rp_address *source);
 
 #endif

@@ -22,10 +22,18 @@
 #ifndef IPV6_DONTFRAG
 #define IPV6_DONTFRAG 62
 #endif
+#ifndef IPV6_FLOWINFO_SEND
+#define IPV6_FLOWINFO_SEND 33
+#endif
+#ifndef IPV6_AUTOFLOWLABEL
+#define IPV6_AUTOFLOWLABEL 70
+#endif
 enum { MEMINFO_QUEUED = 0, MEMINFO_CAPACITY = 1, MEMINFO_DROPS = 8, MEMINFO_FIELDS = 9 };
 
 #define SEND_BUFFER (4 << 20)
 #define CONTROL_BYTES 192
+#define SEND_CONTROL_BYTES (CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(struct in_pktinfo)))
+#define TCP_CHECKSUM_AT 16
 
 typedef union {
     struct sockaddr any;
@@ -48,6 +56,16 @@ static socklen_t to_endpoint(const rp_address *address, uint16_t port, endpoint 
         .sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_scope_id = address->zone};
     memcpy(&out->v6.sin6_addr, address->bytes, RP_ADDRESS_BYTES);
     return sizeof out->v6;
+}
+
+static bool is_raw(rp_socket_type type) { return type == RP_RAW_SOCKET || type == RP_SYN_SOCKET; }
+
+static socklen_t to_peer(const rp_socket *socket, const rp_address *address, uint16_t port,
+                         endpoint *out) {
+    /* A raw IPv6 socket would read the port as a protocol. */
+    socklen_t length = to_endpoint(address, is_raw(socket->type) ? 0 : port, out);
+    if (address->family == RP_IPV6) out->v6.sin6_flowinfo = htonl(socket->flow_label);
+    return length;
 }
 
 static uint16_t from_endpoint(const endpoint *in, rp_address *address) {
@@ -103,8 +121,8 @@ int rp_sys_wait(rp_sys *sys, int poller, rp_event events[RP_EVENT_BATCH], int64_
 }
 
 int rp_sys_open(rp_sys *sys, rp_socket_type type, uint32_t family, rp_socket *out) {
-    int style = type == RP_TCP_SOCKET ? SOCK_STREAM : type == RP_RAW_SOCKET ? SOCK_RAW : SOCK_DGRAM;
-    int protocol = 0;
+    int style = type == RP_TCP_SOCKET ? SOCK_STREAM : is_raw(type) ? SOCK_RAW : SOCK_DGRAM;
+    int protocol = type == RP_SYN_SOCKET ? IPPROTO_TCP : 0;
     if (type == RP_PING_SOCKET || type == RP_RAW_SOCKET)
         protocol = family == RP_IPV4 ? IPPROTO_ICMP : IPPROTO_ICMPV6;
     int descriptor = counted(sys, socket(family == RP_IPV4 ? AF_INET : AF_INET6,
@@ -143,56 +161,49 @@ static int forbid_fragments(rp_sys *sys, const rp_socket *socket) {
     return set_option(sys, socket->descriptor, IPPROTO_IPV6, IPV6_DONTFRAG, 1);
 }
 
-static int bind_to(rp_sys *sys, int descriptor, const rp_address *address) {
+static int bind_to(rp_sys *sys, int descriptor, const rp_address *address, uint16_t port) {
     endpoint local;
-    socklen_t length = to_endpoint(address, 0, &local);
+    socklen_t length = to_endpoint(address, port, &local);
     return counted(sys, bind(descriptor, &local.any, length));
 }
 
-static int apply_options(rp_sys *sys, const rp_socket *socket, const rp_socket_options *options) {
-    int result = 0;
-    if (options->ttl >= 0) {
-        result = set_ip_option(sys, socket, IP_TTL, IPV6_UNICAST_HOPS, options->ttl);
-        if (result == 0 && socket->type != RP_TCP_SOCKET)
-            set_ip_option(sys, socket, IP_MULTICAST_TTL, IPV6_MULTICAST_HOPS, options->ttl);
-    }
-    if (result == 0 && options->tos >= 0)
-        result = set_ip_option(sys, socket, IP_TOS, IPV6_TCLASS, options->tos);
-    if (result == 0 && options->dont_fragment) result = forbid_fragments(sys, socket);
-    if (result == 0 && options->interface[0]) {
-        result = counted(sys, setsockopt(socket->descriptor, SOL_SOCKET, SO_BINDTODEVICE,
-                                         options->interface, RP_INTERFACE_NAME));
-    }
-    if (result == 0 && options->source.family != RP_NO_FAMILY) {
-        if (socket->type == RP_TCP_SOCKET)
-            set_option(sys, socket->descriptor, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
-        result = bind_to(sys, socket->descriptor, &options->source);
-    }
-    return result;
+static int bind_to_interface(rp_sys *sys, int descriptor, const char interface[RP_INTERFACE_NAME]) {
+    if (!interface[0]) return 0;
+    return counted(sys, setsockopt(descriptor, SOL_SOCKET, SO_BINDTODEVICE, interface, RP_INTERFACE_NAME));
 }
 
-int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *options) {
-    socket->deaf_error = -set_ip_option(sys, socket, IP_RECVERR, IPV6_RECVERR, 1);
-    if (socket->type != RP_TCP_SOCKET) tune_for_batches(sys, socket, options);
-    int result = apply_options(sys, socket, options);
-    if (result == 0 && socket->type == RP_UDP_SOCKET) {
-        rp_address local = {.family = socket->family};
-        /* Only to learn the port early: where bind is refused, the first send binds. */
-        if (options->source.family == RP_NO_FAMILY) bind_to(sys, socket->descriptor, &local);
-        rp_sys_local_end(sys, socket->descriptor, &local, &socket->port);
-    }
-    return result;
+static int bind_local_end(rp_sys *sys, rp_socket *socket, const rp_socket_options *options) {
+    bool has_source = options->source.family != RP_NO_FAMILY;
+    rp_address local = has_source ? options->source : (rp_address){.family = socket->family};
+    uint16_t port = is_raw(socket->type) ? 0 : options->port;
+    bool learns_port = !port && (socket->type == RP_UDP_SOCKET || socket->type == RP_PING_SOCKET);
+    socket->port = options->port;
+    if (!has_source && !port && !learns_port) return 0;
+    if (socket->type == RP_TCP_SOCKET && !port)
+        set_option(sys, socket->descriptor, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+    int result = bind_to(sys, socket->descriptor, &local, port);
+    if (result == 0 && learns_port) rp_sys_local_end(sys, socket->descriptor, &local, &socket->port);
+    /* Where a bind that was only to learn the port early is refused, the first send binds. */
+    return has_source || port ? result : 0;
 }
 
-void rp_sys_filter_echo(rp_sys *sys, const rp_socket *socket, uint16_t id) {
-    bool v4 = socket->family == RP_IPV4;
+/* Without these the probes still go out, if perhaps by several paths. */
+static void steady_flow(rp_sys *sys, rp_socket *socket, uint32_t label) {
+    set_option(sys, socket->descriptor, IPPROTO_IPV6, IPV6_AUTOFLOWLABEL, 0);
+    if (label && set_option(sys, socket->descriptor, IPPROTO_IPV6, IPV6_FLOWINFO_SEND, 1) == 0)
+        socket->flow_label = label;
+}
+
+/* Passes echo replies with this id, or TCP segments to this port. */
+static void filter_replies(rp_sys *sys, const rp_socket *socket, uint16_t port) {
+    bool v4 = socket->family == RP_IPV4, is_tcp = socket->type == RP_SYN_SOCKET;
     struct sock_filter program[] = {
-        /* X is where ICMP begins: an IPv4 raw socket also sees the IP header. */
+        /* X is where the transport header begins: an IPv4 raw socket also sees the IP header. */
         BPF_STMT(v4 ? BPF_LDX | BPF_B | BPF_MSH : BPF_LDX | BPF_IMM, 0),
         BPF_STMT(BPF_LD | BPF_B | BPF_IND, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, v4 ? 0 : 129, 0, 3),
-        BPF_STMT(BPF_LD | BPF_H | BPF_IND, 4),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, id, 0, 1),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, v4 ? 0 : 129, 0, is_tcp ? 0 : 3),
+        BPF_STMT(BPF_LD | BPF_H | BPF_IND, is_tcp ? 2 : 4),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, port, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
         BPF_STMT(BPF_RET | BPF_K, 0),
     };
@@ -203,25 +214,84 @@ void rp_sys_filter_echo(rp_sys *sys, const rp_socket *socket, uint16_t id) {
     counted(sys, setsockopt(socket->descriptor, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter));
 }
 
+static int apply_options(rp_sys *sys, rp_socket *socket, const rp_socket_options *options) {
+    int result = 0;
+    if (options->ttl >= 0) {
+        result = set_ip_option(sys, socket, IP_TTL, IPV6_UNICAST_HOPS, options->ttl);
+        if (result == 0 && socket->type != RP_TCP_SOCKET)
+            set_ip_option(sys, socket, IP_MULTICAST_TTL, IPV6_MULTICAST_HOPS, options->ttl);
+    }
+    if (result == 0 && options->tos >= 0)
+        result = set_ip_option(sys, socket, IP_TOS, IPV6_TCLASS, options->tos);
+    if (result == 0 && options->dont_fragment) result = forbid_fragments(sys, socket);
+    if (result == 0) result = bind_to_interface(sys, socket->descriptor, options->interface);
+    return result == 0 ? bind_local_end(sys, socket, options) : result;
+}
+
+int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *options) {
+    if (is_raw(socket->type)) filter_replies(sys, socket, options->port);
+    socket->deaf_error = -set_ip_option(sys, socket, IP_RECVERR, IPV6_RECVERR, 1);
+    if (socket->type != RP_TCP_SOCKET) tune_for_batches(sys, socket, options);
+    if (socket->family == RP_IPV6 && options->has_steady_flow) steady_flow(sys, socket, options->flow_label);
+    if (socket->family == RP_IPV6 && socket->type == RP_SYN_SOCKET) {
+        int result = set_option(sys, socket->descriptor, IPPROTO_IPV6, IPV6_CHECKSUM, TCP_CHECKSUM_AT);
+        if (result < 0) return result;
+    }
+    return apply_options(sys, socket, options);
+}
+
+int rp_sys_reserve_port(rp_sys *sys, uint32_t family, uint16_t *port) {
+    rp_socket holder;
+    rp_address local = {.family = family};
+    int result = rp_sys_open(sys, RP_TCP_SOCKET, family, &holder);
+    if (result < 0) return result;
+    result = bind_to(sys, holder.descriptor, &local, *port);
+    if (result == 0) result = rp_sys_local_end(sys, holder.descriptor, &local, port);
+    if (result < 0) rp_sys_close(sys, holder.descriptor);
+    return result < 0 ? result : holder.descriptor;
+}
+
 void rp_sys_close(rp_sys *sys, int descriptor) { counted(sys, close(descriptor)); }
 
 static bool may_be_filtered(int result) {
     return result == -EPERM || result == -ENOSYS || result == -EACCES;
 }
 
+static void add_control(struct msghdr *header, uint8_t *room, int level, int type, const void *value,
+                        size_t size) {
+    uint8_t *at = memset(room + header->msg_controllen, 0, CMSG_SPACE(size));
+    struct cmsghdr *control = (struct cmsghdr *)(void *)at;
+    *control = (struct cmsghdr){.cmsg_len = (socklen_t)CMSG_LEN(size), .cmsg_level = level, .cmsg_type = type};
+    memcpy(at + CMSG_LEN(0), value, size);
+    header->msg_control = room;
+    header->msg_controllen += (socklen_t)CMSG_SPACE(size);
+}
+
+static void add_controls(struct msghdr *header, uint8_t *room, const rp_outgoing *message) {
+    bool v4 = message->address.family == RP_IPV4;
+    int ttl = message->ttl;
+    if (ttl) add_control(header, room, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_TTL : IPV6_HOPLIMIT, &ttl, sizeof ttl);
+    if (message->source.family != RP_IPV4) return;
+    struct in_pktinfo route = {0};
+    memcpy(&route.ipi_spec_dst, message->source.bytes + RP_IPV4_OFFSET, 4);
+    add_control(header, room, IPPROTO_IP, IP_PKTINFO, &route, sizeof route);
+}
+
 int rp_sys_send(rp_sys *sys, const rp_socket *socket, const rp_outgoing *messages, int count) {
     struct mmsghdr headers[RP_SEND_BATCH];
     struct iovec vectors[RP_SEND_BATCH];
     endpoint peers[RP_SEND_BATCH];
+    _Alignas(struct cmsghdr) uint8_t controls[RP_SEND_BATCH][SEND_CONTROL_BYTES];
     if (count < 1 || count > RP_SEND_BATCH) return -EINVAL;
     for (int i = 0; i < count; i++) {
         vectors[i] = (struct iovec){(void *)(uintptr_t)messages[i].data, messages[i].length};
         headers[i] = (struct mmsghdr){.msg_hdr = {
             .msg_name = &peers[i],
-            .msg_namelen = to_endpoint(&messages[i].address, messages[i].port, &peers[i]),
+            .msg_namelen = to_peer(socket, &messages[i].address, messages[i].port, &peers[i]),
             .msg_iov = &vectors[i],
             .msg_iovlen = 1,
         }};
+        add_controls(&headers[i].msg_hdr, controls[i], &messages[i]);
     }
     int descriptor = socket->descriptor;
     if (!sys->sends_singly) {
@@ -232,8 +302,11 @@ int rp_sys_send(rp_sys *sys, const rp_socket *socket, const rp_outgoing *message
             return sent;
         sys->sends_singly = true;
     }
-    int result = counted(sys, sendto(descriptor, messages->data, messages->length, MSG_NOSIGNAL,
+    int result = -ENOSYS;
+    if (!headers->msg_hdr.msg_control) {
+        result = counted(sys, sendto(descriptor, messages->data, messages->length, MSG_NOSIGNAL,
                                      &peers->any, headers->msg_hdr.msg_namelen));
+    }
     if (may_be_filtered(result))
         result = counted(sys, sendmsg(descriptor, &headers->msg_hdr, MSG_NOSIGNAL));
     return result < 0 ? result : 1;
@@ -341,10 +414,10 @@ int rp_sys_backlog(rp_sys *sys, int descriptor, rp_backlog *backlog) {
     return result;
 }
 
-int rp_sys_connect(rp_sys *sys, int descriptor, const rp_address *address, uint16_t port) {
+int rp_sys_connect(rp_sys *sys, const rp_socket *socket, const rp_address *address, uint16_t port) {
     endpoint peer;
-    socklen_t length = to_endpoint(address, port, &peer);
-    int result = counted(sys, connect(descriptor, &peer.any, length));
+    socklen_t length = to_peer(socket, address, port, &peer);
+    int result = counted(sys, connect(socket->descriptor, &peer.any, length));
     return result == -EINPROGRESS ? 0 : result;
 }
 
@@ -373,12 +446,13 @@ void rp_sys_abort_on_close(rp_sys *sys, int descriptor) {
     counted(sys, setsockopt(descriptor, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once));
 }
 
-int rp_sys_source_for(rp_sys *sys, rp_socket_type type, const rp_address *address, uint16_t port,
-                      rp_address *source) {
+int rp_sys_source_for(rp_sys *sys, rp_socket_type type, const char interface[RP_INTERFACE_NAME],
+                      const rp_address *address, uint16_t port, rp_address *source) {
     rp_socket socket;
     int result = rp_sys_open(sys, type, address->family, &socket);
     if (result < 0) return result;
-    result = rp_sys_connect(sys, socket.descriptor, address, port);
+    result = bind_to_interface(sys, socket.descriptor, interface);
+    if (result == 0) result = rp_sys_connect(sys, &socket, address, port);
     if (result == 0) result = rp_sys_local_end(sys, socket.descriptor, source, &port);
     rp_sys_close(sys, socket.descriptor);
     return result;

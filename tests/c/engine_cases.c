@@ -7,8 +7,8 @@
 
 #define MS RP_MILLISECOND
 #define MOST_PROBES 4096
-#define EACH_KIND(kind) for (rp_kind kind = RP_ICMP; kind < RP_KINDS; kind++)
-#define EACH_DATAGRAM_KIND(kind) for (rp_kind kind = RP_ICMP; kind < RP_KINDS; kind += 2)
+#define EACH_KIND(kind) for (rp_kind kind = RP_ICMP; kind <= RP_UDP; kind++)
+#define EACH_DATAGRAM_KIND(kind) for (rp_kind kind = RP_ICMP; kind <= RP_UDP; kind += 2)
 
 static const uint16_t PORTS[] = {0, 7};
 static const rp_payload PAYLOAD = {0, (const uint8_t *)"probe", 5};
@@ -51,7 +51,7 @@ static void prepare(int (*network)(const sim_packet *)) {
 }
 
 static void add(rp_kind kind, uint32_t family, uint32_t hosts) {
-    t.spans[t.plan.span_count++] = (rp_span){nth_address(family, 0), hosts, kind, kind != RP_ICMP, 1, 0};
+    t.spans[t.plan.span_count++] = (rp_span){nth_address(family, 0), hosts, kind, kind != RP_ICMP, .port_count = 1};
 }
 
 static void add_every_kind(uint32_t hosts) {

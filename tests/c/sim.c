@@ -172,14 +172,17 @@ int rp_sys_open(rp_sys *sys, rp_socket_type type, uint32_t family, rp_socket *so
 }
 
 int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *options) {
-    (void)options;
     opened(socket->descriptor);
+    socket->port = options->port;
     return fails(sys) ? -sim.failure : 0;
 }
 
-void rp_sys_filter_echo(rp_sys *sys, const rp_socket *socket, uint16_t id) {
-    (void)sys, (void)id;
-    opened(socket->descriptor);
+int rp_sys_reserve_port(rp_sys *sys, uint32_t family, uint16_t *port) {
+    (void)family;
+    if (fails(sys)) return -sim.failure;
+    int descriptor = new_descriptor(RP_TCP_SOCKET);
+    if (!*port) *port = (uint16_t)(40000 + descriptor);
+    return descriptor;
 }
 
 void rp_sys_close(rp_sys *sys, int descriptor) {
@@ -272,10 +275,10 @@ int rp_sys_backlog(rp_sys *sys, int descriptor, rp_backlog *backlog) {
     return 0;
 }
 
-int rp_sys_connect(rp_sys *sys, int descriptor, const rp_address *address, uint16_t port) {
+int rp_sys_connect(rp_sys *sys, const rp_socket *socket, const rp_address *address, uint16_t port) {
     if (fails(sys)) return -sim.failure;
     sim.now += sim.send_delay;
-    return -transmit(descriptor, &(rp_outgoing){.address = *address, .port = port});
+    return -transmit(socket->descriptor, &(rp_outgoing){.address = *address, .port = port});
 }
 
 int rp_sys_take_error(rp_sys *sys, int descriptor) {
@@ -300,10 +303,9 @@ void rp_sys_abort_on_close(rp_sys *sys, int descriptor) {
     opened(descriptor);
 }
 
-int rp_sys_source_for(rp_sys *sys, rp_socket_type type, const rp_address *address, uint16_t port,
-                      rp_address *source) {
-    (void)type;
-    (void)port;
+int rp_sys_source_for(rp_sys *sys, rp_socket_type type, const char interface[RP_INTERFACE_NAME],
+                      const rp_address *address, uint16_t port, rp_address *source) {
+    (void)type, (void)interface, (void)port;
     *source = (rp_address){.family = address->family};
     return fails(sys) ? -sim.failure : -sim.route_error;
 }

@@ -2,6 +2,8 @@
 #include "check.h"
 #include "checksum.h"
 #include "echo.h"
+#include "syn.h"
+#include "wire.h"
 
 static const uint8_t SEED[RP_SEED_BYTES] = "twelve byte";
 static const size_t SIZES[] = {0, 1, 7, 8, 12, 13, 14, 15, 16, 17, 56, 201};
@@ -23,10 +25,10 @@ static uint16_t checksum(const uint8_t *data, size_t length) {
 static uint8_t *copy_of(const uint8_t *data, size_t length) { return memcpy(malloc(length), data, length); }
 
 static uint8_t *new_request(rp_echo *echo, size_t size, uint32_t family) {
-    CHECK(rp_echo_init(echo, SEED, size));
+    CHECK(rp_echo_init(echo, SEED, size, false));
     uint8_t *packet = copy_of(echo->blank, echo->length);
-    rp_echo_stamp(echo, packet, family, 99, 0); /* the engine reuses its buffers */
-    rp_echo_stamp(echo, packet, family, INDEX, 7);
+    rp_echo_stamp(echo, packet, family, 1, 99, 0); /* the engine reuses its buffers */
+    rp_echo_stamp(echo, packet, family, echo->id, INDEX, 7);
     return packet;
 }
 
@@ -104,15 +106,38 @@ static void no_changed_payload_byte_passes_for_the_same_probe(void) {
     rp_echo_free(&echo);
 }
 
-static void an_ipv4_header_never_reaches_past_the_packet(void) {
-    for (size_t first = 0; first < 256; first++) {
-        for (size_t length = 0; length <= 64; length++) {
-            uint8_t header[64] = {(uint8_t)first}, *cut = copy_of(header, length);
-            size_t claimed = first % 16 * 4;
-            bool is_valid = first / 16 == 4 && claimed >= 20 && claimed <= length;
-            CHECK(rp_ipv4_header_length(cut, length) == (is_valid ? claimed : 0));
-            free(cut);
+static void a_steady_request_has_one_checksum_for_every_probe_and_run(void) {
+    for (size_t size = RP_STEADY_PAYLOAD; size < 60; size++) {
+        uint8_t packet[RP_ECHO_HEADER + 60], seed[RP_SEED_BYTES] = {(uint8_t)size, [11] = (uint8_t)size};
+        rp_echo echo;
+        rp_echo_view view;
+        CHECK(rp_echo_init(&echo, seed, size, true));
+        memcpy(packet, echo.blank, echo.length);
+        for (uint32_t index = 0; index < 100000; index += 331) {
+            rp_echo_stamp(&echo, packet, RP_IPV4, 0x1234, index, (uint8_t)index);
+            CHECK(naive_checksum(packet, echo.length) == 0 && packet[2] == 0xe5 && packet[3] == 0xcb);
+            CHECK(rp_echo_read(&echo, packet, echo.length, RP_IPV4, true, &view));
+            CHECK(view.is_intact && view.index == index);
         }
+        rp_echo_free(&echo);
+    }
+}
+
+static void a_patched_syn_has_the_checksum_of_a_whole_one(void) {
+    rp_syn syn;
+    rp_syn_init(&syn, 0x0123456789abcdef);
+    for (uint32_t index = 0; index < RP_MAX_PROBES; index += 97) {
+        rp_address source = {{[12] = 192, 0, 2, (uint8_t)index}, .family = RP_IPV4};
+        rp_probe probe = {{{[12] = 198, 18}, .family = RP_IPV4}, index, .port = (uint16_t)(index >> 3)};
+        rp_address_add(&probe.address, index % 131072);
+        uint8_t patched[RP_SYN_BYTES], whole[RP_SYN_BYTES];
+        rp_syn_stamp(&syn, patched, &probe, &source, (uint16_t)index);
+        rp_tcp_set_checksum(memcpy(whole, patched, sizeof whole), sizeof whole, &source, &probe.address);
+        CHECK(memcmp(patched, whole, sizeof whole) == 0);
+        rp_syn_view view;
+        CHECK(rp_syn_read(&syn, patched, RP_SHORTEST_QUOTE, &probe.address, true, &view));
+        CHECK(view.index == index && view.port == probe.port && view.own_port == (uint16_t)index);
+        CHECK(!rp_syn_read(&syn, patched, sizeof patched, &probe.address, false, &view));
     }
 }
 
@@ -123,7 +148,8 @@ int main(int argc, char **argv) {
         CASE(requests_have_a_right_checksum),
         CASE(an_echo_cut_at_any_length_gives_what_is_left),
         CASE(no_changed_payload_byte_passes_for_the_same_probe),
-        CASE(an_ipv4_header_never_reaches_past_the_packet),
+        CASE(a_steady_request_has_one_checksum_for_every_probe_and_run),
+        CASE(a_patched_syn_has_the_checksum_of_a_whole_one),
     };
     return run_case(cases, LENGTH(cases), argc, argv);
 }
