@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from .._errors import OptionError
+from .._text import quoted
 
 _NEGATIVE_NUMBER = r"(?i)-(\.?[0-9]|inf|nan)"
 
@@ -48,6 +49,8 @@ class Parser(argparse.ArgumentParser):
         for word in words:
             option = self._option_string_actions.get(attached[-1]) if attached else None
             is_value = option is not None and option.nargs != 0
+            if not is_value and word.startswith(("\u2013", "\u2014")):
+                self.error(f"{quoted(word)} begins with a typographic dash; type - or -- instead")
             if is_value and word.startswith("-") and re.match(_NEGATIVE_NUMBER, word):
                 attached[-1] += f"={word}"
             else:

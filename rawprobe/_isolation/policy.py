@@ -13,12 +13,12 @@ from .._probing.options import checked_seconds
 from .._probing.ports import port_ranges
 from .._probing.targets import Target, is_one_target, parse_targets
 from .._probing.words import split_targets, split_words
-from .._text import MEBIBYTE, printable, quoted, read_text
+from .._text import MEBIBYTE, file_label, quoted, read_text
 from . import profiles as built_in
 from .discovery import SOURCES
 from .proxy_urls import Proxy, parse_proxy
 from .rules import DEFAULT_METHODS, EVERY_METHOD, Entry, Kind, Methods, Policy, Rule, parse_spec
-from .tables import Table, suggestion
+from .tables import Table, read_table, suggestion
 
 MAX_POLICY_BYTES = MEBIBYTE
 POLICY_KEYS = (
@@ -40,15 +40,15 @@ _MORE_PORTS = "(?i)[0-9]+(?:-[0-9]+)?(?:/(?:tcp|udp))?"
 
 def _entries(text: str, methods: Methods) -> list[Entry]:
     """Commas part SPECs, and also the ports within one."""
-    specs: list[str] = []
+    specs: list[list[str]] = []
     for word in split_targets(text, with_port=True):
-        if specs and ":" in specs[-1] and re.fullmatch(_MORE_PORTS, word):
-            specs[-1] += f",{word}"
+        if specs and ":" in specs[-1][0] and re.fullmatch(_MORE_PORTS, word):
+            specs[-1].append(word)
         else:
-            specs.append(word)
+            specs.append([word])
     if not specs:
         raise TargetError("a target is empty")
-    return [parse_spec(spec, methods) for spec in specs]
+    return [parse_spec(",".join(spec), methods) for spec in specs]
 
 
 def _names(text: str) -> list[Target]:
@@ -148,18 +148,16 @@ def _rule(table: Table, kind: Kind, profile: str) -> Rule:
 
 def parse_policy(text: str, source: str, profile: str = "") -> Policy:
     """The profiles that it includes are named, not yet expanded."""
-    import tomllib
-
-    try:
-        table = Table(tomllib.loads(text), source, text)
-    except (ValueError, RecursionError) as error:
-        raise PolicyError(f"{source} is not valid TOML: {error}") from None
+    table = read_table(text, source)
     if table.values.get("schema", 1) != 1:
         raise table.error("schema", "this release reads only `schema = 1`; upgrade rawprobe")
     table.refuse_unknown(POLICY_KEYS)
     table.parsed("description", lambda text: [text])
+    if isinstance(timeout := table.values.get("timeout", Policy().timeout), str):
+        advice = "without quotes or a unit"
+        raise table.error("timeout", f"timeout must be seconds {advice}, not {quoted(timeout)}")
     with table.reading("timeout"):
-        timeout = checked_seconds("timeout", table.values.get("timeout", Policy().timeout))
+        timeout = checked_seconds("timeout", timeout)
     kinds: tuple[Kind, ...] = ("deny", "allow")
     return Policy(
         rules=tuple(_rule(rule, kind, profile) for kind in kinds for rule in table.subtables(kind)),
@@ -215,7 +213,7 @@ def build_policy(
     if path is not None:
         if not isinstance(path, str | os.PathLike):
             raise PolicyError(f"a policy is the path of a TOML file; for {quoted(path)} use deny=")
-        source = printable(os.fspath(path))
+        source = file_label(path)
         policy = parse_policy(read_text(path, "policy", MAX_POLICY_BYTES, PolicyError), source)
     try:
         asked = [name for text in _texts(profiles, "profiles") for name in _profile_names(text)]

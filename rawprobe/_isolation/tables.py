@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from .._errors import OptionError, PolicyError, TargetError
-from .._text import quoted
+from .._text import printable, quoted
 
 T = TypeVar("T")
+
+_TOO_SHORT_TO_HURT = 4096
 
 
 def suggestion(word: str, known: Collection[str]) -> str:
@@ -101,3 +103,21 @@ class Table:
             with self.reading(key):
                 found += parse(item)
         return tuple(found)
+
+
+def read_table(text: str, source: str) -> Table:
+    import tomllib
+
+    if len(text) <= _TOO_SHORT_TO_HURT:
+        with suppress(ValueError, RecursionError):
+            return Table(tomllib.loads(text), source, text)
+    from . import toml_slips
+
+    text = toml_slips.mended(text)
+    if line := toml_slips.too_deep(text):
+        raise PolicyError(f"{source}, line {line}: this is nested far deeper than a policy is")
+    try:
+        return Table(tomllib.loads(text), source, text)
+    except (ValueError, RecursionError) as error:
+        advice = toml_slips.advice(text, str(error))
+        raise PolicyError(f"{source} is not valid TOML: {printable(str(error))}{advice}") from None

@@ -19,7 +19,7 @@ RESPONSE_CODES = {
 
 _HEADER = struct.Struct("!HHHHHH")
 _RECORD = struct.Struct("!HHIH")
-_IS_RESPONSE, _WANTS_RECURSION = 0x8000, 0x0100
+_IS_RESPONSE, _IS_TRUNCATED, _WANTS_RECURSION = 0x8000, 0x0200, 0x0100
 
 
 class Message(NamedTuple):
@@ -29,6 +29,8 @@ class Message(NamedTuple):
     name: str
     question: bytes
     addresses: tuple[Address, ...]
+    is_truncated: bool
+    """By its sender, or because a record that it announces is missing."""
 
     @property
     def code_name(self) -> str:
@@ -74,14 +76,19 @@ def parse(data: bytes) -> Message | None:
     if offset > len(data):
         return None
     question, addresses = data[_HEADER.size : offset], []
+    is_truncated = bool(flags & _IS_TRUNCATED)
     for _ in range(answers):
         try:
             offset = _read_name(data, offset)[1]
             record_type, _, _, length = _RECORD.unpack_from(data, offset)
         except (struct.error, IndexError):
+            is_truncated = True
             break
         offset += _RECORD.size + length
         if (record_type, length) in ((A, 4), (AAAA, 16)) and offset <= len(data):
             addresses.append(Address.from_packed(data[offset - length : offset]).unmapped())
     name = b".".join(labels).decode("ascii", "backslashreplace") or "."
-    return Message(message_id, is_response, flags & 0xF, name, question, tuple(addresses))
+    is_truncated |= offset > len(data)
+    return Message(
+        message_id, is_response, flags & 0xF, name, question, tuple(addresses), is_truncated
+    )

@@ -45,6 +45,7 @@ _HOLDS = {
 _NEVER_NAMES = {"hostname", "hostnames", "fqdn", "cidr", "hosts", "targets", "servers", "subnets"}
 _NOT_TARGETS = {"mac", "email", "mail", "hardware", "physical", "street", "mask", "type", "id"}
 _COMPANIONS = {"port", "description", "comment", "notes", "location", "owner", "role", "status"}
+_RANGE_ENDS = (("start", "end"), ("first", "last"), ("from", "to"), ("begin", "end"))
 
 
 class Heading(NamedTuple):
@@ -118,6 +119,19 @@ def _address_column(width: int, rows: list[list[str]]) -> list[int]:
     return found if len(found) == 1 and all(ADDRESS.search(r[found[0]]) for r in rows) else []
 
 
+def _ends(cells: Sequence[str]) -> list[int]:
+    """The columns of a pair such as "Start IP" and "End IP"."""
+    words = [[t for t in map(str.lower, _TOKEN.findall(cell)) if t not in _HOLDS] for cell in cells]
+    for first, last in _RANGE_ENDS:
+        if [first] in words and [last] in words:
+            return [words.index([first]), words.index([last])]
+    return []
+
+
+def range_ends(heading: Heading) -> list[str]:
+    return [heading.cells[n] for n in _ends(heading.cells) if n in heading.columns]
+
+
 def _as_heading(rows: Sequence[str], position: int, delimiter: str) -> Heading | None:
     row, below = rows[position], rows[position + 1 :]
     delimiter = delimiter or _delimiter(row, below)
@@ -131,6 +145,8 @@ def _as_heading(rows: Sequence[str], position: int, delimiter: str) -> Heading |
     is_certain = any(map(_is_certain, named)) or bool(
         columns and _COMPANIONS.intersection(map(str.lower, named))
     )
+    if _ends(cells) and below and len(ADDRESS.findall(below[0])) > 1 and not columns:
+        return Heading(position, cells, delimiter, _ends(cells), [], is_certain=True)
     data = [[bare(cell) for cell in split_cells(each, delimiter)] for each in below]
     if not is_certain and (by_content := _address_column(len(cells), data)):
         columns = by_content
@@ -149,6 +165,10 @@ def could_be_names(row: str) -> bool:
     return all(map(_BARE_NAME.fullmatch, split_words(bare(row))))
 
 
+def _is_lower_name(row: str) -> bool:
+    return row.islower() and bool(_BARE_NAME.fullmatch(bare(row)))
+
+
 def find_heading(rows: Sequence[str], delimiter: str = "") -> Heading | None:
     """`rows` are the first that are neither blank nor comments. Above a heading are titles."""
     found, are_titles = [], True
@@ -156,7 +176,9 @@ def find_heading(rows: Sequence[str], delimiter: str = "") -> Heading | None:
         if ADDRESS.search(row) or all(map(_DOTTED.fullmatch, split_words(bare(row)))):
             break
         heading = _as_heading(rows, position, delimiter)
-        if heading and (heading.is_certain or are_titles):
+        # Above one column, a word in lower case is likelier a host than a title.
+        is_plain = heading and (heading.delimiter or not any(map(_is_lower_name, rows[:position])))
+        if heading and (are_titles or (heading.is_certain and is_plain)):
             found.append(heading)
         is_prose = " " in bare(row) and not row.islower() and not row.isupper()
         are_titles &= is_prose or not could_be_names(row)

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from .._errors import TargetError
 from .._intervals import Intervals
 from .._text import quoted
-from .words import split_words
+from .words import MOST_NESTED, split_words
 
 Ports: TypeAlias = int | str | Iterable["Ports"]
 
@@ -21,7 +21,7 @@ def _checked(port: int) -> int:
     return port
 
 
-def port_ranges(ports: object) -> Iterator[tuple[int, int]]:
+def port_ranges(ports: object, depth: int = 0) -> Iterator[tuple[int, int]]:
     if isinstance(ports, int) and not isinstance(ports, bool):
         yield _checked(ports), ports
     elif isinstance(ports, str):
@@ -35,18 +35,25 @@ def port_ranges(ports: object) -> Iterator[tuple[int, int]]:
                 raise TargetError(f"the port range {quoted(word)} runs backwards")
             yield first, last
     elif isinstance(ports, Iterable) and not isinstance(ports, bytes | bytearray | dict):
+        if depth == MOST_NESTED:
+            raise TargetError(f"the ports are in lists nested more than {MOST_NESTED} deep")
         for item in ports:
-            yield from port_ranges(item)
+            yield from port_ranges(item, depth + 1)
     else:
         raise TargetError(f'{quoted(ports)} is not a port such as 443 or a range like "80-90"')
 
 
 def parse_ports(ports: object) -> list[int]:
     """In the order given, without repeats."""
-    ordered = dict.fromkeys(p for first, last in port_ranges(ports) for p in range(first, last + 1))
+    ordered: list[int] = []
+    is_taken = bytearray(65536)
+    for first, last in port_ranges(ports):
+        while (first := is_taken.find(0, first, last + 1)) > 0:
+            is_taken[first] = True
+            ordered.append(first)
     if not ordered:
         raise TargetError("no ports were given")
-    return list(ordered)
+    return ordered
 
 
 def format_ports(ports: Intervals) -> list[str]:

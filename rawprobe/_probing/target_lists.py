@@ -60,7 +60,7 @@ def _unbracketed(word: str) -> str:
 
 def _words(text: str) -> list[str]:
     if _PLAIN.fullmatch(text) and "//" not in text and not _BULLET.match(text):
-        return split_words(text)
+        return split_targets(text)
     text = _uncommented(text)
     if _RULER.fullmatch(text):
         return []
@@ -159,9 +159,9 @@ class TargetList:
     def _records(self, stream: TextIO, heading: Heading) -> Iterator[list[str]]:
         def rows() -> Iterator[str]:
             for number in itertools.count(self._start + 1):
-                self.line = number
                 if not (row := stream.readline(_BLOCK)):
                     return
+                self.line = number
                 if len(row) == _BLOCK:
                     raise TargetError("the row is too long")
                 if not (_RULER.fullmatch(row) or row.lstrip().startswith(("# ", "//"))):
@@ -187,7 +187,11 @@ class TargetList:
     def _table(self, stream: TextIO, heading: Heading) -> Iterator[Batch]:
         for cells in self._records(stream, heading):
             shown = [headings.bare(cell.replace("\x1a", "")) for cell in cells]
-            if not any(shown) or shown == heading.cells or re.match(r"#(?!N/A)", shown[0]):
+            if not any(shown) or shown == heading.cells:
+                continue
+            # A comment, unless it is a row's number or a spreadsheet's error.
+            if re.match(r"#(?!N/A|[0-9]+$)", shown[0]):
+                self._skipped += [self.line] * (0 not in heading.columns and len(cells) > 1)
                 continue
             if any(shown[len(heading.cells) :]):
                 raise TargetError("the row has more cells than there are headings")
@@ -208,6 +212,12 @@ class TargetList:
             stream.readline()
         self.line, self._skipped = self._start + 1, []
         if self._heading and self._heading.delimiter:
+            if ends := headings.range_ends(self._heading):
+                self.line = self._start
+                raise TargetError(
+                    f"{' and '.join(map(quoted, ends))} hold the ends of ranges;"
+                    " join them in one column, as first-last"
+                )
             return self._table(stream, self._heading)
         return self._list(stream)
 
@@ -245,7 +255,7 @@ class TargetList:
                 "the words beside each address are looked up as names; to probe one column only,"
                 " give the table headings such as address,name"
             )
-        elif len(rows) > 1 and headings.could_be_names(rows[0]):
+        elif len(rows) > 1 and not re.search("[.:]", rows[0]):
             first = headings.bare(rows[0])
             is_odd = not first.islower() and all(map(ADDRESS.search, rows[1:]))
             if is_odd or headings.holds(first) is not Holds.OTHER:

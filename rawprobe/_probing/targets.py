@@ -10,7 +10,7 @@ from .._errors import TargetError
 from .._text import MEBIBYTE, TextFile, file_label, quoted
 from .address_lists import AddressList, gather_addresses
 from .addresses import BITS, Address
-from .words import refuse_url, split_targets
+from .words import prefix_of, refuse_url, split_targets
 
 MAX_FILE_BYTES = 64 * MEBIBYTE
 
@@ -60,7 +60,8 @@ def _parse_block(text: str, base: str, prefix: str) -> Target:
         raise TargetError(f"{quoted(text)} is not a CIDR block such as 192.0.2.0/24")
     bits = BITS[address.family]
     if not re.fullmatch("[0-9]{1,3}", prefix) or int(prefix) > bits:
-        raise TargetError(f"{quoted(text)} needs a prefix length from 0 to {bits}")
+        advice = f"; write {quoted(f'{base}/{length}')}" if (length := prefix_of(prefix)) else ""
+        raise TargetError(f"{quoted(text)} needs a prefix length from 0 to {bits}{advice}")
     first, last = address.network(int(prefix))
     network = address._replace(value=first)
     note = "" if network == address else f"{text} means its whole network, {network}/{prefix}"
@@ -79,6 +80,8 @@ def _parse_range(text: str, first: Address, end: str) -> Target:
 
 
 def _parse_name(text: str) -> Target:
+    if text.endswith(".*"):
+        raise TargetError(f"{quoted(text)} has a wildcard; write a block such as 192.0.2.0/24")
     if ":" in text:
         host, _, port = text.rpartition(":")
         if port.isdigit() and (":" not in host or host.endswith("]")):
@@ -89,14 +92,20 @@ def _parse_name(text: str) -> Target:
     except UnicodeError:
         name = ""
     labels = name.removesuffix(".").split(".")
-    if re.fullmatch(_NUMBER, labels[-1]) or (len(labels) > 3 and re.fullmatch("[0-9.-]+", name)):
+    is_numeric = re.fullmatch(_NUMBER, labels[-1]) and re.fullmatch(r"\w[\w.-]*", name)
+    if is_numeric or (len(labels) > 3 and re.fullmatch("[0-9][0-9.-]+", name)):
         raise TargetError(
             f"{quoted(text)} is not a valid IPv4 address, and a resolver might read it as some"
             " other one; write four numbers from 0 to 255 without leading zeros"
         )
-    if len(name) > 254 or not all(re.fullmatch(_LABEL, label) for label in labels):
+    if len(name.removesuffix(".")) > 253 or not all(
+        re.fullmatch(_LABEL, label) for label in labels
+    ):
         raise TargetError(f"{quoted(text)} is not an address, a range or a host name")
-    return Target(text, name=name)
+    # Python follows IDNA 2003, which replaces these letters. Registries now keep them apart.
+    is_doubtful = "\u00df" in text or "\u03c2" in text
+    note = f"{text} is read as {name}; if that is another name, write its xn-- form"
+    return Target(text, name=name, note=note if is_doubtful else "")
 
 
 def _parse_unzoned(text: str, body: str) -> Target:
@@ -113,6 +122,9 @@ def _parse_unzoned(text: str, body: str) -> Target:
 
 def parse_target(text: str, default_zone: str = "") -> Target:
     refuse_url(text)
+    if "@" in text and "%" not in text:
+        host = quoted(text.rpartition("@")[2])
+        raise TargetError(f"a target has no user name: write {host}, without the part before @")
     zones = set(re.findall(_ZONE, text)) if "%" in text else set()
     target = _parse_unzoned(text, re.sub(_ZONE, "", text) if zones else text)
     if target.first is None:

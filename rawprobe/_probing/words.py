@@ -5,8 +5,13 @@ import re
 from .._errors import TargetError
 from .._text import quoted
 
-# Commas, semicolons, any kind of space, and the invisible marks that copying and pasting leaves.
-_MARKS_AS_SPACES = str.maketrans(dict.fromkeys(",;\u200b\u200e\u200f\u202a\u202c\u2060\ufeff", " "))
+MOST_NESTED = 100
+"""For lists within lists. One that holds itself would never end."""
+
+# Web pages put invisible marks inside long words. A byte order mark is where two files were joined.
+INVISIBLE = "\u00ad\u200b\u200e\u200f\u202a\u202c\u202d\u2060"
+_MARKS = str.maketrans(",;\uff0c\uff1b\u3001\ufeff", " " * 6, INVISIBLE)
+_RANGE_WORDS = {"to", "through", "thru", "..", "...", "\u2026", "~"}
 _SPACED_DASH = (
     "(?<=[0-9a-fA-F])(?:[ \t\u00a0]+-[ \t\u00a0]+|[ \t\u00a0]*[\u2011-\u2014\u2212][ \t\u00a0]*)"
     "(?=[0-9a-fA-F])"
@@ -14,7 +19,7 @@ _SPACED_DASH = (
 
 
 def split_words(text: str) -> list[str]:
-    return text.translate(_MARKS_AS_SPACES).split()
+    return text.translate(_MARKS).split()
 
 
 def refuse_url(text: str, with_port: bool = False) -> None:
@@ -43,9 +48,33 @@ def _join_range(dash: re.Match[str]) -> str:
     return "-" if is_range or len(dash[0]) == 1 else " - "
 
 
+def prefix_of(mask: str) -> int | None:
+    """The length of a netmask such as 255.255.255.0."""
+    if not re.fullmatch(r"255(?:\.[0-9]{1,3}){3}", mask):
+        return None
+    bits = "".join(f"{int(number):08b}" for number in mask.split("."))
+    return bits.count("1") if len(bits) == 32 and "01" not in bits else None
+
+
+def _refuse_blocks_in_pieces(words: list[str]) -> None:
+    """Taken word by word, these would leave out most of the addresses that were meant."""
+    for position, word in enumerate(words[1:], 1):
+        if word.lower() not in _RANGE_WORDS and not word.startswith("255."):
+            continue
+        before, after = words[position - 1], "".join(words[position + 1 : position + 2])
+        if not re.fullmatch(r"[0-9]+(?:\.[0-9]+){3}|[0-9a-fA-F]*:.*:.*", before):
+            continue
+        if word.lower() in _RANGE_WORDS and re.match("[0-9]|[0-9a-fA-F]*:", after):
+            raise TargetError(f"write a range with a dash, as {quoted(f'{before}-{after}')}")
+        if (prefix := prefix_of(word)) and prefix < 32:
+            raise TargetError(f"{quoted(word)} is a netmask; write {quoted(f'{before}/{prefix}')}")
+
+
 def split_targets(text: str, with_port: bool = False) -> list[str]:
     _refuse_logins(text, with_port)
     words = split_words(text)
     if "-" in words or not text.isascii():
-        return split_words(re.sub(_SPACED_DASH, _join_range, text))
+        words = split_words(re.sub(_SPACED_DASH, _join_range, text))
+    if len(words) > 1:
+        _refuse_blocks_in_pieces(words)
     return words
