@@ -49,27 +49,49 @@ def http_request(method: str, path: str, host: str, port: int, *headers: str) ->
     return "\r\n".join([*lines, "", ""]).encode()
 
 
+def _read_head(stream: Stream, data: bytes, most: int) -> Talk[tuple[bytes, bool]]:
+    """Goes on while it looks like HTTP. Also says whether the peer has closed."""
+    while b"HTTP/".startswith(data[:5]):
+        if ends := [data.find(end) + len(end) for end in (b"\r\n\r\n", b"\n\n") if end in data]:
+            stream.unread(data[min(ends) :])
+            return data[: min(ends)], False
+        if len(data) >= most:
+            break
+        try:
+            more = yield from stream.receive()
+        except ConnectionResetError:
+            more = b""
+        if not more:
+            return data, True
+        data += more
+    return data, False
+
+
 def read_reply(stream: Stream, host: str) -> Talk[Reply]:
-    """Reads an HTTP head and no further, or the first words of any other protocol."""
-    data = yield from stream.receive()
+    """Reads the final HTTP head and no further, or the first words of any other protocol."""
+    data, room = (yield from stream.receive()), _MOST_HEAD_BYTES
     if not data:
         return replies.CLOSED
-    more: bytes | None = None
     try:
-        while b"HTTP/".startswith(data[:5]) and len(data) < _MOST_HEAD_BYTES:
-            ends = [data.find(end) + len(end) for end in (b"\r\n\r\n", b"\n\n") if end in data]
-            if ends:
-                stream.unread(data[min(ends) :])
-                data = data[: min(ends)]
+        while True:
+            data, has_closed = yield from _read_head(stream, data, room)
+            reply = replies.http_reply(data)
+            if reply is None or reply.status // 100 != 1:
                 break
-            if not (more := (yield from stream.receive())):
-                break
-            data += more
-        if not data.startswith(b"HTTP/"):
-            more = yield from stream.receive_within(_PARTING_WAIT)
-    except OSError as error:
-        more = None if isinstance(error, TimeoutError) else b""
-    return replies.http_reply(data) or replies.opaque_reply(data, host, then_closed=more == b"")
+            # An interim reply says nothing of the outcome.
+            room -= len(data)
+            if room <= 0 or not (data := (yield from stream.receive())):
+                return replies.UNFINISHED
+    except OSError:
+        # How far a slow reply had got is chance, and would tell a target from a decoy.
+        return replies.UNFINISHED
+    if reply:
+        return reply
+    try:
+        has_closed = has_closed or (yield from stream.receive_within(_PARTING_WAIT)) == b""
+    except OSError:
+        has_closed = True
+    return replies.opaque_reply(data, host, then_closed=has_closed)
 
 
 def _ask_http(stream: Stream, peer: Peer) -> Talk[Reply]:
@@ -102,6 +124,8 @@ def _ask_tls(stream: Stream, peer: Peer) -> Talk[Reply]:
         inside = yield from _ask_http(stream, peer)
     except OSError as error:
         inside = replies.SILENT if isinstance(error, TimeoutError) else replies.CLOSED
+    if inside.heard is Heard.FAILURE:
+        return inside
     if inside.heard is Heard.DATA:
         return inside._replace(summary=f"{inside.summary} over TLS")
     summary = f"a TLS handshake, then {inside.summary}"

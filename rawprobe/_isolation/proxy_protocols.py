@@ -83,7 +83,9 @@ class ProxyClient(NamedTuple):
         except OSError:
             wanted = bytes([3, len(ask.host)]) + ask.host.encode()
         yield from stream.send(b"\x05\x01\x00" + wanted + ask.port.to_bytes(2))
-        _, code = yield from stream.receive_exactly(2)
+        version, code = yield from stream.receive_exactly(2)
+        if version != 5:
+            return _NOT_A_PROXY
         if code:
             summary = f"SOCKS5 {_SOCKS_REFUSALS.get(code, f'error {code}')}"
             return Reply(

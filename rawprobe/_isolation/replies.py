@@ -45,6 +45,7 @@ class Reply(NamedTuple):
 
 CLOSED = Reply(Heard.CLOSE, "a close with no data")
 SILENT = Reply(Heard.SILENCE, "silence")
+UNFINISHED = Reply(Heard.FAILURE, "its reply never ended")
 OUT_OF_TIME = Reply(Heard.FAILURE, "there was no time left to ask")
 
 
