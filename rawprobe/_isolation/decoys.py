@@ -7,11 +7,12 @@ from .._intervals import Intervals
 from .._probing.addresses import Address
 from .._probing.outcome import Outcome
 from .._probing.targets import Target
+from .cells import Cell
 from .context import Context
 from .direct import DirectProbes
 from .observation import Observation, Sign
 from .rules import Methods, Policy
-from .scope import Cell, Scope
+from .scope import Scope
 
 # Several, because a policy may name one of them as a target.
 _CANDIDATES = (
@@ -39,7 +40,8 @@ def _names(target: Target, address: Address) -> bool:
 
 
 def choose_decoys(policy: Policy, scopes: list[Scope], context: Context) -> list[Address]:
-    cells = [cell for scope in scopes for cell in scope.cells]
+    """Names play no part, so that a dry run, which looks none up, makes the same choice."""
+    cells = [cell for scope in scopes for cell in scope.cells if not cell.target.name]
     taken = context.own_addresses() | set(context.gateways())
     candidates = map(Address.from_text, _CANDIDATES) if policy.decoys is None else policy.decoys
     free = [

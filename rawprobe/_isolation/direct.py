@@ -11,9 +11,9 @@ from .._probing.options import Options
 from .._probing.outcome import Cause, Outcome, Row
 from .._probing.plan import Plan, Span
 from .._probing.reasons import INTERRUPTED, explain
+from .cells import ROUNDS, Cell
 from .context import Context
 from .observation import THE_TARGET, Observation, Sign
-from .scope import ROUNDS, Cell
 
 _SIGNS = {
     Outcome.ANSWERED: Sign.REACHED,

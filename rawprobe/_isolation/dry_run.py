@@ -7,8 +7,9 @@ from .._probing.names import Lookup
 from .context import Context
 from .decoys import choose_decoys
 from .proxy_urls import proxies_in_effect
+from .resolver import name_servers
 from .rules import Policy
-from .scope import Scope, begin_scopes, fill_scopes
+from .scope import Scope, begin_scopes, fill_scopes, names_to_look_up
 
 
 class PlannedProbe(NamedTuple):
@@ -20,11 +21,13 @@ class PlannedProbe(NamedTuple):
 class DryRun:
     def __init__(self, policy: Policy) -> None:
         context = Context.read()
-        self.scopes = fill_scopes(
-            policy, begin_scopes(policy, context), context, lambda _: Lookup()
-        )
+        scopes, proxies = begin_scopes(policy, context), proxies_in_effect(policy.proxies)
+        self.scopes = fill_scopes(policy, scopes, context, lambda _: Lookup())
+        self.lookups = names_to_look_up(policy, scopes, proxies)
+        asks = self.lookups or any(scope.resolve for scope in self.scopes)
+        self.resolvers = [str(server) for server in name_servers(context.resolvers) if asks]
         self.decoys = [str(decoy) for decoy in choose_decoys(policy, self.scopes, context)]
-        self.proxies = [proxy.label for proxy in proxies_in_effect(policy.proxies)]
+        self.proxies = [proxy.label for proxy in proxies]
         self.notes = context.notes + [p for s in self.scopes for p in s.discovered.problems]
 
 

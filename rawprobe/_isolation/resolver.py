@@ -17,6 +17,11 @@ from .streams import LOCAL_REFUSALS, Stream, Talk, budget_for, converse
 _Answer = tuple[Sign, str]
 
 
+def name_servers(configured: list[Address] | None) -> list[Address]:
+    """With none configured, the C library uses this machine."""
+    return configured or [Address.from_text("127.0.0.1")]
+
+
 def _judge_addresses(addresses: Sequence[Address], speaker: str) -> _Answer:
     real = [str(address) for address in addresses if not address.is_sinkhole]
     if real:
@@ -48,6 +53,8 @@ def _ask(server: Address, name: str, record_type: int, seconds: float) -> Talk[_
         return Sign.FAILED, f"{speaker} sent something that is no answer."
     if message.addresses:
         return _judge_addresses(message.addresses, speaker)
+    if message.is_truncated:
+        return Sign.FAILED, f"{speaker} sent only part of an answer."
     return Sign.REJECTED, f"{speaker} said {message.code_name}."
 
 
@@ -59,8 +66,7 @@ class ResolveTest:
         self, targets: list[Target], servers: list[Address] | None, timeout: float
     ) -> None:
         self._names = [target.name for target in targets]
-        # With none configured, the C library uses this machine.
-        self._servers = servers or [Address.from_text("127.0.0.1")]
+        self._servers = name_servers(servers)
         self._timeout = timeout
         self._lookups = Lookups([])
         self._direct: dict[tuple[str, Address, int], _Answer] = {}

@@ -36,19 +36,23 @@ def _seeded(values: Intervals, first: int, last: int, draws: int) -> Iterator[in
         yield values.nth(int.from_bytes(digest) % size)
 
 
+def candidates(family: int, values: Intervals) -> Intervals:
+    return (values - _NOT_HOSTS[family]) or values
+
+
 def sample(family: int, values: Intervals, count: int, known_hosts: Iterable[int]) -> Intervals:
-    values = (values - _NOT_HOSTS[family]) or values
+    values = candidates(family, values)
     if values.size <= count:
         return values
     first, last = values.ranges[0][0], values.ranges[-1][1]
-    candidates = itertools.chain(
+    in_order = itertools.chain(
         known_hosts,
         _likely_gateways(family, first, last),
         _seeded(values, first, last, 4 * count),
         values,
     )
     chosen: set[int] = set()
-    for value in candidates:
+    for value in in_order:
         if value in values:
             chosen.add(value)
         if len(chosen) == count:

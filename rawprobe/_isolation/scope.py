@@ -1,7 +1,6 @@
 """Turns rules into exactly what will be probed: discovered, resolved, excepted and sampled."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
 
 from .. import _native
 from .._errors import PolicyError
@@ -9,51 +8,13 @@ from .._intervals import Intervals
 from .._probing.addresses import Address
 from .._probing.names import Lookup
 from .._probing.targets import Target
-from .._text import quoted
+from .._text import abridged, quoted
+from .cells import ROUNDS, Cell, Exclusion, Exclusions, cells_of, same_link, single
 from .context import Context
 from .discovery import Discovered, discover
-from .observation import Observation, Sign
-from .rules import EVERY_METHOD, Entry, Methods, Policy, Rule
-from .sampling import DEFAULT_SAMPLE, PROBED_IN_FULL, sample
-
-ROUNDS = 2
-
-
-class Cell(NamedTuple):
-    """Addresses of one target that get the same probes, or a name as a proxy would be given it."""
-
-    target: Target
-    methods: Methods
-    base: Address | None = None
-    """Gives the family and zone of `values`."""
-    values: Intervals = Intervals()
-    lookup_failure: str = ""
-
-    def addresses(self) -> Iterator[Address]:
-        if self.base:
-            yield from (self.base._replace(value=value) for value in self.values)
-
-    def observation(self, sign: Sign, reason: str) -> Observation:
-        return Observation(
-            sign,
-            reason,
-            self.target.text,
-            name=self.target.name,
-            by_default=self.methods.are_defaults,
-            is_sole_method=not (self.methods.tcp or self.methods.udp),
-        )
-
-    def tcp_endpoints(self) -> Iterator[Observation]:
-        """Blank observations for what a proxy can be asked. A name goes to it unresolved."""
-        if not self.methods.tcp or (self.base and (self.target.name or self.base.zone)):
-            return
-        blank = self.observation(Sign.FAILED, "")._replace(protocol="tcp")
-        for address in self.addresses() if self.base else [None]:
-            for port in self.methods.tcp:
-                yield blank._replace(address=address, port=port)
-
-    def holds(self, address: Address) -> bool:
-        return _same_link(self.base, address) and address.value in self.values
+from .proxy_urls import Proxy
+from .rules import EVERY_METHOD, Entry, Policy, Rule
+from .sampling import DEFAULT_SAMPLE, PROBED_IN_FULL, candidates, sample
 
 
 class Scope:
@@ -63,6 +24,8 @@ class Scope:
         self.cells: list[Cell] = []
         self.resolve: list[Target] = []
         self.coverage: list[dict[str, str | int]] = []
+        self.may_sample: dict[str, None] = {}
+        """Allowed names, whose addresses join a sample of any range that they turn out to be in."""
         self.excepted: dict[str, None] = {}
         self.notes: dict[str, None] = {}
 
@@ -71,91 +34,63 @@ class Scope:
         return [*self.rule.entries, *self.discovered.entries]
 
 
-class _Exclusion(NamedTuple):
-    cell: Cell
-    label: str
+def _union(holes: Iterable[Exclusion]) -> Intervals:
+    return Intervals(ends for hole in holes for ends in hole.cell.values.ranges)
 
 
-def _same_link(one: Address | None, other: Address | None) -> bool:
-    return bool(one and other and one.family == other.family and one.zone == other.zone)
+class _Draft:
+    """A cell before sampling, which is slow, so that a policy over the limit is refused first.
+
+    Whole hosts go before sampling, so that they waste no samples. Those that vary go after it, or
+    a dry run, a baseline and a check would each draw a different sample.
+    """
+
+    def __init__(self, scope: Scope, cell: Cell, holes: list[Exclusion]) -> None:
+        whole = [hole for hole in holes if hole.is_whole]
+        scope.excepted.update(dict.fromkeys(hole.label for hole in whole))
+        self.scope = scope
+        self._cell = cell._replace(values=cell.values - _union(h for h in whole if not h.varies))
+        self._varying = _union(hole for hole in whole if hole.varies)
+        self._partial = [hole for hole in holes if not hole.is_whole]
+        self.is_empty = not self._cell.values - self._varying if cell.base else bool(whole)
+        size = cell.target.size
+        wanted = scope.rule.sample or (DEFAULT_SAMPLE if size > PROBED_IN_FULL else "all")
+        self.sample_size = wanted if isinstance(wanted, int) and size > 1 else None
+
+    def fewest_probes(self) -> int:
+        cell, methods = self._cell, self._cell.methods
+        for hole in self._partial:
+            methods = methods.without(hole.cell.methods)
+        size = cell.values.size
+        if self.sample_size and cell.base:
+            size = min(self.sample_size, candidates(cell.base.family, cell.values).size)
+        return max(0, size - self._varying.size) * methods.size * ROUNDS
+
+    def cells(self, known_hosts: list[Address]) -> list[Cell]:
+        cell, values = self._cell, self._cell.values
+        if self.sample_size and cell.base:
+            # A host that is only partly allowed is known to exist, so its other ports are probed.
+            hosts = [*(hole.cell.base for hole in self._partial), *known_hosts]
+            known = [host.value for host in hosts if host and same_link(cell.base, host)]
+            values = sample(cell.base.family, values, self.sample_size, known)
+        values -= self._varying
+        if cell.target.size > 1:
+            self.scope.coverage.append(
+                {"target": cell.target.text, "probed": values.size, "total": cell.target.size}
+            )
+        cells = [cell._replace(values=values)] if values or cell.base is None else []
+        for hole in self._partial:
+            kept = [part for each in cells for part in each.without(hole.cell)]
+            if kept != cells:
+                self.scope.excepted[hole.label] = None
+            cells = kept
+        return cells
 
 
-def _single(target: Target, methods: Methods, address: Address) -> Cell:
-    return Cell(target, methods, address, Intervals.of([address.value]))
-
-
-def _cells(entry: Entry, look_up: Callable[[str], Lookup]) -> list[Cell]:
-    target, methods = entry.target, entry.methods
-    if target.first:
-        return [Cell(target, methods, target.first, Intervals([(target.first.value, target.last)]))]
-    lookup = look_up(target.name)
-    # A resolver that blocks a name often answers 0.0.0.0, which would probe this machine.
-    addresses = [address for address in lookup.addresses if address.value]
-    failure = lookup.detail or ("the resolver gave no real address" if lookup.addresses else "")
-    named = Cell(target, methods, lookup_failure="" if addresses else failure)
-    return [named, *(_single(target, methods, address) for address in addresses)]
-
-
-def _same_name(one: Target, other: Target) -> bool:
-    return bool(one.name) and one.name.rstrip(".") == other.name.rstrip(".")
-
-
-def _without(cell: Cell, hole: Cell) -> list[Cell]:
-    methods = cell.methods.without(hole.methods)
-    if methods == cell.methods:
-        return [cell]
-    if cell.base is None and hole.base is None and _same_name(cell.target, hole.target):
-        return [cell._replace(methods=methods)] if methods.size else []
-    if not _same_link(cell.base, hole.base) or not (inside := cell.values & hole.values):
-        return [cell]
-    parts = [
-        cell._replace(values=cell.values - inside),
-        cell._replace(values=inside, methods=methods),
-    ]
-    return [part for part in parts if part.values and part.methods.size]
-
-
-def _exclude(scope: Scope, cells: list[Cell], exclusions: list[_Exclusion]) -> list[Cell]:
-    for hole, label in exclusions:
-        kept = [part for cell in cells for part in _without(cell, hole)]
-        if kept != cells:
-            scope.excepted[label] = None
-        cells = kept
-    return cells
-
-
-def _sampled(scope: Scope, cell: Cell, known_hosts: list[Address]) -> Cell:
-    if cell.base is None or cell.target.size == 1:
-        return cell
-    wanted = scope.rule.sample or (DEFAULT_SAMPLE if cell.target.size > PROBED_IN_FULL else "all")
-    if wanted != "all":
-        known = [host.value for host in known_hosts if _same_link(cell.base, host)]
-        cell = cell._replace(values=sample(cell.base.family, cell.values, wanted, known))
-    covered: dict[str, str | int] = {
-        "target": cell.target.text,
-        "probed": cell.values.size,
-        "total": cell.target.size,
-    }
-    if covered not in scope.coverage:
-        scope.coverage.append(covered)
-    return cell
-
-
-def _fill(
-    scope: Scope, exclusions: list[_Exclusion], context: Context, look_up: Callable[[str], Lookup]
-) -> None:
-    own = [
-        _Exclusion(_single(Target.at(address), EVERY_METHOD, address), f"{address} (own address)")
-        for address in sorted(context.own_addresses())
-        if not address.is_loopback
-    ]
-    # Whole hosts go before sampling, so that they waste no samples. A host that is only partly
-    # allowed is known to exist, so its other ports are always probed.
-    whole = [each for each in exclusions if each.cell.methods == EVERY_METHOD]
-    partial = [each for each in exclusions if each.cell.methods != EVERY_METHOD]
-    known_hosts = [each.cell.base for each in partial if each.cell.base]
-    known_hosts += [*context.gateways(), *(context.resolvers or ())]
-    seen = set()
+def _drafts(
+    scope: Scope, exclusions: list[Exclusions], own: Exclusions, look_up: Callable[[str], Lookup]
+) -> Iterator[_Draft]:
+    seen, is_sampled = set(), False
     for position, entry in enumerate(scope.entries):
         if (key := (entry.target._replace(text=""), entry.methods)) in seen:
             continue
@@ -163,22 +98,37 @@ def _fill(
         if entry.target.note:
             scope.notes[f"{entry.target.note}."] = None
         is_named_outright = position < len(scope.rule.entries) and entry.target.size == 1
-        holes = whole if is_named_outright and not scope.rule.profile else whole + own
-        cells = _exclude(scope, _cells(entry, look_up), holes)
-        scope.cells += _exclude(scope, [_sampled(scope, c, known_hosts) for c in cells], partial)
+        groups = exclusions if is_named_outright and not scope.rule.profile else [*exclusions, own]
+        for cell in cells_of(entry, look_up):
+            draft = _Draft(scope, cell, [hole for each in groups for hole in each.touching(cell)])
+            if not draft.is_empty:
+                is_sampled |= draft.sample_size is not None
+                yield draft
+    if is_sampled:
+        scope.may_sample = dict.fromkeys(name for each in exclusions for name in each.partial_names)
     for target in scope.rule.resolve:
-        labels = [label for hole, label in whole if _same_name(target, hole.target)]
+        named = Cell(target, EVERY_METHOD)
+        labels = [h.label for each in exclusions for h in each.touching(named) if h.is_whole]
         scope.excepted.update(dict.fromkeys(labels))
         scope.resolve += [] if labels else [target]
+
+
+def _refuse_too_many(probes: int, rule: Rule) -> None:
+    if probes > _native.MAX_PROBES:
+        raise PolicyError(
+            f"{rule.place}: {quoted(rule.name)} takes the check over its limit of"
+            f" {_native.MAX_PROBES:,} probes; sample it or name fewer ports"
+        )
 
 
 def begin_scopes(policy: Policy, context: Context) -> list[Scope]:
     return [Scope(rule, discover(rule, context.network)) for rule in policy.rules]
 
 
-def target_names(policy: Policy, scopes: list[Scope]) -> list[str]:
+def names_to_look_up(policy: Policy, scopes: list[Scope], proxies: list[Proxy]) -> list[str]:
     entries = [entry for scope in scopes for entry in (*scope.entries, *scope.rule.excepted)]
-    return [entry.target.name for entry in (*entries, *policy.excepted) if entry.target.name]
+    hosts = [*(entry.target for entry in (*entries, *policy.excepted)), *(p.host for p in proxies)]
+    return list(dict.fromkeys(host.name for host in hosts if host and host.name))
 
 
 def fill_scopes(
@@ -186,25 +136,38 @@ def fill_scopes(
 ) -> list[Scope]:
     """Returns those with something to report: a profile's rule may be excepted away."""
 
-    def exclusions(entries: list[Entry], suffix: str = "") -> list[_Exclusion]:
-        return [_Exclusion(c, e.text + suffix) for e in entries for c in _cells(e, look_up)]
+    def holes(entries: Iterable[Entry], suffix: str = "") -> Iterator[Exclusion]:
+        for entry in entries:
+            for cell in cells_of(entry, look_up):
+                yield Exclusion(cell, entry.text + suffix, varies=bool(entry.target.name))
 
     allowed = [entry for scope in scopes if scope.rule.kind == "allow" for entry in scope.entries]
-    from_every_deny = exclusions(list(policy.excepted)) + exclusions(allowed, " (allowed)")
-    probes, kept = 0, []
+    from_every_deny = Exclusions([*holes(policy.excepted), *holes(allowed, " (allowed)")])
+    own = Exclusions(
+        Exclusion(single(Target.at(each), EVERY_METHOD, each), f"{each} (own address)", varies=True)
+        for each in sorted(context.own_addresses())
+        if not each.is_loopback
+    )
+    fewest, drafts = 0, []
     for scope in scopes:
-        shared = from_every_deny if scope.rule.kind == "deny" else []
-        _fill(scope, exclusions(list(scope.rule.excepted)) + shared, context, look_up)
-        probes += sum(cell.values.size * cell.methods.size * ROUNDS for cell in scope.cells)
-        if probes > _native.MAX_PROBES:
-            raise PolicyError(
-                f"{scope.rule.place}: {quoted(scope.rule.name)} takes the check over its limit of"
-                f" {_native.MAX_PROBES:,} probes; sample it or name fewer ports"
-            )
+        shared = [from_every_deny] if scope.rule.kind == "deny" else []
+        for draft in _drafts(
+            scope, [Exclusions(holes(scope.rule.excepted)), *shared], own, look_up
+        ):
+            _refuse_too_many(fewest := fewest + draft.fewest_probes(), scope.rule)
+            drafts.append(draft)
+    probes, known_hosts = 0, [*context.gateways(), *(context.resolvers or ())]
+    for draft in drafts:
+        cells = draft.cells(known_hosts)
+        probes += sum(cell.values.size * cell.methods.size * ROUNDS for cell in cells)
+        _refuse_too_many(probes, draft.scope.rule)
+        draft.scope.cells += cells
+    kept = []
+    for scope in scopes:
+        scope.coverage = list({tuple(part.values()): part for part in scope.coverage}.values())
         if scope.cells or scope.resolve or scope.rule.discover:
             kept.append(scope)
         elif not scope.rule.profile or (scope is scopes[-1] and not kept):
-            raise PolicyError(
-                f"{scope.rule.place}: nothing is left to probe without {', '.join(scope.excepted)}"
-            )
+            without = abridged(list(scope.excepted), 8)
+            raise PolicyError(f"{scope.rule.place}: nothing is left to probe without {without}")
     return kept

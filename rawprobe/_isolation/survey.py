@@ -13,7 +13,7 @@ from .direct import DirectProbes
 from .observation import Observation, Sign
 from .proxy_urls import Proxy
 from .rules import Policy
-from .scope import Scope, begin_scopes, fill_scopes, target_names
+from .scope import Scope, begin_scopes, fill_scopes, names_to_look_up
 from .verdict import judge_allowed, need_of
 
 if TYPE_CHECKING:
@@ -55,13 +55,12 @@ class Survey:
     def __init__(self, policy: Policy, context: Context, proxies: list[Proxy]) -> None:
         self._context = context
         scopes = begin_scopes(policy, context)
-        names = target_names(policy, scopes) + [
-            p.host.name for p in proxies if p.host and p.host.name
-        ]
+        names = names_to_look_up(policy, scopes, proxies)
         self._lookups: Lookups = look_up(names, policy.timeout)
         self.scopes = fill_scopes(policy, scopes, context, self._lookups.__getitem__)
         self._cells = [cell for scope in self.scopes for cell in scope.cells]
-        decoys = choose_decoys(policy, self.scopes, context)
+        named = {address for name in names for address in self._lookups[name].addresses}
+        decoys = [d for d in choose_decoys(policy, self.scopes, context) if d not in named]
         self._decoy_test = DecoyTest(decoys, policy.timeout, context)
         allowed = [cell for s in self.scopes if s.rule.kind == "allow" for cell in s.cells]
         self._early_decoys = self._decoy_test.cells_for(allowed)

@@ -20,14 +20,24 @@ def dry_run_text(plan: DryRun) -> Iterator[str]:
             f"Covers {c['probed']:,} of {c['total']:,} in {c['target']}." for c in scope.coverage
         ]
         remarks += [f"Leaves out {label}." for label in scope.excepted]
+        remarks += [
+            f"Samples {name} too, if it resolves into a range." for name in scope.may_sample
+        ]
         if not scope.cells and not scope.resolve:
             remarks.append("Nothing was discovered here.")
         yield from (f"  {printable(remark)}\n" for remark in (*remarks, *scope.notes))
     yield f"\nDry run: {plural(count, 'probe')}, each to be made twice. Nothing was sent.\n"
+    if plan.lookups:
+        yield f"To be looked up first: {', '.join(plan.lookups)}.\n"
+    if plan.resolvers:
+        yield printable(f"Lookups go to {', '.join(plan.resolvers)}.") + "\n"
     if plan.decoys:
         yield f"Answered and allowed probes also go to a decoy: {', '.join(plan.decoys)}.\n"
+        yield "If it answers too, both get a short request on that port, to compare replies.\n"
     if plan.proxies:
         yield printable(f"Each TCP target is also asked of {', '.join(plan.proxies)}.") + "\n"
+    if plan.proxies and plan.decoys:
+        yield "A proxy that seems to relay is asked for the decoy too.\n"
     yield from (f"Note: {printable(note)}\n" for note in plan.notes)
 
 
@@ -38,6 +48,8 @@ def dry_run_json(plan: DryRun) -> Iterator[str]:
         "dry_run": True,
         "decoys": plan.decoys,
         "proxies": plan.proxies,
+        "lookups": plan.lookups,
+        "resolvers": plan.resolvers,
     }
     yield json.dumps({**head, "notes": plan.notes})[:-1] + ', "rules": ['
     for number, scope in enumerate(plan.scopes):
@@ -46,6 +58,7 @@ def dry_run_json(plan: DryRun) -> Iterator[str]:
             "kind": scope.rule.kind,
             "coverage": scope.coverage,
             "excepted": list(scope.excepted),
+            "may_sample": list(scope.may_sample),
         }
         yield f'{"," * bool(number)}\n {json.dumps(rule)[:-1]}, "probes": ['
         for position, probe in enumerate(planned_probes(scope)):
