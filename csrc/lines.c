@@ -63,15 +63,17 @@ static char *put_milliseconds(char *to, uint64_t time) {
     return put_decimal(to, microseconds, 1000, 3);
 }
 
-static char *fill(const rp_row *row, uint8_t hole, rp_text target, char *to) {
-    const rp_address *address = &row->probe.address;
+static char *put_text(char *to, rp_text text) {
+    return (char *)memcpy(to, text.bytes, text.length) + text.length;
+}
+
+static char *fill(const rp_row *row, uint8_t hole, rp_text target, rp_text address, char *to) {
     uint64_t time = (uint64_t)row->record.time;
-    if (hole == RP_HOLE_TARGET && target.bytes)
-        return (char *)memcpy(to, target.bytes, target.length) + target.length;
     switch (hole) {
-    case RP_HOLE_TARGET:
-    case RP_HOLE_ADDRESS: return rp_put_address(to, address->bytes, address->family);
-    case RP_HOLE_RESPONDER: return rp_put_address(to, row->record.responder, address->family);
+    case RP_HOLE_TARGET: return put_text(to, target.bytes ? target : address);
+    case RP_HOLE_ADDRESS: return put_text(to, address);
+    case RP_HOLE_RESPONDER:
+        return rp_put_address(to, row->record.responder, row->probe.address.family);
     case RP_HOLE_PORT: return rp_put_number(to, row->probe.port, 1);
     case RP_HOLE_REPLY_TTL: return rp_put_number(to, row->record.reply_ttl, 1);
     case RP_HOLE_SHORTEST_SECONDS: return put_shortest_seconds(to, time);
@@ -82,14 +84,17 @@ static char *fill(const rp_row *row, uint8_t hole, rp_text target, char *to) {
 }
 
 char *rp_line_write(const rp_row *row, rp_text pattern, rp_text target, char *to, size_t room) {
-    const char *end = to + room;
+    char spelled[RP_ADDRESS_TEXT];
+    const char *end = rp_put_address(spelled, row->probe.address.bytes, row->probe.address.family);
+    rp_text address = {spelled, (size_t)(end - spelled)};
+    end = to + room;
     /* Enough for the text up to a hole, and for the widest of holes. */
     size_t stride = pattern.length + target.length + RP_ADDRESS_TEXT;
     for (size_t i = 0; i < pattern.length;) {
         if ((size_t)(end - to) < stride) return NULL;
         while (i < pattern.length && (uint8_t)pattern.bytes[i] < RP_HOLE_TARGET)
             *to++ = pattern.bytes[i++];
-        if (i < pattern.length) to = fill(row, (uint8_t)pattern.bytes[i++], target, to);
+        if (i < pattern.length) to = fill(row, (uint8_t)pattern.bytes[i++], target, address, to);
     }
     return to;
 }

@@ -67,7 +67,8 @@ class Spans(Sequence[Span]):
     def __getitem__(self, number: int | slice) -> Span | list[Span]:
         if isinstance(number, slice):
             return [self[each] for each in range(len(self))[number]]
-        number = range(len(self))[number]
+        if not 0 <= number < self._starts[-1]:
+            number = range(len(self))[number]
         part = bisect.bisect(self._starts, number) - 1
         span, listed = self._parts[part]
         if listed is None:

@@ -113,7 +113,10 @@ class Results(Sequence["Probe"]):
         return self._ledger.probe(self._indices[position])
 
     def __iter__(self) -> Iterator["Probe"]:
-        return map(self._ledger.probe, self._indices)
+        from .probe import Probe
+
+        ledger = self._ledger
+        return (Probe(**ledger.fields(ledger.row(index))) for index in self._indices)
 
     def __bool__(self) -> NoReturn:
         raise TypeError(
