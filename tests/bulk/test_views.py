@@ -1,13 +1,16 @@
 """Counting, filtering and sums in C, against the same done over `Probe` objects."""
 
+import copy
 import functools
 import itertools
 import pickle
 import random
 import statistics
+import threading
 import tracemalloc
 from array import array
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from bulk.ledgers import RECORD, plan_of, record, results_of, varied_results
@@ -165,3 +168,31 @@ def test_pickles_of_the_first_release_find_probe_and_stats():
         stored = f"crawprobe._probing.results\n{name}\n.".encode()
         assert pickle.loads(stored) is getattr(rawprobe, name)
     assert not hasattr(results_module, "Row")
+
+
+def test_threads_read_one_table_and_only_one_claims_it():
+    original = varied_results(0)
+    _, arguments, records = original._ledger.table.__reduce__()
+    results = copy.copy(original)
+    results._ledger = copy.copy(original._ledger)
+    results._ledger.table = table = _native.Table(*arguments)
+    tried = threading.Barrier(4)
+
+    def read(results):
+        sums = [host._totals for host in results.where("answered").hosts()]
+        return sums, list(results.columns()["address"]), list(probes.as_csv(results))
+
+    def work(_):
+        tried.wait(60)
+        try:
+            table.__setstate__(records)
+        except RuntimeError:
+            has_claimed = False
+        else:
+            has_claimed = True
+        tried.wait(60)
+        return has_claimed, read(results)
+
+    with ThreadPoolExecutor(4) as pool:
+        claims, readings = zip(*pool.map(work, range(4)), strict=True)
+    assert (sum(claims), readings) == (1, (read(original),) * 4)

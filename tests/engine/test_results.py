@@ -5,13 +5,18 @@ import dataclasses
 import json
 import pickle
 import statistics
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from engine.support import BRIEF, IPV4, IPV6, outcomes
+from engine.support import AMPLE, BRIEF, IPV4, IPV6, outcomes
 from lab import servers
 
 import rawprobe
 from rawprobe import Outcome
+from rawprobe._probing.api import prepare
+from rawprobe._report import probes
 
 
 @pytest.fixture
@@ -111,3 +116,54 @@ def test_a_host_that_nothing_could_be_sent_to(net):
     host = rawprobe.ping(IPV4.far, interval=0)
     assert (bool(host), host.sent, host.loss) == (False, 0, 1.0)
     assert (host.min_rtt, host.avg_rtt, host.max_rtt, host.jitter) == (None,) * 4
+
+
+def test_a_list_of_addresses_keeps_its_order_and_spellings(net):
+    given = ["198.18.0.9", "198.18.0.10", IPV6.far.upper(), IPV4.dead, "198.18.0.9"]
+    results = rawprobe.sweep(given, timeout=BRIEF)
+    assert [(p.target, p.address) for p in results] == [(word, word.lower()) for word in given]
+    assert [bool(host) for host in results.hosts()] == [True, True, True, False, True]
+
+
+def test_other_threads_see_a_probe_whole_or_not_at_all(net):
+    run = prepare("icmp", "198.18.0.0/18", [0], {"rate": 50_000, "timeout": AMPLE})
+    results, seen, is_over = run.results, set(), threading.Event()
+
+    def read():
+        while not is_over.is_set():
+            seen.update("".join(probes.as_json_lines(results)).splitlines())
+
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(read)
+        try:
+            run.wait()
+        finally:
+            is_over.set()
+        reading.result()
+    early = seen - set("".join(probes.as_json_lines(results)).splitlines())
+    assert results.counts() == {"answered": 1 << 14}
+    assert all('"unsent", "rtt": null, "responder": null' in line for line in early)
+
+
+PEAK_OF_COMMAND = """
+import os, re, sys
+from rawprobe._cli.main import main
+sys.stdout = open(os.devnull, "w")
+main(sys.argv[1:])
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], file=sys.stderr)
+"""
+
+
+def test_memory_grows_so_that_a_million_probes_of_a_scattered_list_fit_in_64_mb(net, tmp_path):
+    net.sandbox.ip("route add prohibit 198.18.0.0/15")
+    listed = (f"198.{18 + (n >> 16)}.{n >> 8 & 255}.{n & 255}\n" for n in range(0, 100_000, 2))
+    (tmp_path / "targets").write_text("".join(listed))
+
+    def peak(rounds):
+        words = f"ping -f {tmp_path}/targets -c {rounds} --interval 0 --rate none --format jsonl"
+        told = net.sandbox.run([sys.executable, "-c", PEAK_OF_COMMAND, *words.split()]).stderr
+        assert f": {rounds * 50_000:,} denied" in told
+        return int(told.split()[-1]) * 1024
+
+    one, five = peak(1), peak(5)
+    assert five + (five - one) / 4 * 15 < 64e6
