@@ -115,7 +115,7 @@ def read_table(text: str, source: str) -> Table:
 
     text = toml_slips.mended(text)
     if line := toml_slips.too_deep(text):
-        raise PolicyError(f"{source}, line {line}: this is nested far deeper than a policy is")
+        raise PolicyError(f"{source}, line {line}: this is nested deeper than a policy is")
     try:
         return Table(tomllib.loads(text), source, text)
     except (ValueError, RecursionError) as error:

@@ -70,7 +70,10 @@ def too_deep(text: str) -> int | None:
     """The line. tomllib takes time and memory by the square of a dotted key's length."""
     skeleton, depth = _skeleton(text), 0
     key = r'[ \t]*+[\w"-]++[ \t]*+'
-    for mark in re.finditer(rf"(?m)(?:^\[*+|[{{,])(?:{key}\.){{{_MOST_DEPTH}}}|[][{{}}]", skeleton):
+    long_key = rf"(?:^\[*+|[{{,])(?:{key}\.){{{_MOST_DEPTH}}}"
+    # No table of a policy holds another, and each would take a kilobyte.
+    inner_table = rf"^[ \t]*+\[++{key}\.{key}\.|(?:^|[{{,])(?:{key}\.){{2,}}+{key}="
+    for mark in re.finditer(rf"(?m){long_key}|{inner_table}|[][{{}}]", skeleton):
         depth += 1 if mark[0] in "[{" else -1
         if depth > _MOST_DEPTH or len(mark[0]) > 1:
             return skeleton.count("\n", 0, mark.end()) + 1

@@ -83,7 +83,7 @@ def holds(heading: str) -> Holds:
     is_phrase = not heading.islower() or " " in heading or "_" in heading
     if is_phrase and Holds.ADDRESSES in kinds:
         return Holds.ADDRESSES
-    if " " in heading and not heading.islower() and tokens[-1] in (*_NEVER_NAMES, "list"):
+    if " " in heading and not heading.islower() and {*tokens[-1:]} & {*_NEVER_NAMES, "list"}:
         return Holds.LABELS
     return Holds.OTHER
 

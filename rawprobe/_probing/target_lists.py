@@ -174,15 +174,17 @@ class TargetList:
                     raise TargetError("a cell is missing, so the columns cannot be told apart")
                 yield cells
             return
-        records = csv.reader(rows(), delimiter=heading.delimiter, skipinitialspace=True)
+        padded = re.compile(rf'(?<=")[ \x1a]+(?={re.escape(heading.delimiter)}|$)')
+        tidied = (padded.sub("", row) for row in rows())
         try:
-            for cells in records:
-                # Without this, a quote that is never closed would swallow the rows below it.
-                if any(cell.endswith("\n") and ADDRESS.search(cell) for cell in cells):
-                    raise TargetError("a quote in this row or above it is not closed")
-                yield cells
-        except csv.Error as error:
-            raise TargetError(f"a quote in this row or above it is not closed: {error}") from None
+            # Strictly, or a quote that is never closed would swallow the rows below it.
+            yield from csv.reader(
+                tidied, delimiter=heading.delimiter, skipinitialspace=True, strict=True
+            )
+        except csv.Error:
+            raise TargetError(
+                "a quote in this row or above it is not closed, or is closed in mid-cell"
+            ) from None
 
     def _table(self, stream: TextIO, heading: Heading) -> Iterator[Batch]:
         for cells in self._records(stream, heading):

@@ -10,7 +10,7 @@ from .._errors import TargetError
 from .._text import MEBIBYTE, TextFile, file_label, quoted
 from .address_lists import AddressList, gather_addresses
 from .addresses import BITS, Address
-from .words import prefix_of, refuse_url, split_targets
+from .words import MOST_NESTED, prefix_of, refuse_url, split_targets
 
 MAX_FILE_BYTES = 64 * MEBIBYTE
 
@@ -165,7 +165,7 @@ def _parse_words(words: Iterable[str], default_zone: str, in_bulk: bool) -> Iter
 
 
 def parse_targets(
-    targets: object, default_zone: str = "", *, in_bulk: bool = False
+    targets: object, default_zone: str = "", *, in_bulk: bool = False, depth: int = 0
 ) -> Iterator[Target]:
     """`in_bulk` lets a stretch of plain addresses come as one target, which has them `listed`."""
     if isinstance(targets, Target):
@@ -180,8 +180,10 @@ def parse_targets(
     elif is_one_target(targets):
         yield parse_target(str(targets), default_zone)
     elif isinstance(targets, Iterable) and not isinstance(targets, bytes | bytearray):
+        if depth == MOST_NESTED:
+            raise TargetError(f"the targets are in lists nested more than {MOST_NESTED} deep")
         for item in gather_addresses(targets) if in_bulk else targets:
-            yield from parse_targets(item, default_zone, in_bulk=in_bulk)
+            yield from parse_targets(item, default_zone, in_bulk=in_bulk, depth=depth + 1)
     else:
         raise TargetError(
             f"{quoted(targets)} is not a target; give a string or an ipaddress object"

@@ -13,8 +13,8 @@ INVISIBLE = "\u00ad\u200b\u200e\u200f\u202a\u202c\u202d\u2060"
 _MARKS = str.maketrans(",;\uff0c\uff1b\u3001\ufeff", " " * 6, INVISIBLE)
 _RANGE_WORDS = {"to", "through", "thru", "..", "...", "\u2026", "~"}
 _SPACED_DASH = (
-    "(?<=[0-9a-fA-F])(?:[ \t\u00a0]+-[ \t\u00a0]+|[ \t\u00a0]*[\u2011-\u2014\u2212][ \t\u00a0]*)"
-    "(?=[0-9a-fA-F])"
+    "(?<=[0-9a-fA-F:])(?:[ \t\u00a0]+-[ \t\u00a0]+|[ \t\u00a0]*[\u2011-\u2014\u2212][ \t\u00a0]*)"
+    "(?=[0-9a-fA-F:])"
 )
 
 

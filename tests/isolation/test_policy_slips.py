@@ -57,7 +57,7 @@ MISTYPED = [
     ("198.18.0.9\n198.18.0.8\n", 1, "targets go in a rule"),
     ('[[deny]]\ntargets = "198.18.0.1 to 198.18.0.9"', 2, "write a range with a dash"),
     ('[[deny]]\ntargets = "198.18.0.0 255.254.0.0"', 2, "write '198.18.0.0/15'"),
-    (RULE + "tcp = " + "[" * 5000, 3, "nested far deeper"),
+    (RULE + "tcp = " + "[" * 5000, 3, "nested deeper"),
 ]
 
 
