@@ -1,109 +1,175 @@
 #include "sim.h"
 
 #include <errno.h>
+#include <sanitizer/asan_interface.h>
 
 #include "check.h"
-#include "checksum.h"
 
 #define DESCRIPTORS 1024
-#define MESSAGES 32768
+#define MESSAGES (1 << 17)
 #define TICK 100 /* nanoseconds that reading the clock takes */
-#define IPV4_HEADER 24
 
-typedef enum { ANSWER, RESET, REJECTION } message_kind;
-
-typedef struct message {
-    struct message *next;
-    sim_packet packet;
-    message_kind kind;
+typedef struct parcel {
+    struct parcel *next;
+    sim_message message;
+    int descriptor;
     uint32_t generation;
-    int64_t arrives_at, wall_time;
-} message;
+    uint64_t number;
+    int64_t arrives_at;
+} parcel;
 
 typedef struct {
-    bool is_open, is_watched, is_connected;
+    parcel *first, *last;
+} parcel_queue;
+
+typedef struct {
+    bool is_open, is_watched, is_connected, has_ended;
     rp_socket_type type;
-    uint32_t generation, queued, drops;
-    int pending_error;
+    uint32_t family, generation, queued, drops;
+    int poller, pending_error;
     uint64_t tag;
-    message *replies, *errors;
+    uint16_t own_port, peer_port;
+    uint8_t ttl;
+    rp_address peer;
+    int64_t dialled_at, handshake_time;
+    parcel_queue replies, errors;
 } descriptor_state;
 
 sim_world sim;
 static descriptor_state descriptors[DESCRIPTORS];
-static message messages[MESSAGES], *travelling;
-static uint32_t messages_used, generations;
+static parcel parcels[MESSAGES], *spare_parcels;
+static parcel *travelling[MESSAGES]; /* a heap, by arrival */
+static uint32_t parcels_used, travelling_count, generations;
+static uint64_t posted;
 
 void sim_reset(void) {
-    sim = (sim_world){.now = 1000 * RP_SECOND, .wall_offset = 1000000000 * RP_SECOND,
-                      .capacity = 8 << 20, .has_ping_socket = true};
-    memset(descriptors, 0, sizeof descriptors);
-    travelling = NULL;
-    messages_used = 0;
+    memset(descriptors, 0, (size_t)sim.most_descriptors * sizeof *descriptors);
+    sim = (sim_world){.now = 1000 * RP_SECOND, .wall_offset = 1000000000 * RP_SECOND, .capacity = 8 << 20,
+                      .most_sent = RP_SEND_BATCH, .descriptor_limit = DESCRIPTORS};
+    spare_parcels = NULL;
+    parcels_used = travelling_count = 0;
 }
 
-void *__real_malloc(size_t size), *__real_calloc(size_t count, size_t size);
+/* ---- Memory, through the linker's --wrap ---- */
 
-void *__wrap_malloc(size_t size) {
-    return ++sim.allocations == sim.failing_allocation ? NULL : __real_malloc(size);
+void *__real_malloc(size_t size), *__real_calloc(size_t count, size_t size), __real_free(void *memory);
+
+static bool may_allocate(size_t size) {
+    if (++sim.allocations == sim.failing_allocation) return false;
+    sim.allocated_bytes += size;
+    sim.live_allocations++;
+    return true;
 }
+
+void *__wrap_malloc(size_t size) { return may_allocate(size) ? __real_malloc(size) : NULL; }
 
 void *__wrap_calloc(size_t count, size_t size) {
-    return ++sim.allocations == sim.failing_allocation ? NULL : __real_calloc(count, size);
+    return may_allocate(count * size) ? __real_calloc(count, size) : NULL;
 }
 
-static bool fails(rp_sys *sys) {
-    sys->calls++;
-    sim.calls++;
-    if (!sim.failing_call) return false;
-    return sim.keeps_failing ? sim.calls >= sim.failing_call : sim.calls == sim.failing_call;
+void __wrap_free(void *memory) {
+    sim.live_allocations -= memory != NULL;
+    __real_free(memory);
 }
+
+/* ---- Messages on their way ---- */
 
 static descriptor_state *opened(int descriptor) {
     CHECK(descriptor >= 0 && descriptor < DESCRIPTORS && descriptors[descriptor].is_open);
     return &descriptors[descriptor];
 }
 
-static void dispatch(const sim_packet *packet, message_kind kind, int64_t delay) {
-    CHECK(messages_used < MESSAGES);
-    message *sent = &messages[messages_used++], **place = &travelling;
-    while (*place && (*place)->arrives_at <= sim.now + delay) place = &(*place)->next;
-    *sent = (message){*place, *packet, kind, opened(packet->descriptor)->generation, sim.now + delay, 0};
-    *place = sent;
+static parcel *new_parcel(void) {
+    parcel *fresh = spare_parcels;
+    if (fresh) spare_parcels = fresh->next;
+    else CHECK(parcels_used < MESSAGES), fresh = &parcels[parcels_used++];
+    return fresh;
 }
 
-void sim_answer(const sim_packet *packet, int64_t delay) { dispatch(packet, ANSWER, delay); }
-void sim_tcp_reset(const sim_packet *packet, int64_t delay) { dispatch(packet, RESET, delay); }
-void sim_reject(const sim_packet *packet, int64_t delay) { dispatch(packet, REJECTION, delay); }
-void sim_raise_error(int descriptor) { opened(descriptor)->pending_error = EHOSTUNREACH; }
+static void recycle(parcel *used) {
+    used->next = spare_parcels;
+    spare_parcels = used;
+}
 
-static void deliver(message *arrived) {
-    descriptor_state *socket = &descriptors[arrived->packet.descriptor];
-    if (!socket->is_open || socket->generation != arrived->generation) return;
-    if (socket->type == RP_TCP_SOCKET && (socket->is_connected || socket->pending_error)) return;
-    if (arrived->kind != ANSWER)
-        socket->pending_error = arrived->kind == RESET ? ECONNREFUSED : EHOSTUNREACH;
-    else if (socket->type == RP_TCP_SOCKET) socket->is_connected = true;
-    if (socket->type == RP_TCP_SOCKET && arrived->kind != REJECTION) return;
+static bool precedes(const parcel *a, const parcel *b) {
+    return a->arrives_at != b->arrives_at ? a->arrives_at < b->arrives_at : a->number < b->number;
+}
+
+static void post_to(int descriptor, const sim_message *message, int64_t delay) {
+    parcel *sent = new_parcel();
+    *sent = (parcel){NULL, *message, descriptor, opened(descriptor)->generation, posted++, sim.now + delay};
+    uint32_t place = travelling_count++;
+    for (; place > 0 && precedes(sent, travelling[(place - 1) / 2]); place = (place - 1) / 2)
+        travelling[place] = travelling[(place - 1) / 2];
+    travelling[place] = sent;
+}
+
+static parcel *take_earliest(void) {
+    parcel *earliest = travelling[0], *last = travelling[--travelling_count];
+    uint32_t place = 0;
+    for (uint32_t child; (child = 2 * place + 1) < travelling_count; place = child) {
+        if (child + 1 < travelling_count && precedes(travelling[child + 1], travelling[child])) child++;
+        if (precedes(last, travelling[child])) break;
+        travelling[place] = travelling[child];
+    }
+    travelling[place] = last;
+    return earliest;
+}
+
+void sim_post(const sim_packet *packet, const sim_message *message, int64_t delay) {
+    post_to(packet->descriptor, message, delay);
+    if (packet->type != RP_RAW_SOCKET && packet->type != RP_SYN_SOCKET) return;
+    /* A socket filter keeps out other sockets' replies, but not their errors. */
+    if (!message->is_for_error_queue && !sim.ignores_filters) return;
+    for (int i = 0; i < sim.most_descriptors; i++) {
+        const descriptor_state *other = &descriptors[i];
+        if (i != packet->descriptor && other->is_open && other->type == packet->type &&
+            other->family == packet->address.family)
+            post_to(i, message, delay);
+    }
+}
+
+/* True if the message also goes on a queue. */
+static bool end_handshake(descriptor_state *socket, const parcel *arrived) {
+    if (socket->has_ended) return false;
+    socket->has_ended = true;
+    socket->handshake_time = arrived->arrives_at - socket->dialled_at;
+    if (arrived->message.is_for_error_queue) return true;
+    if (arrived->message.is_reset) socket->pending_error = ECONNREFUSED;
+    else socket->is_connected = true;
+    return false;
+}
+
+static bool deliver(parcel *arrived) {
+    descriptor_state *socket = &descriptors[arrived->descriptor];
+    bool is_error = arrived->message.is_for_error_queue;
+    if (!socket->is_open || socket->generation != arrived->generation) return false;
+    if (socket->type == RP_TCP_SOCKET && !end_handshake(socket, arrived)) return false;
+    if (is_error && sim.deaf_error && socket->type == RP_UDP_SOCKET) return false;
+    if (is_error) socket->pending_error = arrived->message.header.error;
     if (socket->queued + SIM_PACKET_COST > sim.capacity) {
-        socket->drops += arrived->kind == ANSWER;
-        return;
+        socket->drops += !is_error;
+        sim.overflows++;
+        return false;
     }
     socket->queued += SIM_PACKET_COST;
-    message **place = arrived->kind == ANSWER ? &socket->replies : &socket->errors;
-    while (*place) place = &(*place)->next;
-    arrived->next = NULL;
-    arrived->wall_time = arrived->arrives_at + sim.wall_offset;
-    *place = arrived;
+    arrived->message.header.wall_time = sim.omits_stamps ? 0 : arrived->arrives_at + sim.wall_offset;
+    parcel_queue *queue = is_error ? &socket->errors : &socket->replies;
+    *(queue->first ? &queue->last->next : &queue->first) = arrived;
+    queue->last = arrived;
+    return true;
 }
 
+int64_t sim_next_arrival(void) { return travelling_count ? travelling[0]->arrives_at : RP_NEVER; }
+
 static void deliver_due(void) {
-    while (travelling && travelling->arrives_at <= sim.now) {
-        message *arrived = travelling;
-        travelling = arrived->next;
-        deliver(arrived);
+    while (sim_next_arrival() <= sim.now) {
+        parcel *arrived = take_earliest();
+        if (!deliver(arrived)) recycle(arrived);
     }
 }
+
+void sim_raise_error(int descriptor, int error) { opened(descriptor)->pending_error = error; }
 
 static int take_pending_error(descriptor_state *socket) {
     deliver_due();
@@ -112,97 +178,145 @@ static int take_pending_error(descriptor_state *socket) {
     return error;
 }
 
+/* ---- The seam ---- */
+
+void sim_step_wall_clock(int64_t step) {
+    deliver_due();
+    sim.wall_offset += step;
+}
+
 int64_t rp_sys_monotonic(void) { return sim.now += TICK; }
 
 int64_t rp_sys_wall(void) { return sim.now + sim.wall_offset; }
 
-static int new_descriptor(rp_socket_type type) {
-    for (int i = 0; i < DESCRIPTORS; i++) {
+static int enter(rp_sys *sys) {
+    sys->calls++;
+    sim.calls++;
+    return sim.trouble ? -sim.trouble() : 0;
+}
+
+#define RETURN_IF_FAILING(sys) \
+    for (int failure = enter(sys); failure;) return failure
+
+static int new_descriptor(rp_socket_type type, uint32_t family) {
+    for (int i = 0; i < sim.descriptor_limit; i++) {
         if (descriptors[i].is_open) continue;
-        descriptors[i] = (descriptor_state){.is_open = true, .type = type, .generation = ++generations};
+        descriptors[i] = (descriptor_state){.is_open = true, .type = type, .family = family, .generation = ++generations};
         if (++sim.open_descriptors > sim.most_descriptors) sim.most_descriptors = sim.open_descriptors;
         return i;
     }
     return -EMFILE;
 }
 
-int rp_sys_open_poller(rp_sys *sys) { return fails(sys) ? -sim.failure : new_descriptor(RP_UDP_SOCKET); }
+int rp_sys_open_poller(rp_sys *sys) {
+    RETURN_IF_FAILING(sys);
+    return new_descriptor(RP_UDP_SOCKET, RP_NO_FAMILY);
+}
 
 int rp_sys_watch(rp_sys *sys, int poller, const rp_socket *socket, uint64_t tag) {
+    descriptor_state *watched = opened(socket->descriptor);
     opened(poller);
-    if (fails(sys)) return -sim.failure;
-    opened(socket->descriptor)->is_watched = true;
-    opened(socket->descriptor)->tag = tag;
+    RETURN_IF_FAILING(sys);
+    watched->is_watched = true;
+    watched->poller = poller;
+    watched->tag = tag;
     return 0;
 }
 
-static int collect_events(rp_event *events) {
+static bool has_event(const descriptor_state *socket, int poller, rp_event *event) {
+    if (!socket->is_watched || socket->poller != poller) return false;
+    *event = (rp_event){.tag = socket->tag, .is_ready = socket->replies.first || socket->is_connected,
+                        .has_error = socket->errors.first || socket->pending_error};
+    return event->is_ready || event->has_error;
+}
+
+bool sim_is_readable(int poller) {
+    rp_event event;
+    deliver_due();
+    for (int i = 0; i < sim.most_descriptors; i++) {
+        if (has_event(&descriptors[i], poller, &event)) return true;
+    }
+    return false;
+}
+
+static int collect_events(int poller, rp_event *events) {
     int count = 0;
     deliver_due();
     for (int i = 0; i < sim.most_descriptors && count < RP_EVENT_BATCH; i++) {
         descriptor_state *socket = &descriptors[i];
-        rp_event event = {socket->tag, socket->replies || socket->is_connected,
-                          socket->errors || socket->pending_error};
-        if (!socket->is_watched || !(event.is_ready || event.has_error)) continue;
+        if (!has_event(socket, poller, &events[count])) continue;
         socket->is_watched = socket->type != RP_TCP_SOCKET;
-        events[count++] = event;
+        count++;
     }
     return count;
 }
 
 int rp_sys_wait(rp_sys *sys, int poller, rp_event events[RP_EVENT_BATCH], int64_t nanoseconds) {
     opened(poller);
+    CHECK(nanoseconds >= 0);
     sim.waits++;
-    if (fails(sys)) return -sim.failure;
+    RETURN_IF_FAILING(sys);
     int64_t end = sim.now + (nanoseconds + RP_MILLISECOND - 1) / RP_MILLISECOND * RP_MILLISECOND;
     int count;
-    while ((count = collect_events(events)) == 0 && sim.now < end)
-        sim.now = travelling && travelling->arrives_at < end ? travelling->arrives_at : end;
+    while ((count = collect_events(poller, events)) == 0 && sim.now < end)
+        sim.now = sim_next_arrival() < end ? sim_next_arrival() : end;
     return count;
 }
 
 int rp_sys_open(rp_sys *sys, rp_socket_type type, uint32_t family, rp_socket *socket) {
     *socket = (rp_socket){.descriptor = -1, .type = type, .family = family};
-    if (fails(sys)) return -sim.failure;
-    if (type == RP_PING_SOCKET && !sim.has_ping_socket) return -EACCES;
-    int descriptor = new_descriptor(type);
+    RETURN_IF_FAILING(sys);
+    if (sim.open_errors[type]) return -sim.open_errors[type];
+    int descriptor = new_descriptor(type, family);
     if (descriptor < 0) return descriptor;
     socket->descriptor = descriptor;
     return 0;
 }
 
 int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *options) {
-    opened(socket->descriptor);
-    socket->port = options->port;
-    return fails(sys) ? -sim.failure : 0;
+    descriptor_state *state = opened(socket->descriptor);
+    RETURN_IF_FAILING(sys);
+    state->own_port = socket->port = options->port ? options->port : (uint16_t)(SIM_FIRST_PORT + socket->descriptor);
+    state->ttl = options->ttl < 0 ? 0 : (uint8_t)options->ttl;
+    socket->deaf_error = sim.deaf_error;
+    return 0;
 }
 
 int rp_sys_reserve_port(rp_sys *sys, uint32_t family, uint16_t *port) {
-    (void)family;
-    if (fails(sys)) return -sim.failure;
-    int descriptor = new_descriptor(RP_TCP_SOCKET);
-    if (!*port) *port = (uint16_t)(40000 + descriptor);
+    RETURN_IF_FAILING(sys);
+    int descriptor = new_descriptor(RP_TCP_SOCKET, family);
+    if (descriptor >= 0 && !*port) *port = (uint16_t)(SIM_FIRST_PORT + descriptor);
     return descriptor;
 }
 
+static void discard(parcel *first) {
+    for (parcel *next; first; first = next) next = first->next, recycle(first);
+}
+
 void rp_sys_close(rp_sys *sys, int descriptor) {
-    (void)sys;
-    *opened(descriptor) = (descriptor_state){.is_open = false};
+    descriptor_state *socket = opened(descriptor);
+    sys->calls++;
+    discard(socket->replies.first);
+    discard(socket->errors.first);
+    sim.open_connects -= socket->dialled_at != 0;
     sim.open_descriptors--;
+    *socket = (descriptor_state){.is_open = false};
 }
 
 static int transmit(int descriptor, const rp_outgoing *outgoing) {
-    sim_packet packet = {descriptor, opened(descriptor)->type, outgoing->address, outgoing->port,
-                         .length = outgoing->length};
-    CHECK(packet.length <= SIM_PACKET_BYTES);
+    const descriptor_state *socket = opened(descriptor);
+    sim_packet packet = {descriptor, socket->type, outgoing->address, outgoing->source, outgoing->port,
+                         socket->own_port, outgoing->ttl ? outgoing->ttl : socket->ttl, .length = outgoing->length};
+    CHECK(packet.length <= SIM_PACKET_BYTES && packet.address.family == socket->family);
     if (packet.length) memcpy(packet.data, outgoing->data, packet.length);
     return sim.network(&packet);
 }
 
 int rp_sys_send(rp_sys *sys, const rp_socket *socket, const rp_outgoing *batch, int count) {
     CHECK(count >= 1 && count <= RP_SEND_BATCH);
-    if (fails(sys)) return -sim.failure;
+    RETURN_IF_FAILING(sys);
     sim.now += sim.send_delay;
+    if (count > sim.most_sent) count = sim.most_sent;
     for (int i = 0; i < count; i++) {
         int error = take_pending_error(opened(socket->descriptor));
         if (!error) error = transmit(socket->descriptor, &batch[i]);
@@ -211,64 +325,40 @@ int rp_sys_send(rp_sys *sys, const rp_socket *socket, const rp_outgoing *batch, 
     return count;
 }
 
-/* Returns the length of what the socket would read. */
-static size_t write_reply(const sim_packet *request, uint8_t *out) {
-    bool v4 = request->address.family == RP_IPV4;
-    size_t header = v4 && request->type == RP_RAW_SOCKET ? IPV4_HEADER : 0;
-    memset(out, 0, header);
-    out[0] = 0x40 | IPV4_HEADER / 4;
-    uint8_t *body = memcpy(out + header, request->data, request->length);
-    if (request->type != RP_UDP_SOCKET) {
-        body[0] = v4 ? 0 : 129;
-        body[2] = body[3] = 0;
-        uint16_t checksum = rp_checksum_finish(rp_checksum_add(0, body, request->length));
-        body[2] = (uint8_t)(checksum >> 8);
-        body[3] = (uint8_t)checksum;
-    }
-    return header + request->length;
-}
-
-static void read_message(const message *from, rp_incoming *to, size_t capacity) {
-    const sim_packet *packet = &from->packet;
-    uint8_t bytes[IPV4_HEADER + SIM_PACKET_BYTES];
-    size_t length = packet->length;
-    *to = (rp_incoming){packet->address, packet->port, to->data, .wall_time = from->wall_time};
-    if (from->kind == ANSWER) {
-        length = write_reply(packet, bytes);
-    } else {
-        bool v4 = packet->address.family == RP_IPV4;
-        memcpy(bytes, packet->data, length);
-        to->is_icmp_error = true;
-        to->icmp_type = v4 ? 3 : 1;
-        to->icmp_code = v4 ? 13 : 1;
-        to->error = EHOSTUNREACH;
-        to->offender = (rp_address){{[12] = 192, 0, 2, 1}, .family = packet->address.family};
-    }
-    to->is_truncated = length > capacity;
-    to->length = length < capacity ? length : capacity;
-    memcpy(to->data, bytes, to->length);
+/* The rest of the buffer is poisoned, so that reading past a message is caught. */
+static void copy_out(const sim_message *from, rp_incoming *to, size_t capacity) {
+    uint8_t *buffer = to->data;
+    *to = from->header;
+    to->data = buffer;
+    to->is_truncated = to->length > capacity;
+    if (to->is_truncated) to->length = capacity;
+    ASAN_UNPOISON_MEMORY_REGION(buffer, capacity);
+    memcpy(buffer, from->bytes, to->length);
+    ASAN_POISON_MEMORY_REGION(buffer + to->length, capacity - to->length);
 }
 
 int rp_sys_receive(rp_sys *sys, int descriptor, bool errors, rp_incoming *batch, int count,
                    size_t capacity) {
     descriptor_state *socket = opened(descriptor);
-    if (fails(sys)) return -sim.failure;
-    message **queue = errors ? &socket->errors : &socket->replies;
+    RETURN_IF_FAILING(sys);
+    parcel_queue *queue = errors ? &socket->errors : &socket->replies;
     for (int i = 0; i < count; i++) {
         if (sim.while_reading) sim.while_reading();
         deliver_due();
         if (!errors && socket->pending_error) return i ? i : -take_pending_error(socket);
-        if (!*queue) return i;
-        read_message(*queue, &batch[i], capacity);
-        *queue = (*queue)->next;
+        parcel *read = queue->first;
+        if (!read) return i;
+        copy_out(&read->message, &batch[i], capacity);
+        queue->first = read->next;
+        recycle(read);
         socket->queued -= SIM_PACKET_COST;
-        if (errors) socket->pending_error = *queue ? EHOSTUNREACH : 0;
+        if (errors) socket->pending_error = queue->first ? queue->first->message.header.error : 0;
     }
     return count;
 }
 
 int rp_sys_backlog(rp_sys *sys, int descriptor, rp_backlog *backlog) {
-    if (fails(sys)) return -sim.failure;
+    RETURN_IF_FAILING(sys);
     if (sim.hides_backlog) return -ENOPROTOOPT;
     deliver_due();
     *backlog = (rp_backlog){opened(descriptor)->queued, sim.capacity, opened(descriptor)->drops};
@@ -276,36 +366,48 @@ int rp_sys_backlog(rp_sys *sys, int descriptor, rp_backlog *backlog) {
 }
 
 int rp_sys_connect(rp_sys *sys, const rp_socket *socket, const rp_address *address, uint16_t port) {
-    if (fails(sys)) return -sim.failure;
+    descriptor_state *state = opened(socket->descriptor);
+    RETURN_IF_FAILING(sys);
     sim.now += sim.send_delay;
-    return -transmit(socket->descriptor, &(rp_outgoing){.address = *address, .port = port});
-}
-
-int rp_sys_take_error(rp_sys *sys, int descriptor) {
-    return fails(sys) ? -sim.failure : take_pending_error(opened(descriptor));
-}
-
-int rp_sys_local_end(rp_sys *sys, int descriptor, rp_address *address, uint16_t *port) {
-    opened(descriptor);
-    *address = (rp_address){.family = RP_NO_FAMILY};
-    *port = 0;
-    return fails(sys) ? -sim.failure : 0;
-}
-
-int64_t rp_sys_handshake_time(rp_sys *sys, int descriptor) {
-    (void)sys;
-    opened(descriptor);
+    int error = transmit(socket->descriptor, &(rp_outgoing){.address = *address, .port = port});
+    if (error) return -error;
+    state->peer = *address;
+    state->peer_port = port;
+    state->dialled_at = sim.now;
+    if (++sim.open_connects > sim.most_connects) sim.most_connects = sim.open_connects;
     return 0;
 }
 
+int rp_sys_take_error(rp_sys *sys, int descriptor) {
+    RETURN_IF_FAILING(sys);
+    return take_pending_error(opened(descriptor));
+}
+
+int rp_sys_local_end(rp_sys *sys, int descriptor, rp_address *address, uint16_t *port) {
+    const descriptor_state *socket = opened(descriptor);
+    RETURN_IF_FAILING(sys);
+    *address = sim.self_connects ? socket->peer : sim_local_address(socket->family, 2);
+    *port = sim.self_connects ? socket->peer_port : socket->own_port;
+    sim.self_connects -= sim.self_connects > 0;
+    return 0;
+}
+
+int64_t rp_sys_handshake_time(rp_sys *sys, int descriptor) {
+    return enter(sys) || sim.omits_stamps ? 0 : opened(descriptor)->handshake_time;
+}
+
 void rp_sys_abort_on_close(rp_sys *sys, int descriptor) {
-    (void)sys;
+    sys->calls++;
     opened(descriptor);
 }
 
 int rp_sys_source_for(rp_sys *sys, rp_socket_type type, const char interface[RP_INTERFACE_NAME],
                       const rp_address *address, uint16_t port, rp_address *source) {
-    (void)type, (void)interface, (void)port;
-    *source = (rp_address){.family = address->family};
-    return fails(sys) ? -sim.failure : -sim.route_error;
+    (void)interface, (void)port;
+    CHECK(type != RP_TCP_SOCKET);
+    RETURN_IF_FAILING(sys);
+    sim.lookups++;
+    if (sim.open_descriptors >= sim.descriptor_limit) return -EMFILE;
+    *source = sim_local_address(address->family, 2);
+    return -(sim.route ? sim.route(address, source) : sim.route_error);
 }

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from c.test_c import HERE, SANITIZED, SOURCES, STRICT, run
+from c.toolchain import HERE, SANITIZED, SOURCES, STRICT, run
 from scapy.utils import checksum as scapys_checksum
 
 from rawprobe import _wire
