@@ -48,12 +48,11 @@ class LineWriter:
         self._patterns: dict[object, dict[int, bytes]] = {}
 
     def _describe_span(self, number: int) -> tuple[int, int, bytes | None, dict[int, bytes]]:
-        span, alike = self._ledger.spans[number], self._ledger.spans.alike(number)
-        target = self._layout.escape_target(span.target).encode(errors="surrogatepass")
+        first, last, target, zone, failure = self._ledger.spans.describe(number)
+        escaped = self._layout.escape_target(target).encode(errors="surrogatepass")
         # What a line takes from its span, other than through marks and the shape.
-        style = span.target in self._names, span.failure, span.first and span.first.zone
-        patterns = self._patterns.setdefault(style, {})
-        return alike[0], alike[-1], target if span.target else None, patterns
+        patterns = self._patterns.setdefault((target in self._names, zone, failure), {})
+        return first, last, escaped if target else None, patterns
 
     def _make_pattern(self, values: tuple[Any, ...]) -> bytes:
         row = Row._make(values)

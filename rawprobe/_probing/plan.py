@@ -49,13 +49,18 @@ class Spans(Sequence[Span]):
         self._parts.append((span, listed))
         self._starts.append(len(self) + (1 if listed is None else listed.run_count))
 
-    def alike(self, number: int) -> range:
-        """The spans around this one that differ from it in their addresses alone."""
+    def describe(self, number: int) -> tuple[int, int, str, str, str]:
+        """The first and last of the spans around this one that share its target, its zone and
+        its failure, and then those three. Quicker than making the span.
+        """
         part = bisect.bisect(self._starts, number) - 1
-        listed = self._parts[part][1]
-        if listed is None or listed.spellings:
-            return range(number, number + 1)
-        return range(self._starts[part], self._starts[part + 1])
+        span, listed = self._parts[part]
+        if listed is None:
+            return number, number, span.target, span.first.zone if span.first else "", span.failure
+        start = self._starts[part]
+        if listed.spellings:
+            return number, number, listed.spellings.get(number - start, ""), "", ""
+        return start, self._starts[part + 1] - 1, "", "", ""
 
     def __len__(self) -> int:
         return self._starts[-1]

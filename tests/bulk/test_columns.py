@@ -91,4 +91,5 @@ def test_the_binding_refuses_what_would_overrun():
             Column(bytearray(data), format)
     with pytest.raises(IndexError):
         _native.View(plan_of("192.0.2.1").new_table(), range(1)).numbers(10)
+    assert _native.widen_cells(b"a", 0) == (b"", 1)
     assert _native.widen_cells(b"\x80a\xfdb\xfdc\xfd", 1) == (array("I", [ord("a")]).tobytes(), 1)
