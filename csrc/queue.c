@@ -130,22 +130,25 @@ void rp_settle(rp_engine *engine, const rp_probe *probe, const rp_result *result
     rp_record *record = &engine->records[probe->index];
     land(engine, probe);
     int64_t round_trip = result->arrived_at ? later(result->arrived_at - record->time, 0) : 0;
-    *record = (rp_record){
+    rp_record settled = {
         .time = round_trip,
         .detail = result->detail,
-        .state = (uint8_t)result->outcome,
         .flags = record->flags,
         .icmp_type = result->icmp_type,
         .icmp_code = result->icmp_code,
         .reply_ttl = result->reply_ttl,
         .error = (uint8_t)result->error,
     };
-    if (result->arrived_at) record->flags |= RP_HAS_RTT;
-    if (result->has_icmp) record->flags |= RP_HAS_ICMP;
+    if (result->arrived_at) settled.flags |= RP_HAS_RTT;
+    if (result->has_icmp) settled.flags |= RP_HAS_ICMP;
     if (result->responder) {
-        record->flags |= RP_HAS_RESPONDER;
-        memcpy(record->responder, result->responder->bytes, RP_ADDRESS_BYTES);
+        settled.flags |= RP_HAS_RESPONDER;
+        memcpy(settled.responder, result->responder->bytes, RP_ADDRESS_BYTES);
     }
+    /* The state goes last: whoever sees it settled, on any thread, then sees all the rest. */
+    settled.state = record->state;
+    *record = settled;
+    __atomic_store_n(&record->state, (uint8_t)result->outcome, __ATOMIC_RELEASE);
     if (result->outcome == RP_ANSWERED || result->outcome == RP_CLOSED || result->outcome == RP_DENIED)
         rp_neighbours_resolved(&engine->neighbours, &probe->address);
     if (result->outcome == RP_DENIED && engine->config.hurry) rp_pace_refund(&engine->crew->pace);

@@ -1,4 +1,4 @@
-"""Is the network isolation real? `check` answers; `ping`, `sweep`, `tcp` and `udp` probe.
+"""Is the network isolation real? `check` answers; `ping`, `sweep`, `tcp`, `udp` and `trace` probe.
 
 The names in `__all__` are the public interface. They load on first use, because pytest imports
 this package, for its plugin, in every test run of an environment that has it installed.
@@ -10,32 +10,43 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Finding",
+    "Hop",
     "Host",
     "IsolationError",
+    "Label",
     "OptionError",
     "Outcome",
     "PolicyError",
     "PrivilegeError",
     "Probe",
+    "RawSocket",
     "RawprobeError",
+    "Received",
     "Report",
     "Results",
     "RuleResult",
     "Stats",
     "TargetError",
+    "Trace",
     "assert_isolated",
     "check",
     "ping",
     "sweep",
     "tcp",
+    "trace",
     "udp",
 ]
 
 if TYPE_CHECKING:
+    from . import aio as aio
+    from . import packet as packet
     from ._errors import OptionError, PolicyError, PrivilegeError, RawprobeError, TargetError
     from ._isolation.report import Finding, Report, RuleResult
     from ._probing.api import ping, sweep, tcp, udp
     from ._probing.outcome import Outcome
+    from ._probing.path import Hop, Label, Trace
+    from ._probing.raw_socket import RawSocket, Received
+    from ._probing.trace_api import trace
     from ._probing.probe import Probe, Stats
     from ._probing.results import Host, Results
     from ._report.api import IsolationError, assert_isolated, check
@@ -45,6 +56,9 @@ else:
         "_isolation.report": "Finding Report RuleResult",
         "_probing.api": "ping sweep tcp udp",
         "_probing.outcome": "Outcome",
+        "_probing.path": "Hop Label Trace",
+        "_probing.raw_socket": "RawSocket Received",
+        "_probing.trace_api": "trace",
         "_probing.probe": "Probe Stats",
         "_probing.results": "Host Results",
         "_report.api": "IsolationError assert_isolated check",
@@ -53,6 +67,8 @@ else:
     def __getattr__(name):
         from importlib import import_module
 
+        if name in ("aio", "packet"):
+            return import_module(f".{name}", __name__)
         for home, names in _HOMES.items():
             if name in names.split():
                 globals()[name] = value = getattr(import_module(f".{home}", __name__), name)

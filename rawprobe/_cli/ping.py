@@ -2,7 +2,7 @@
 
 import argparse
 
-from .._probing.api import LONE_TARGET_COUNT
+from .._probing.calls import LONE_TARGET_COUNT
 from .._probing.plan import NO_PORTS
 from .probe_arguments import add_options, add_targets, given_options, given_targets
 from .probe_run import run_probes

@@ -5,7 +5,7 @@ from typing import Any
 
 from .. import _native
 from .._errors import TargetError
-from .._probing.api import DatagramOptions
+from .._probing.calls import DATAGRAM_OPTIONS
 from .._probing.options import Options
 from .._probing.targets import Target, parse_targets, read_target_file
 from .._text import quoted
@@ -113,7 +113,7 @@ def add_options(parser: argparse.ArgumentParser, default_count: str, has_payload
 
 
 def given_options(args: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in DatagramOptions.__annotations__ if name in args}
+    return {name: getattr(args, name) for name in DATAGRAM_OPTIONS if name in args}
 
 
 def given_targets(args: argparse.Namespace, port_count: int = 1) -> list[Target]:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from .._probing.api import prepare
+from .._probing.calls import prepare
 from .._probing.outcome import Outcome
 from .._probing.results import Host, Results
 from .._probing.targets import Target

@@ -7,6 +7,7 @@ from .._errors import RawprobeError
 from .._intervals import Intervals
 from .._probing.addresses import Address
 from .._probing.driver import Run
+from .._probing.engines import Setup
 from .._probing.options import Options
 from .._probing.outcome import Cause, Outcome, Row
 from .._probing.plan import Plan, Span
@@ -71,7 +72,7 @@ class DirectProbes:
         options = Options(timeout=self._timeout, interval=self._timeout / 4, rate=rate)
         try:
             # Once every first send has had its reply, none was lost and the second need not wait.
-            self._run = Run(self._plan, options, hurry=True)
+            self._run = Run(self._plan, options, Setup(hurry=True))
             self._run.finish()
             self._is_complete = True
         except RawprobeError as error:

@@ -1,27 +1,17 @@
-"""`ping`, `sweep`, `tcp` and `udp`."""
+"""The blocking probing functions."""
 
-import itertools
-from collections.abc import Mapping, Sequence
 from ipaddress import IPv4Address, IPv6Address
-from typing import Any, TypedDict, Unpack
+from typing import TypedDict, Unpack
 
-from .._errors import OptionError, TargetError
-from .._text import quoted
-from .driver import OnResults, Run
-from .names import look_up
-from .options import MAX_PAYLOAD, Options
-from .payloads import ANY_PORT
-from .plan import NO_PORTS
-from .ports import Ports, parse_ports
+from . import calls
+from .driver import OnResults
+from .ports import Ports
 from .results import Host, Results
+from .steps import complete
 from .target_types import OneTarget, Targets
-from .targets import parse_targets
-from .wanted import collect
-
-LONE_TARGET_COUNT = 4
 
 
-class StreamOptions(TypedDict, total=False):
+class SharedOptions(TypedDict, total=False):
     timeout: float
     count: int
     interval: float
@@ -35,49 +25,13 @@ class StreamOptions(TypedDict, total=False):
     on_results: OnResults | None
 
 
+class StreamOptions(SharedOptions, total=False):
+    workers: int
+
+
 class DatagramOptions(StreamOptions, total=False):
     size: int | None
     dont_fragment: bool
-
-
-def _payloads(payload: object, size: int | None) -> dict[int, bytes] | None:
-    if payload is None:
-        return None if size is None else {ANY_PORT: bytes(size)}
-    if size is not None:
-        raise OptionError("give a payload or a size, not both")
-    if not isinstance(payload, bytes | bytearray | memoryview):
-        raise OptionError(f"payload must be bytes, not {quoted(payload)}")
-    if len(data := bytes(payload)) > MAX_PAYLOAD:
-        raise OptionError(f"a payload of {len(data):,} bytes is over the limit of {MAX_PAYLOAD:,}")
-    return {ANY_PORT: data}
-
-
-def prepare(
-    protocol: str,
-    targets: object,
-    ports: Sequence[int],
-    given: Mapping[str, Any],
-    payload: object = None,
-) -> Run:
-    """Checks everything, looks up the names and opens the sockets. Sends no probe."""
-    known = (StreamOptions if protocol == "tcp" else DatagramOptions).__annotations__
-    if unknown := sorted(given.keys() - known.keys()):
-        raise OptionError(f"{protocol} has no option {unknown[0]!r}; it takes {', '.join(known)}")
-    on_results = given.get("on_results")
-    if on_results is not None and not callable(on_results):
-        raise OptionError(f"on_results must be callable, not {quoted(on_results)}")
-    options = Options(**{name: value for name, value in given.items() if name != "on_results"})
-    payloads = _payloads(payload, options.size) if protocol == "udp" else {}
-    source = options.source_address()
-    family = options.only_family(source)
-    zone = options.interface or ""
-    wanted = collect(protocol, targets, ports, rounds=options.count, family=family, zone=zone)
-    plan = wanted.plan(look_up(wanted.names, options.timeout))
-    run = Run(
-        plan, options, source=source, payloads=payloads, on_results=on_results, notes=wanted.notes
-    )
-    run.require_icmp_socket()
-    return run
 
 
 def ping(target: OneTarget, **options: Unpack[DatagramOptions]) -> Host:
@@ -85,10 +39,7 @@ def ping(target: OneTarget, **options: Unpack[DatagramOptions]) -> Host:
 
     Takes the options of `sweep`.
     """
-    given = list(itertools.islice(parse_targets(target, options.get("interface") or ""), 2))
-    if len(given) != 1 or given[0].size != 1:
-        raise TargetError(f"ping takes one host, not {quoted(target)}; use sweep for several")
-    return Host(prepare("icmp", given, NO_PORTS, {"count": LONE_TARGET_COUNT, **options}).wait())
+    return complete(calls.ping(target, options))
 
 
 def sweep(targets: Targets, **options: Unpack[DatagramOptions]) -> Results:
@@ -101,12 +52,13 @@ def sweep(targets: Targets, **options: Unpack[DatagramOptions]) -> Results:
     count, interval: how many rounds (1), and how far apart they begin (0.2).
     retries: how often a silent probe is sent again (0).
     rate: probes a second (10,000); None for no limit.
+    workers: how many threads send, each on its own sockets, within the one rate (1).
     ttl, tos, size, dont_fragment: fields of the packet; `size` is the payload's (56).
     source, interface: where to send from.
     family: 4 or 6, to choose among a name's addresses.
     on_results: called with each batch of settled probes, as `Results`.
     """
-    return prepare("icmp", targets, NO_PORTS, options).wait()
+    return complete(calls.sweep(targets, options))
 
 
 def tcp(
@@ -115,12 +67,11 @@ def tcp(
     """Connects to each port of each target, and hangs up.
 
     Ports are numbers, text such as "22,8000-8100", or any iterable of these. Takes the options
-    of `sweep`, except `size` and `dont_fragment`. SYN probes are not available, so `syn` must be
-    False.
+    of `sweep`, except `size` and `dont_fragment`.
+
+    syn: send only the SYN, from a raw socket, so that no connection opens. Needs CAP_NET_RAW.
     """
-    if syn:
-        raise OptionError("this release has no SYN probes; leave out `syn` to use full connects")
-    return prepare("tcp", targets, parse_ports(ports), options).wait()
+    return complete(calls.tcp(targets, ports, syn, options))
 
 
 def udp(
@@ -131,4 +82,4 @@ def udp(
     Without a `payload` or `size`, port 53 gets a DNS query and port 123 an NTP request. Takes the
     options of `sweep`.
     """
-    return prepare("udp", targets, parse_ports(ports), options, payload).wait()
+    return complete(calls.udp(targets, ports, payload, options))

@@ -7,7 +7,7 @@ import enum
 import socket
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from . import cancellation
@@ -28,6 +28,8 @@ class Lookup(NamedTuple):
     addresses: tuple[Address, ...] = ()
     failure: Failure | None = None
     detail: str = ""
+    name: str = ""
+    """From a reverse lookup."""
 
 
 def patience(timeout: float) -> float:
@@ -60,10 +62,19 @@ def _look_up(name: str) -> Lookup:
     return Lookup(tuple(dict.fromkeys(Address.from_text(_socket_host(row[4])) for row in found)))
 
 
+def _look_up_name(address: str) -> Lookup:
+    try:
+        where = Address.from_text(address).socket_address(0)
+        return Lookup(name=socket.getnameinfo(where, socket.NI_NAMEREQD | socket.NI_NUMERICSERV)[0])
+    except (OSError, UnicodeError):
+        return Lookup(failure=Failure.NO_SUCH_NAME)
+
+
 class Lookups:
     """Starts at once and goes on in the background."""
 
-    def __init__(self, names: Iterable[str]) -> None:
+    def __init__(self, names: Iterable[str], ask: Callable[[str], Lookup] | None = None) -> None:
+        self._ask = ask or _look_up
         self._waiting = deque(dict.fromkeys(names))
         self._found: dict[str, Lookup] = {}
         if not self._waiting:
@@ -88,7 +99,7 @@ class Lookups:
                 name = self._waiting.popleft()
             except IndexError:
                 return
-            lookup = _look_up(name)
+            lookup = self._ask(name)
             with self._changed:
                 self._found[name] = lookup
                 self._last_progress = time.monotonic()
@@ -114,11 +125,17 @@ class Lookups:
         return self._found.get(name, silent)
 
 
-def look_up(names: Iterable[str], timeout: float) -> Lookups:
+def look_up(names: Iterable[str], timeout: float, ask: Callable[[str], Lookup] | None = None) -> Lookups:
     wanted = list(names)
-    lookups = Lookups(wanted)
+    lookups = Lookups(wanted, ask)
     try:
         lookups.wait(wanted, patience(timeout))
     finally:
         lookups.abandon()
     return lookups
+
+
+def look_up_names(addresses: list[str], timeout: float) -> dict[str, str]:
+    """Reverse DNS. An address with no name, or none in time, is left out."""
+    found = look_up(addresses, timeout, _look_up_name)
+    return {address: found[address].name for address in addresses if found[address].name}

@@ -2,8 +2,10 @@
 
 import errno
 import socket
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from typing import Any
 
+from .. import _native
 from .._errors import OptionError, TargetError
 from .._text import quoted
 from .addresses import SOCKET_FAMILY, Address
@@ -26,20 +28,34 @@ def checked_seconds(name: str, value: object, *, allow_zero: bool = False) -> fl
     return float(value)
 
 
-def _check_integer(name: str, value: object, lowest: int, highest: int) -> None:
+def check_integer(name: str, value: object, lowest: int, highest: int) -> None:
     if isinstance(value, bool) or not isinstance(value, int) or not lowest <= value <= highest:
         raise OptionError(
             f"{name} must be a whole number from {lowest} to {highest:,}, not {quoted(value)}"
         )
 
 
-@dataclass(frozen=True, kw_only=True)
+def check_flag(name: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise OptionError(f"{name} must be a bool, not {quoted(value)}")
+
+
+def check_keywords(function: str, given: Mapping[str, Any], known: Collection[str]) -> None:
+    if unknown := sorted(given.keys() - set(known)):
+        raise OptionError(f"{function} has no option {unknown[0]!r}; it takes {', '.join(known)}")
+    if given.get("on_results") is not None and not callable(given["on_results"]):
+        raise OptionError(f"on_results must be callable, not {quoted(given['on_results'])}")
+
+
 class Options:
+    """Takes what it knows from the keywords. It is no dataclass, so that commands start sooner."""
+
     timeout: float = 1.0
     count: int = 1
     interval: float = 0.2
     retries: int = 0
     rate: float | None = 10_000
+    workers: int = 1
     ttl: int | None = None
     tos: int | None = None
     size: int | None = None
@@ -48,22 +64,23 @@ class Options:
     interface: str | None = None
     family: int | str | None = None
 
-    def __post_init__(self) -> None:
+    def __init__(self, **given: Any) -> None:
+        vars(self).update((name, given[name]) for name in given.keys() & Options.__annotations__.keys())
         checked_seconds("timeout", self.timeout)
         checked_seconds("interval", self.interval, allow_zero=True)
-        _check_integer("count", self.count, 1, 1 << 24)
-        _check_integer("retries", self.retries, 0, 100)
+        check_integer("count", self.count, 1, 1 << 24)
+        check_integer("retries", self.retries, 0, 100)
+        check_integer("workers", self.workers, 1, _native.MAX_WORKERS)
         for name, lowest, highest in (("ttl", 1, 255), ("tos", 0, 255), ("size", 0, MAX_PAYLOAD)):
             if getattr(self, name) is not None:
-                _check_integer(name, getattr(self, name), lowest, highest)
+                check_integer(name, getattr(self, name), lowest, highest)
         is_number = isinstance(self.rate, int | float) and not isinstance(self.rate, bool)
         if self.rate is not None and not (is_number and 1 / MAX_SECONDS <= self.rate <= 1e12):
             raise OptionError(
                 "rate must be a positive number of probes a second, or none for no limit,"
                 f" not {quoted(self.rate)}"
             )
-        if not isinstance(self.dont_fragment, bool):
-            raise OptionError(f"dont_fragment must be a bool, not {quoted(self.dont_fragment)}")
+        check_flag("dont_fragment", self.dont_fragment)
         if self.family is not None and self.family not in list(_FAMILIES):
             raise OptionError(f"family must be 4 or 6, not {quoted(self.family)}")
         if self.interface is not None:

@@ -19,7 +19,7 @@ from .._errors import OptionError, TargetError
 from .._text import plural, quoted
 from . import raw_socket_system as system
 from .addresses import SOCKET_FAMILY
-from .options import Options, _check_integer, checked_seconds
+from .options import Options, check_integer, checked_seconds
 from .targets import parse_target
 
 SEND_TIMEOUT = 5.0
@@ -98,8 +98,8 @@ class BaseRawSocket:
         options = Options(family=family, source=source, interface=interface)
         if (version := options.only_family(None)) is None:
             raise OptionError("family must be 4 or 6, not None")
-        _check_integer("protocol", protocol, 0, 255)
-        _check_integer("buffer_size", buffer_size, 1, _LARGEST_PACKET)
+        check_integer("protocol", protocol, 0, 255)
+        check_integer("buffer_size", buffer_size, 1, _LARGEST_PACKET)
         if not isinstance(header_included, bool):
             raise OptionError(f"header_included must be a bool, not {quoted(header_included)}")
         self._version, self._protocol, self._interface = version, protocol, interface
@@ -167,7 +167,7 @@ class BaseRawSocket:
             self._checksum_offset = offset
 
     def _check_checksum_offset(self, offset: int) -> None:
-        _check_integer("checksum_offset", offset, 0, _LARGEST_PACKET - 2)
+        check_integer("checksum_offset", offset, 0, _LARGEST_PACKET - 2)
         if offset % 2:
             raise OptionError(f"checksum_offset must be even, not {offset}")
         if self._header_included:
@@ -328,7 +328,7 @@ class BaseRawSocket:
         return outbox.sent
 
     def _receiving_many(self, count: int, timeout: float | None) -> Steps[list[Received]]:
-        _check_integer("count", count, 1, _MOST_AT_ONCE)
+        check_integer("count", count, 1, _MOST_AT_ONCE)
         deadline = time.monotonic() + _checked_timeout(timeout)
         # Before the read, never after: a task that is cancelled must not take packets with it.
         yield TURN

@@ -11,6 +11,10 @@ ICMP_FIXES = (
     "allow ping sockets with `sysctl -w net.ipv4.ping_group_range='0 2147483647'`,"
     " or run with CAP_NET_RAW"
 )
+SYN_FIXES = (
+    "run with CAP_NET_RAW (on macOS, as root), or leave out `syn` to use connect probes,"
+    " which need no privilege"
+)
 
 _ICMP_NAMES = {
     (4, 3, 0): "network unreachable",
@@ -38,7 +42,9 @@ _ANSWERS = {
     "icmp": "answered the ping",
     "tcp": "accepted the connection",
     "udp": "answered with data",
+    "syn": "answered with a SYN-ACK",
 }
+_TCP = ("tcp", "syn")
 _DENIALS = {
     errno.EPERM: "A local firewall or seccomp refused it",
     errno.EACCES: "A prohibit route or a local policy refused it",
@@ -70,7 +76,7 @@ def _icmp_error(row: Row, family: int) -> str:
 
 
 def _denial(row: Row, protocol: str, address: Address) -> str:
-    if address.is_multicast and protocol == "tcp":
+    if address.is_multicast and protocol in _TCP:
         return "TCP cannot connect to a multicast address"
     if row.errno == errno.EACCES and address.family == 4 and protocol != "tcp":
         return "A prohibit route or local policy refused it, or it is a broadcast address"
@@ -82,7 +88,7 @@ def explain(row: Row, protocol: str, address: Address, sender: str) -> str:
     match row.outcome:
         case Outcome.ANSWERED:
             return f"{sender} {_ANSWERS[protocol]}."
-        case Outcome.CLOSED if protocol == "tcp":
+        case Outcome.CLOSED if protocol in _TCP:
             return "A TCP reset came back, from the target or from a firewall."
         case Outcome.CLOSED:
             return f"{sender} sent ICMP port unreachable."

@@ -20,9 +20,9 @@ from engine.support import (
 from engine.tap import echo_reply, prohibited
 from lab import FAR4, FAR_RANGE
 
-from rawprobe._probing import driver
+from rawprobe._probing import engines
 from rawprobe._probing.addresses import Address
-from rawprobe._probing.api import prepare
+from rawprobe._probing.calls import prepare
 from rawprobe._probing.plan import Plan, Span, pack_address
 
 
@@ -42,7 +42,7 @@ def test_a_full_rate_sweep_loses_nothing_and_batches_its_calls(net, icmp_socket,
 
 @pytest.mark.parametrize("outcome", ["answered", "rejected"])
 def test_what_a_full_buffer_drops_is_probed_again(net, icmp_socket, tap, monkeypatch, outcome):
-    monkeypatch.setattr(driver, "RECEIVE_BUFFER", 16384)
+    monkeypatch.setattr(engines, "RECEIVE_BUFFER", 16384)
 
     def forge(request):
         return echo_reply(request) if outcome == "answered" else prohibited(request, IPV4.router)
@@ -66,7 +66,7 @@ def test_what_a_full_buffer_drops_is_probed_again(net, icmp_socket, tap, monkeyp
 
 @pytest.mark.parametrize(("protocol", "icmp_socket"), DATAGRAM_SOCKETS, indirect=["icmp_socket"])
 def test_a_tiny_buffer_gets_smaller_batches(icmp_socket, monkeypatch, protocol):
-    monkeypatch.setattr(driver, "RECEIVE_BUFFER", 8192)
+    monkeypatch.setattr(engines, "RECEIVE_BUFFER", 8192)
     results = probe(protocol, "198.18.0.0/20", rate=None)
     assert results.counts() == {"answered" if protocol == "icmp" else "closed": 4096}
     assert results.stats.sent == 4096
@@ -121,7 +121,7 @@ def test_only_addresses_on_a_link_count_as_neighbours(net):
     plan = Plan(1)
     plan.add(Span(FAR_RANGE, "icmp", Address.from_text("198.18.0.0"), 131072))
     ends = map(Address.from_text, ["198.19.0.0", "198.19.255.255"])
-    assert driver._on_link_ranges(plan) == b"".join(map(pack_address, ends))
+    assert engines._on_link_ranges(plan) == b"".join(map(pack_address, ends))
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)

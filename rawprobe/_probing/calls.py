@@ -1,0 +1,115 @@
+"""The steps of `ping`, `sweep`, `tcp` and `udp`, for both the blocking and the asyncio calls."""
+
+import functools
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._errors import OptionError, TargetError
+from .._text import quoted
+from .driver import Run
+from .engines import Setup
+from .names import look_up
+from .options import MAX_PAYLOAD, Options, check_keywords
+from .payloads import ANY_PORT
+from .plan import NO_PORTS, Plan
+from .ports import Ports, parse_ports
+from .results import Host, Results
+from .steps import Steps, complete
+from .targets import Target, parse_targets
+from .wanted import Wanted, collect
+
+LONE_TARGET_COUNT = 4
+STREAM_OPTIONS = (
+    *("timeout", "count", "interval", "retries", "rate", "workers", "ttl", "tos"),
+    *("source", "interface", "family", "on_results"),
+)
+DATAGRAM_OPTIONS = (*STREAM_OPTIONS, "size", "dont_fragment")
+
+
+def _payloads(payload: object, size: int | None) -> dict[int, bytes] | None:
+    if payload is None:
+        return None if size is None else {ANY_PORT: bytes(size)}
+    if size is not None:
+        raise OptionError("give a payload or a size, not both")
+    if not isinstance(payload, bytes | bytearray | memoryview):
+        raise OptionError(f"payload must be bytes, not {quoted(payload)}")
+    if len(data := bytes(payload)) > MAX_PAYLOAD:
+        raise OptionError(f"a payload of {len(data):,} bytes is over the limit of {MAX_PAYLOAD:,}")
+    return {ANY_PORT: data}
+
+
+def lone_target(target: object, options: Mapping[str, Any], function: str, remedy: str) -> Target:
+    given = list(itertools.islice(parse_targets(target, options.get("interface") or ""), 2))
+    if len(given) != 1 or given[0].size != 1:
+        raise TargetError(f"{function} takes one host, not {quoted(target)}; {remedy}")
+    return given[0]
+
+
+def planning(wanted: Wanted, timeout: float) -> Steps[Plan]:
+    names = wanted.names
+    find = functools.partial(look_up, names, timeout)
+    return wanted.plan((yield find) if names else find())
+
+
+def _opening(
+    protocol: str,
+    targets: object,
+    ports: Sequence[int],
+    given: Mapping[str, Any],
+    payload: object = None,
+    skips_unsent: bool = False,
+) -> Steps[Run]:
+    is_tcp = protocol in ("tcp", "syn")
+    check_keywords("tcp" if is_tcp else protocol, given, STREAM_OPTIONS if is_tcp else DATAGRAM_OPTIONS)
+    options = Options(**given)
+    payloads = _payloads(payload, options.size) if protocol == "udp" else {}
+    source = options.source_address()
+    family = options.only_family(source)
+    zone = options.interface or ""
+    wanted = collect(protocol, targets, ports, rounds=options.count, family=family, zone=zone)
+    plan = yield from planning(wanted, options.timeout)
+    setup = Setup(source, payloads, has_syns=protocol == "syn", skips_unsent=skips_unsent)
+    run = Run(plan, options, setup, on_results=given.get("on_results"), notes=wanted.notes)
+    run.require_sockets()
+    return run
+
+
+def prepare(
+    protocol: str,
+    targets: object,
+    ports: Sequence[int],
+    given: Mapping[str, Any],
+    payload: object = None,
+    *,
+    skips_unsent: bool = False,
+) -> Run:
+    """Checks everything, looks up the names and opens the sockets. Sends no probe.
+
+    The protocol may also be "syn". With `skips_unsent`, `on_results` is not told of the probes
+    that an interruption found still in the plan, which may be millions.
+    """
+    return complete(_opening(protocol, targets, ports, given, payload, skips_unsent))
+
+
+def _running(opening: Steps[Run]) -> Steps[Results]:
+    run = yield from opening
+    yield run
+    return run.results
+
+
+def ping(target: object, options: Mapping[str, Any]) -> Steps[Host]:
+    host = lone_target(target, options, "ping", "use sweep for several")
+    return Host((yield from sweep([host], {"count": LONE_TARGET_COUNT, **options})))
+
+
+def sweep(targets: object, options: Mapping[str, Any]) -> Steps[Results]:
+    return _running(_opening("icmp", targets, NO_PORTS, options))
+
+
+def tcp(targets: object, ports: Ports, syn: bool, options: Mapping[str, Any]) -> Steps[Results]:
+    return _running(_opening("syn" if syn else "tcp", targets, parse_ports(ports), options))
+
+
+def udp(targets: object, ports: Ports, payload: object, options: Mapping[str, Any]) -> Steps[Results]:
+    return _running(_opening("udp", targets, parse_ports(ports), options, payload))

@@ -1,0 +1,145 @@
+"""Sends the probes of one trace, run after run, with the same ports so that flows stay the same."""
+
+import socket
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from .. import _native
+from . import dns
+from .addresses import SOCKET_FAMILY, Address
+from .driver import Run
+from .engines import Flows, Setup
+from .options import Options
+from .outcome import Outcome
+from .path import Label, Reply
+from .payloads import ANY_PORT, DNS_PORT, GREETING, NTP_PORT, PROBE_NAME, default_payloads
+from .plan import Plan, Span
+from .steps import Steps
+
+_OPT_RECORD = struct.Struct("!BHHIHHH")
+_OPT, _DNS_PACKET_SIZE, _PADDING = 41, 1232, 12
+
+
+class Aim(NamedTuple):
+    ttl: int
+    flow: int
+
+
+def udp_payload(port: int, size: int | None) -> tuple[bytes, int]:
+    """A request that the port's server will answer, and where in it the token may go."""
+    room = _native.TOKEN_BYTES
+    if port == DNS_PORT:
+        query = bytearray(dns.query(PROBE_NAME))
+        query[11] = 1  # one additional record, whose padding (RFC 7830) holds the token
+        at = len(query) + _OPT_RECORD.size
+        room = max(room, (size or 0) - at)
+        record = _OPT_RECORD.pack(0, _OPT, _DNS_PACKET_SIZE, 0, room + 4, _PADDING, room)
+        return bytes(query) + record + bytes(room), at
+    if port == NTP_PORT:
+        request = default_payloads()[NTP_PORT]
+        return request.ljust(size or 0, b"\0"), len(request) - room
+    payload = bytes(room) + GREETING
+    return payload if size is None else payload[:size].ljust(size, b"\0"), 0
+
+
+def _free_tcp_ports(family: int, count: int) -> list[int]:
+    held: list[socket.socket] = []
+    try:
+        for _ in range(count):
+            held.append(socket.socket(SOCKET_FAMILY[family], socket.SOCK_STREAM))
+            held[-1].bind(("", 0))
+        return [each.getsockname()[1] for each in held]
+    except OSError:
+        # The probes will meet the same refusal and report it, or go out from ports of their own.
+        return [0] * count
+    finally:
+        for each in held:
+            each.close()
+
+
+class Prober:
+    """`method` is "icmp", "udp", "syn", or "tcp" for connects."""
+
+    def __init__(
+        self, span: Span, port: int, flows: int, source: Address | None, given: Mapping[str, Any]
+    ) -> None:
+        assert span.first is not None
+        self.method = span.protocol
+        self.family = span.first.family
+        self.anonymous = 0
+        self._span, self._port, self._source = span, port, source
+        self._given = {**given, "count": 1, "ttl": None}
+        self._ports = [0] * flows
+
+    def _open(self, aims: Sequence[Aim], flows: Flows, changes: Mapping[str, Any]) -> Run:
+        options = Options(**{**self._given, **changes})
+        payload, token_at = udp_payload(self._port, options.size)
+        setup = Setup(self._source, {ANY_PORT: payload}, flows=flows._replace(token_at=token_at))
+        plan, ports = Plan(1), [self._port]
+        for ttl, flow in aims:
+            plan.add(self._span._replace(protocol=self.method, ttl=ttl, flow=flow), ports)
+        return Run(plan, options, setup, on_results=self._given.get("on_results"))
+
+    def choose_method(self) -> None:
+        """Connects take the place of SYNs where there is no raw socket to be had."""
+        if self.method == "syn":
+            trial = self._open([Aim(1, 0)], Flows([0]), {})
+            trial.close()
+            if trial.engines[0].lacks_syn_socket():
+                self.method = "tcp"
+
+    def _read(self, run: Run, aims: Sequence[Aim]) -> list[Reply]:
+        replies = []
+        for index, aim in enumerate(aims):
+            row = run.ledger.row(index)
+            members = run.ledger.fields(row)
+            replies.append(
+                Reply(
+                    *aim,
+                    outcome=row.outcome,
+                    responder=members["responder"],
+                    rtt=row.rtt,
+                    icmp_type=row.icmp_type,
+                    icmp_code=row.icmp_code,
+                    mtu=row.detail if row.outcome is Outcome.REJECTED and row.detail else None,
+                    mpls=tuple(map(Label._from_entry, run.engines[0].labels(index))),
+                    reason=members["reason"],
+                    errno=row.errno,
+                )
+            )
+        return replies
+
+    def send(
+        self,
+        aims: Sequence[Aim],
+        into: list[Reply],
+        *,
+        is_serial: bool = False,
+        until: Callable[[list[Reply]], bool] | None = None,
+        **changes: Any,
+    ) -> Steps[None]:
+        """Adds a reply for each aim, even when interrupted. `changes` override options."""
+        # Two connects cannot share a port, so only serial ones keep to their flow.
+        keeps_flows = is_serial or self.method != "tcp"
+        if self.method == "tcp" and is_serial and not self._ports[0]:
+            self._ports = _free_tcp_ports(self.family, len(self._ports))
+        ports = self._ports if keeps_flows else [0] * len(self._ports)
+        run = self._open(aims, Flows(ports, is_serial), changes)
+        run.require_sockets()
+        engine = run.engines[0]
+        if keeps_flows:
+            self._ports = [engine.flow_port(flow) for flow in range(len(ports))]
+
+        def is_enough() -> bool:
+            self.anonymous = engine.anonymous_replies()
+            outcomes = (run.ledger.row(index).outcome for index in range(len(aims)))
+            return until is not None and until([Reply(*a, o) for a, o in zip(aims, outcomes, strict=True)])
+
+        run.until = is_enough if until else None
+        try:
+            yield run
+        finally:
+            run.until = None
+            self.anonymous = engine.anonymous_replies()
+            into += self._read(run, aims)
