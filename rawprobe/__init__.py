@@ -45,10 +45,10 @@ if TYPE_CHECKING:
     from ._probing.api import ping, sweep, tcp, udp
     from ._probing.outcome import Outcome
     from ._probing.path import Hop, Label, Trace
-    from ._probing.raw_socket import RawSocket, Received
-    from ._probing.trace_api import trace
     from ._probing.probe import Probe, Stats
+    from ._probing.raw_socket import RawSocket, Received
     from ._probing.results import Host, Results
+    from ._probing.trace_api import trace
     from ._report.api import IsolationError, assert_isolated, check
 else:
     _HOMES = {

@@ -61,7 +61,9 @@ def _opening(
     skips_unsent: bool = False,
 ) -> Steps[Run]:
     is_tcp = protocol in ("tcp", "syn")
-    check_keywords("tcp" if is_tcp else protocol, given, STREAM_OPTIONS if is_tcp else DATAGRAM_OPTIONS)
+    check_keywords(
+        "tcp" if is_tcp else protocol, given, STREAM_OPTIONS if is_tcp else DATAGRAM_OPTIONS
+    )
     options = Options(**given)
     payloads = _payloads(payload, options.size) if protocol == "udp" else {}
     source = options.source_address()
@@ -111,5 +113,7 @@ def tcp(targets: object, ports: Ports, syn: bool, options: Mapping[str, Any]) ->
     return _running(_opening("syn" if syn else "tcp", targets, parse_ports(ports), options))
 
 
-def udp(targets: object, ports: Ports, payload: object, options: Mapping[str, Any]) -> Steps[Results]:
+def udp(
+    targets: object, ports: Ports, payload: object, options: Mapping[str, Any]
+) -> Steps[Results]:
     return _running(_opening("udp", targets, parse_ports(ports), options, payload))

@@ -66,7 +66,9 @@ class Run:
 
     def wake_up(self) -> tuple[int | None, float]:
         descriptor, seconds = self._workers.wake_up()
-        return descriptor, min(seconds, self._slice()) if self._on_results or self.until else seconds
+        return descriptor, min(
+            seconds, self._slice()
+        ) if self._on_results or self.until else seconds
 
     def _report(self) -> object:
         counters = self._workers.counters()

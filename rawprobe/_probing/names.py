@@ -125,7 +125,9 @@ class Lookups:
         return self._found.get(name, silent)
 
 
-def look_up(names: Iterable[str], timeout: float, ask: Callable[[str], Lookup] | None = None) -> Lookups:
+def look_up(
+    names: Iterable[str], timeout: float, ask: Callable[[str], Lookup] | None = None
+) -> Lookups:
     wanted = list(names)
     lookups = Lookups(wanted, ask)
     try:

@@ -65,7 +65,9 @@ class Options:
     family: int | str | None = None
 
     def __init__(self, **given: Any) -> None:
-        vars(self).update((name, given[name]) for name in given.keys() & Options.__annotations__.keys())
+        vars(self).update(
+            (name, given[name]) for name in given.keys() & Options.__annotations__.keys()
+        )
         checked_seconds("timeout", self.timeout)
         checked_seconds("interval", self.interval, allow_zero=True)
         check_integer("count", self.count, 1, 1 << 24)

@@ -169,7 +169,9 @@ def _responders(replies: Sequence[Reply]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(reply.responder for reply in by_flow if reply.responder))
 
 
-def _hop(ttl: int, replies: Sequence[Reply], names: Mapping[str, str], mtus: Mapping[str, int]) -> Hop:
+def _hop(
+    ttl: int, replies: Sequence[Reply], names: Mapping[str, str], mtus: Mapping[str, int]
+) -> Hop:
     addresses = _responders(replies)
     telling = _most_telling(replies or [Reply(ttl, 0, Outcome.UNSENT, reason=INTERRUPTED)])
     sent, loss = _loss(replies)
@@ -233,7 +235,12 @@ def assemble(
     ends = path_ends(replies)
     # A flow that never arrived counts as lost once for each probe sent as far as any flow went.
     final = [reply for reply in replies if reply.ttl == ends.get(reply.flow, last)]
-    missed = [r if r.responder == subject.address or not r.was_heard else r._replace(outcome=Outcome.TIMEOUT) for r in final]
+    missed = [
+        r
+        if r.responder == subject.address or not r.was_heard
+        else r._replace(outcome=Outcome.TIMEOUT)
+        for r in final
+    ]
     return Trace(
         **subject._asdict(),
         reached=reached,

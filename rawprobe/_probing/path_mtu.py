@@ -5,6 +5,7 @@ import fcntl
 import socket
 import struct
 import sys
+from typing import Any
 
 from .options import MAX_PAYLOAD
 from .outcome import Outcome
@@ -23,7 +24,10 @@ _MOST_TRIES = 16
 def _interface_mtus() -> set[int]:
     try:
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as asker:
-            requests = (_REQUEST.pack(name.encode(errors="surrogateescape"), 0) for _, name in socket.if_nameindex())
+            requests = (
+                _REQUEST.pack(name.encode(errors="surrogateescape"), 0)
+                for _, name in socket.if_nameindex()
+            )
             return {_REQUEST.unpack(fcntl.ioctl(asker, _GET_MTU, each))[1] for each in requests}
     except OSError:
         return set(_USUAL_MTUS)
@@ -39,7 +43,7 @@ class MtuSearch:
         self._size = 0
         self._last = Reply(ttl, 0, Outcome.UNSENT)
 
-    def _try(self, size: int, **changes: float) -> Steps[Reply]:
+    def _try(self, size: int, **changes: Any) -> Steps[Reply]:
         replies: list[Reply] = []
         yield from self._prober.send(
             [Aim(self._ttl, 0)],
@@ -80,13 +84,18 @@ class MtuSearch:
         if last.ends_path and last.responder == address and not last.mtu:
             return Width(self._size, reports)
         if not was_reached:
-            return Width(None, reports, ("The path MTU is unknown, as the target was not reached.",))
+            return Width(
+                None, reports, ("The path MTU is unknown, as the target was not reached.",)
+            )
         fate = "vanish with no error" if last.outcome is Outcome.TIMEOUT else "do not arrive"
         note = f"Packets of {self._size:,} bytes {fate}, though small ones arrive"
         # Only echo replies come as often as asked for. Silence to UDP may be a rate limit.
         found = (yield from self._bisect(wait)) if self._prober.method == "icmp" else None
         if found is None:
             return Width(None, reports, (f"{note}, so the path MTU is unknown.",))
-        if found == self._size - 1 and (yield from self._try(self._size, timeout=wait)).outcome is Outcome.ANSWERED:
+        if (
+            found == self._size - 1
+            and (yield from self._try(self._size, timeout=wait)).outcome is Outcome.ANSWERED
+        ):
             return Width(self._size, reports)
         return Width(found, reports, (f"{note}: an MTU black hole.",))

@@ -69,7 +69,7 @@ class Prober:
         self.family = span.first.family
         self.anonymous = 0
         self._span, self._port, self._source = span, port, source
-        self._given = {**given, "count": 1, "ttl": None}
+        self._given: dict[str, Any] = {**given, "count": 1, "ttl": None}
         self._ports = [0] * flows
 
     def _open(self, aims: Sequence[Aim], flows: Flows, changes: Mapping[str, Any]) -> Run:
@@ -134,7 +134,9 @@ class Prober:
         def is_enough() -> bool:
             self.anonymous = engine.anonymous_replies()
             outcomes = (run.ledger.row(index).outcome for index in range(len(aims)))
-            return until is not None and until([Reply(*a, o) for a, o in zip(aims, outcomes, strict=True)])
+            return until is not None and until(
+                [Reply(*a, o) for a, o in zip(aims, outcomes, strict=True)]
+            )
 
         run.until = is_enough if until else None
         try:

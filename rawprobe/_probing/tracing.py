@@ -28,7 +28,12 @@ from .wanted import collect
 
 DEFAULTS = {"ttl": 30, "count": 3, "interval": 0.0, "flows": 1}
 DEFAULT_PORTS = {"icmp": 0, "udp": 33434, "tcp": 80}
-OPTIONS = (*(name for name in calls.DATAGRAM_OPTIONS if name != "workers"), "flows", "mtu", "reverse_dns")
+OPTIONS = (
+    *(name for name in calls.DATAGRAM_OPTIONS if name != "workers"),
+    "flows",
+    "mtu",
+    "reverse_dns",
+)
 MOST_ROUNDS = 1000
 _MOST_IN_A_BURST = 10  # repeats of one TTL and flow
 _LEAST_WAIT = 0.05
@@ -38,7 +43,9 @@ _LONGER_BRANCH = 2  # silent hops to walk past where another flow ended
 def _checked_port(protocol: str, port: int | None, given: Mapping[str, Any]) -> int:
     if not isinstance(protocol, str) or protocol not in DEFAULT_PORTS:
         raise OptionError(f"protocol must be 'icmp', 'udp' or 'tcp', not {quoted(protocol)}")
-    if protocol == "tcp" and (given.get("mtu") or given.get("size") is not None or given.get("dont_fragment")):
+    if protocol == "tcp" and (
+        given.get("mtu") or given.get("size") is not None or given.get("dont_fragment")
+    ):
         raise OptionError("a SYN has one size; trace by icmp or udp for mtu, size or dont_fragment")
     if port is None:
         return DEFAULT_PORTS[protocol]
@@ -63,7 +70,9 @@ class Tracer:
         for flag in ("mtu", "reverse_dns"):
             check_flag(flag, given.get(flag, False))
         if options.size is not None and options.size < _native.STEADY_PAYLOAD:
-            raise OptionError(f"a trace needs a size of {_native.STEADY_PAYLOAD} or more to tell its probes apart")
+            raise OptionError(
+                f"a trace needs a size of {_native.STEADY_PAYLOAD} or more to tell its probes apart"
+            )
         self._host = calls.lone_target(target, given, "trace", "trace each in turn")
         self._subject = Subject(self._host.text, "", protocol, self._port or None)
         self._flows = range(given["flows"])
@@ -109,7 +118,9 @@ class Tracer:
                 first_anonymous = first_anonymous or time.monotonic()
                 self._slowest = max(self._slowest, first_anonymous - began)
                 # Until the burst's last replies are in, the walk would take them for its own.
-                if time.monotonic() > first_anonymous + self._short_wait() + self._sending_time(replies):
+                if time.monotonic() > first_anonymous + self._short_wait() + self._sending_time(
+                    replies
+                ):
                     return True
             ends = path_ends(replies)
             # The target answers only one of the SYNs that share a flow.
@@ -190,7 +201,9 @@ class Tracer:
         else:
             yield from self._burst(prober, self._flows, repeats, replies)
             if prober.anonymous:
-                yield from self._walk(prober, repeats, furthest(replies) + _LONGER_BRANCH + 1, replies)
+                yield from self._walk(
+                    prober, repeats, furthest(replies) + _LONGER_BRANCH + 1, replies
+                )
             if prober.method == "syn":
                 yield from self._measure_target_again(prober, repeats, replies)
         ends = path_ends(replies)
@@ -200,7 +213,9 @@ class Tracer:
         if search := self._search:
             self._search = None
             reached = self.result().reached
-            self._width = yield from search.conclude(self._subject.address, reached, self._short_wait())
+            self._width = yield from search.conclude(
+                self._subject.address, reached, self._short_wait()
+            )
 
     def name_hops(self) -> Steps[None]:
         """If asked for, looks up the names of new hops. No probe is in flight meanwhile."""
@@ -212,7 +227,9 @@ class Tracer:
     def result(self) -> Trace:
         replies = [reply for replies in self._rounds for reply in replies] or self._scouted
         found = assemble(self._subject, replies, self._width, self._names)
-        return replace(found, outcome=Outcome.ERROR, reason=self._failure) if self._failure else found
+        return (
+            replace(found, outcome=Outcome.ERROR, reason=self._failure) if self._failure else found
+        )
 
     def steps(self) -> Steps[Trace]:
         """The whole trace. With no interval, rounds share a burst."""
