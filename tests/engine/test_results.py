@@ -15,7 +15,7 @@ from lab import servers
 
 import rawprobe
 from rawprobe import Outcome
-from rawprobe._probing.api import prepare
+from rawprobe._probing.calls import prepare
 from rawprobe._report import probes
 
 

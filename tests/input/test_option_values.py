@@ -55,5 +55,5 @@ def test_options_that_do_not_fit(options, advice):
 
 def test_a_connect_is_never_passed_off_as_a_syn_probe():
     assert rawprobe.tcp("127.0.0.1", 9, syn=False)[0].outcome == "closed"
-    with pytest.raises(rawprobe.OptionError, match="no SYN probes"):
-        rawprobe.tcp("127.0.0.1", 9, syn=True)
+    assert rawprobe.tcp("127.0.0.1", 9, syn=False).stats.socket_type == "tcp"
+    assert rawprobe.tcp("127.0.0.1", 9, syn=True).stats.socket_type == "syn"

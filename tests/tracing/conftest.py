@@ -1,4 +1,4 @@
-"""Traces start from the sandbox. A TCP trace is made by SYNs and, as without privilege, connects."""
+"""Traces start from the sandbox. TCP is traced by SYNs and, as without privilege, by connects."""
 
 import pytest
 from lab import Lab
