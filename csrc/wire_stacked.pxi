@@ -21,7 +21,10 @@ cdef class Stacked:
             if args[0] is BLANK[0]:
                 return
             raise TypeError(f"{type(self).__name__} takes its fields by name")
-        protocol, fixed, options, derived, _ = type(self)._form
+        form = getattr(type(self), "_form", None)
+        if form is None:
+            raise TypeError(f"{type(self).__name__} is only the base of layers such as IPv4 and TCP")
+        protocol, fixed, options, derived, _ = form
         self.build(protocol, fixed, options, b"", derived, fields)
 
     cdef int build(self, uint8_t protocol, bytes fixed, bytes options, bytes trailer,

@@ -101,6 +101,7 @@ def fragment(packet: _IP, mtu: int, *, id: int | None = None) -> list[_IP]:
         mtu = number(mtu, 2**32 - 1)
     except ValueError as problem:
         raise PacketError(f"the MTU {problem}") from None
+    packet = packet.replace(padding=b"")  # type: ignore[assignment]
     if len(packet) <= mtu:
         return [packet]
     if isinstance(packet, IPv4) and packet.dont_fragment:

@@ -3,7 +3,8 @@
 import ast
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from .._text import quoted
@@ -11,6 +12,7 @@ from .errors import PacketError
 from .links import guess, is_exactly_one
 
 _LONGEST_REPEAT = 1 << 18
+_LONGEST_LINE = 1 << 20
 
 _DUMP_LINE = re.compile(r"\s*(?:0x)?([0-9a-f]{4,8})(:?)(?:\s+(.*))?", re.IGNORECASE)
 _GROUP = re.compile(r"\s*((?:[0-9a-f]{2})+)(?!\S)", re.IGNORECASE)
@@ -18,7 +20,8 @@ _NOT_SHOWN = re.compile(r"[^!-~]|\.")
 _WORD = re.compile(r"[^\s,:;\-_'\"`\[\]{}()]+")
 _PREFIX = re.compile(r"0x|\\x", re.IGNORECASE)
 _DIGITS = re.compile(r"[0-9a-f]+", re.IGNORECASE)
-_COMMENT = re.compile(r"/\*[^*]*+(?:\*/)?|(?://|#).*|^[^=]*+=")
+# Comments, and the declaration that starts an array in C.
+_COMMENT = re.compile(r"/\*.*?(?:\*/|$)|(?://|#).*|^[\w\s\[\]]*+=")
 
 
 class _Row(NamedTuple):
@@ -65,14 +68,14 @@ def _starts_dump(row: _Row) -> bool:
     return not int(row.offset, 16) and len(row.groups[0]) != len(row.offset)
 
 
-def _dumped(lines: list[str], rows: list[_Row], first: _Row) -> Iterator[bytes]:
+def _dumped(lines: list[str], rows: Iterable[_Row], first: _Row) -> Iterator[bytes]:
     # With no options, hexdump prints little-endian words; od counts in octal.
     is_old_style = len(first.offset) == 7 and not first.has_colon
     is_swapped = is_old_style and len(first.groups[0]) == 4
     radix = 8 if is_old_style and not is_swapped else 16
     data, previous, start = bytearray(), b"", int(first.offset, 16)
-    for row in rows:
-        if row.line < first.line or len(row.offset) != len(first.offset):
+    for row in chain([first], rows):
+        if len(row.offset) != len(first.offset):
             continue
         offset = int(row.offset, radix if row.offset.strip("01234567") == "" else 16) - start
         if data and not offset and row.groups:
@@ -94,6 +97,8 @@ def _dumped(lines: list[str], rows: list[_Row], first: _Row) -> Iterator[bytes]:
 
 
 def _bare_line(line: str, place: str) -> str:
+    if len(line) > _LONGEST_LINE:
+        raise PacketError(f"the text{place} has over {_LONGEST_LINE:,} characters in one line")
     words = _WORD.findall(_COMMENT.sub(" ", line))
     parts = [part for word in words for part in _PREFIX.split(word) if part]
     if wrong := next((part for part in parts if not _DIGITS.fullmatch(part)), None):
@@ -142,11 +147,11 @@ def _python_bytes(text: str) -> bytes:
 
 def frames_in(text: str) -> Iterator[bytes]:
     text = text.strip("\ufeff\x1a")
-    if text.lstrip().startswith(("b'", 'b"')):
+    if text.lstrip().startswith(("b'", 'b"')) and len(text) <= _LONGEST_LINE:
         return iter([_python_bytes(text.strip())])
     lines = [
         "" if line.startswith("```") else line for line in re.split(r"\r\n?|\n", text.rstrip())
     ]
-    rows = [row for number, line in enumerate(lines, 1) if (row := _row(number, line))]
+    rows = (row for number, line in enumerate(lines, 1) if (row := _row(number, line)))
     first = next(filter(_starts_dump, rows), None)
     return _dumped(lines, rows, first) if first else _bare(lines)

@@ -14,7 +14,7 @@ from .._text import MEBIBYTE, _encoding, file_label, plural, quoted
 from . import captures, hex_text, links
 from .errors import PacketError
 
-_MOST_TEXT = 16 * MEBIBYTE
+_MOST_TEXT = 4 * MEBIBYTE
 _GZIP = b"\x1f\x8b"
 _LIKE_A_PATH = re.compile(r"[\w~./-]*[./][\w./-]*")
 

@@ -119,11 +119,14 @@ def _arguments(layer: "Layer") -> Iterator[str]:
             raw = field.raw(layer)
             is_needed = raw != field.raw(blank)
             value = list(value) if field.is_faithful(raw) else raw
-        if is_needed and value is not None:
+        if is_needed:
             yield f"{name}={value:#06x}" if name == "checksum" else f"{name}={value!r}"
 
 
 def expression(layer: "Layer") -> str:
+    if len(layer.header) < len(layer._form.fixed) or len(layer.header) % 4:
+        # No arguments build a header that is cut off.
+        return f"parse({bytes(layer)!r}, {type(layer).__name__})"
     own = f"{type(layer).__name__}({', '.join(_arguments(layer))})"
     rest = layer._carried()
     return f"{own} / {rest!r}" if rest else own
