@@ -14,6 +14,14 @@ static bool is_nearly_full(const rp_channel *channel, uint64_t queued) {
     return queued > 0 && queued + headroom > channel->capacity;
 }
 
+/* Replies and errors share one buffer, so two drains that are each modest can have filled it. */
+static uint64_t with_other_queue(rp_channel *channel, bool errors, uint64_t drained) {
+    uint64_t both = drained + channel->most_drained[!errors];
+    channel->most_drained[!errors] = 0;
+    if (drained > channel->most_drained[errors]) channel->most_drained[errors] = drained;
+    return both;
+}
+
 static int drain(rp_engine *engine, rp_channel *channel, bool errors, bool must_empty) {
     int icmp_errors = 0;
     uint64_t drained = 0;
@@ -41,6 +49,7 @@ static int drain(rp_engine *engine, rp_channel *channel, bool errors, bool must_
         is_empty = count <= 0 || was_short || (is_short && !must_empty);
         was_short = is_short;
     }
+    drained = with_other_queue(channel, errors, drained);
     /* The only sign of an overflow that began during the drain, or on a kernel with no counters. */
     if (!is_empty || is_nearly_full(channel, drained)) channel->lost_at = rp_sys_monotonic();
     return icmp_errors;

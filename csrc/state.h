@@ -40,6 +40,8 @@ typedef struct {
     uint32_t capacity; /* of the receive buffer */
     int receive_error;
     uint32_t drops;
+    /* The most that one drain took of replies, and of errors, since the last drain of the other. */
+    uint64_t most_drained[2];
     int64_t drops_checked_at;
     int64_t lost_at;  /* the last time the kernel may have dropped a reply */
     int64_t stray_at; /* the last time a datagram matched no probe */

@@ -3,16 +3,7 @@
 import re
 
 import pytest
-from c.toolchain import (
-    COUNTED_MEMORY,
-    GCC,
-    HERE,
-    LINUX_SEAM,
-    PORTABLE,
-    SIMULATED_SEAM,
-    STRICT,
-    run,
-)
+from c.toolchain import COUNTED_MEMORY, GCC, HERE, LINUX_SEAM, PORTABLE, SIMULATED, STRICT, run
 
 CASES = [
     pytest.param(path, name, id=name)
@@ -23,8 +14,7 @@ CASES = [
 
 @pytest.mark.parametrize(("source", "case"), CASES)
 def test_case(source, case):
-    sources = [source, HERE / "rig.c", *SIMULATED_SEAM, *PORTABLE]
-    run(GCC.program(source.stem, sources, COUNTED_MEMORY), case)
+    run(GCC.program(source.stem, [source, *SIMULATED], COUNTED_MEMORY), case)
 
 
 def test_the_linux_build_has_no_warnings_and_needs_no_interpreter(tmp_path):

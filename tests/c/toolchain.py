@@ -14,7 +14,7 @@ HERE = Path(__file__).parent
 SOURCES = HERE.parent.parent / "csrc"
 PORTABLE = [path for path in sorted(SOURCES.glob("*.c")) if not path.match("sys_*")]
 LINUX_SEAM = sorted([*SOURCES.glob("sys_posix*.c"), *SOURCES.glob("sys_linux*.c")])
-SIMULATED_SEAM = [HERE / "sim.c", HERE / "sim_replies.c"]
+SIMULATED = [*PORTABLE, HERE / "sim.c", HERE / "sim_replies.c", HERE / "rig.c"]
 COUNTED_MEMORY = "-Wl,--wrap=malloc,--wrap=calloc,--wrap=free"
 STRICT = ["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]
 SANITIZED = ["-g", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
@@ -57,3 +57,8 @@ class Toolchain:
 
 
 GCC = Toolchain("gcc", (*SANITIZED, *(COUNTING if COVERAGE_VARIABLE in os.environ else ())))
+
+
+def simulation() -> Path:
+    sources = [*sorted((HERE / "simulation").glob("*.c")), *SIMULATED]
+    return GCC.program("simulation", sources, COUNTED_MEMORY, "-Wl,--wrap=rp_launch")

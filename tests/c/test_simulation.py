@@ -1,0 +1,30 @@
+"""The real engine on random plans, networks and mishaps. A failure says how to replay its seed."""
+
+import json
+
+import pytest
+from c.toolchain import run, simulation
+
+RUNS = 10_000
+KINDS = ["icmp", "connect", "udp", "syn"]
+OUTCOMES = ["unsent", "answered", "closed", "rejected", "expired", "denied", "timeout", "error"]
+
+
+def test_the_promises_hold():
+    totals = json.loads(run(simulation(), "0", str(RUNS)))
+    cells = [(kind, outcome) for kind in KINDS for outcome in OUTCOMES]
+    never_seen = [cell for cell, seen in zip(cells, totals["outcomes"], strict=True) if not seen]
+    assert never_seen == [("icmp", "closed")]
+    assert totals["overflows"] > 0
+    assert totals["stops"] > 0
+
+
+def test_a_seed_repeats_exactly():
+    assert run(simulation(), "77", "50") == run(simulation(), "77", "50")
+
+
+@pytest.mark.parametrize(
+    "seed", [pytest.param(49714, id="replies and errors fill a buffer between them")]
+)
+def test_a_seed_that_once_failed(seed):
+    run(simulation(), str(seed), "1")
