@@ -36,12 +36,14 @@ _LINUX_REMEDIES = {
         "Allow SO_TIMESTAMPNS. Without it, round-trip times include time in queues."
     ),
     "netlink": "Allow AF_NETLINK sockets. Without them, gateways and subnets are not discovered.",
+    "syn probes": "Run with CAP_NET_RAW, or leave out `--syn`. Connects need no privilege.",
     "loopback": "Bring it up with `ip link set lo up`. Other targets do not need it.",
     "family": "Enable IPv{family} in the kernel, or allow it in the seccomp filter.",
     "other": "Allow it in the seccomp filter, the security module or loopback's firewall.",
 }
 _DARWIN_REMEDIES = {
     "raw socket": "Run as root. Ping needs only one of a ping socket and a raw socket.",
+    "syn probes": "Run as root, or leave out `--syn`. Connects need no privilege.",
     "loopback": "Bring it up with `ifconfig lo0 up`. Other targets do not need it.",
     "other": "Allow it in the sandbox profile or loopback's firewall.",
 }
@@ -91,10 +93,10 @@ def _probe(send: Callable[..., Results], listener: socket.socket, timeout: float
     return probe
 
 
-def _connect(family: int) -> None:
+def _connect(family: int, syn: bool = False) -> None:
     with _bound(socket.SOCK_STREAM, family) as listener:
         listener.listen()
-        probe = _probe(api.tcp, listener, _PATIENCE)
+        probe = _probe(functools.partial(api.tcp, syn=syn), listener, _PATIENCE)
     if probe.outcome is not Outcome.ANSWERED:
         raise RawprobeError(probe.reason)
 
@@ -167,3 +169,4 @@ def run_trials() -> Iterator[Trial]:
     yield from _in_each_family("icmp errors" if is_darwin else "error queue", _read_error_queue)
     yield _try("kernel timestamps", None, _read_timestamp)
     yield _try("routes" if is_darwin else "netlink", None, read_network)
+    yield from _in_each_family("syn probes", functools.partial(_connect, syn=True))

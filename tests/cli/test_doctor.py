@@ -36,7 +36,7 @@ def test_everything_works_with_privilege_and_only_loopback_is_touched(net):
     net.sandbox.count("pings", 'oifname != "lo" icmpv6 type echo-request', hook="output")
     report = examine(net.sandbox)
     assert having(True, report) == {
-        *both("ping socket", "raw socket", "tcp", "udp", "error queue"),
+        *both("ping socket", "raw socket", "tcp", "udp", "error queue", "syn probes"),
         ("kernel timestamps", None),
         ("netlink", None),
     }
@@ -72,6 +72,9 @@ def test_the_text_says_why_not_and_how(lab):
         "error queue, IPv6  yes",
         "kernel timestamps  yes",
         "netlink            yes",
+        "syn probes, IPv4   no   This process lacks the privilege.",
+        "syn probes, IPv6   no   This process lacks the privilege.",
+        " " * 24 + "Run with CAP_NET_RAW, or leave out `--syn`. Connects need no privilege.",
     ]
     assert done.returncode == 0
 
@@ -94,7 +97,7 @@ def test_seccomp_that_refuses_every_socket(host):
     ("wrapper", "broken"),
     [
         (seccomp.refusing("socket", first_argument=socket.AF_NETLINK), {("netlink", None)}),
-        (seccomp.refusing("epoll_create1"), both("tcp", "udp", "error queue")),
+        (seccomp.refusing("epoll_create1"), both("tcp", "udp", "error queue", "syn probes")),
     ],
     ids=["netlink", "epoll"],
 )
@@ -118,6 +121,6 @@ def test_on_macos_it_names_nothing_that_only_linux_has(host, monkeypatch, capsys
         patch.setattr(socket, "socket", refuse)
         assert doctor.run(argparse.Namespace(format="text")) == 0
     text = capsys.readouterr().out
-    assert text.count("Run as root") == 1
+    assert text.count("Run as root") == 2
     for word in ("CAP_", "capabilities", "namespace", "/proc", "seccomp", "sysctl", "netlink"):
         assert word not in text
