@@ -6,7 +6,7 @@ from lab import Lab, Network
 from raw_socket.support import IPV4, IPV6, Awaiting
 
 import rawprobe
-from rawprobe._probing import raw_socket, raw_socket_async
+from rawprobe import aio
 
 
 @pytest.fixture(scope="package")
@@ -35,8 +35,8 @@ def open_on(request):
         def opened(host, *args, **options):
             stack.enter_context(host.entered())
             if request.param == "blocking":
-                return stack.enter_context(raw_socket.RawSocket(*args, **options))
-            return Awaiting(stack.enter_context(raw_socket_async.RawSocket(*args, **options)), loop)
+                return stack.enter_context(rawprobe.RawSocket(*args, **options))
+            return Awaiting(stack.enter_context(aio.RawSocket(*args, **options)), loop)
 
         yield opened
 

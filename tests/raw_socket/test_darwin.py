@@ -7,10 +7,9 @@ import pytest
 from raw_socket.support import EXPERIMENT, IPV4, PATIENCE
 from scapy.layers.inet import ICMP, IP, UDP, IPOption_NOP
 
-from rawprobe import OptionError, PrivilegeError
+from rawprobe import OptionError, PrivilegeError, RawSocket
 from rawprobe._batch import from_darwin, to_darwin
 from rawprobe._probing import raw_socket_system
-from rawprobe._probing.raw_socket import RawSocket
 
 ENDS = {"src": IPV4.far, "dst": IPV4.sandbox}
 QUOTE = IP(src=IPV4.sandbox, dst=IPV4.far, flags="DF") / UDP() / bytes(300)

@@ -13,8 +13,8 @@ from lab import FAR4, SANDBOX4
 from raw_socket.support import EXPERIMENT, IPV4, IPV6, PATIENCE, gather, next_of_type, payloads
 from scapy.layers.inet import IP, TCP, UDP, IPOption_NOP
 
+from rawprobe import Received
 from rawprobe import packet as layers
-from rawprobe._probing.raw_socket import Received
 
 
 def test_the_far_kernel_answers_an_echo(shared, open_on, family):

@@ -10,8 +10,7 @@ from lab import FAR4, FAR6, seccomp
 from raw_socket.support import EXPERIMENT, IPV4, IPV6, PATIENCE, open_descriptors, payloads
 from scapy.layers.inet import IP
 
-from rawprobe import OptionError, TargetError
-from rawprobe._probing.raw_socket import RawSocket
+from rawprobe import OptionError, RawSocket, TargetError
 
 IP_RECVERR = 11
 UNROUTED = "192.0.2.77"
@@ -183,7 +182,7 @@ def test_bad_counts_and_timeouts_are_named(shared, open_on):
 
 
 def run_python(host, program, **options):
-    prelude = "import rawprobe, sys\nfrom rawprobe._probing.raw_socket import RawSocket\n"
+    prelude = "import rawprobe, sys\nfrom rawprobe import RawSocket\n"
     done = host.run([sys.executable, "-c", prelude + program], **options)
     assert done.stderr == ""
     return done.stdout

@@ -15,7 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from raw_socket.support import EXPERIMENT, PATIENCE, open_descriptors, payloads, wait_until
 
-from rawprobe._probing import raw_socket, raw_socket_async
+import rawprobe
+from rawprobe import aio
 
 HOME = "127.0.0.1"
 
@@ -30,13 +31,13 @@ def _on_a_quiet_host_with_nothing_left_open(shared):
 
 @pytest.fixture
 def blocking():
-    with raw_socket.RawSocket(socket.AF_INET, EXPERIMENT) as sock:
+    with rawprobe.RawSocket(socket.AF_INET, EXPERIMENT) as sock:
         yield sock
 
 
 @pytest.fixture
 def awaited():
-    with raw_socket_async.RawSocket(socket.AF_INET, EXPERIMENT) as sock:
+    with aio.RawSocket(socket.AF_INET, EXPERIMENT) as sock:
         yield sock
 
 
@@ -154,12 +155,12 @@ def test_threads_share_a_socket_and_each_packet_is_read_once(blocking):
 
 
 def test_a_close_ends_a_long_send_and_its_descriptor_is_not_used_again(blocking):
-    with ThreadPoolExecutor(1) as pool, raw_socket.RawSocket(4, EXPERIMENT) as witness:
+    with ThreadPoolExecutor(1) as pool, rawprobe.RawSocket(4, EXPERIMENT) as witness:
         sending = pool.submit(blocking.send_many, itertools.repeat((b"x", HOME), 2_000_000))
         witness.recv(PATIENCE)
         number = blocking.fileno()
         blocking.close()
-        with raw_socket.RawSocket(4, EXPERIMENT + 1) as heir:
+        with rawprobe.RawSocket(4, EXPERIMENT + 1) as heir:
             assert heir.fileno() == number
             with pytest.raises(OSError, match="the raw socket is closed"):
                 sending.result()
@@ -237,7 +238,7 @@ def test_no_python_runs_per_packet(shared, open_on):
 
 def test_a_batch_is_one_system_call(shared):
     program = """
-from rawprobe._probing.raw_socket import RawSocket
+from rawprobe import RawSocket
 with RawSocket(4, 253) as sock:
     sock.send_many([(b"x", "127.0.0.1")] * 128)
     sock.recv_many(128, 10)
@@ -253,5 +254,5 @@ with RawSocket(4, 253) as sock:
 
 @pytest.mark.parametrize("name", ["send", "send_many", "recv", "recv_many"])
 def test_the_two_classes_take_the_same_arguments(name):
-    one, other = (getattr(module.RawSocket, name) for module in (raw_socket, raw_socket_async))
+    one, other = (getattr(module.RawSocket, name) for module in (rawprobe, aio))
     assert inspect.signature(one) == inspect.signature(other)
