@@ -1,5 +1,5 @@
-/* The seam: every system call and both clocks. A platform, or a simulation, is one file that
- * implements this header. Failures come back as a negative errno. */
+/* The seam: every system call and both clocks. A platform, or a simulation, implements this
+ * header. Failures come back as a negative errno. */
 #ifndef RP_SYS_H
 #define RP_SYS_H
 
@@ -15,6 +15,7 @@
 typedef struct {
     uint64_t calls;
     bool sends_singly, receives_singly; /* set once the batch call proves to be filtered */
+    struct rp_sorter *sorter;           /* macOS; it comes and goes with the poller */
 } rp_sys;
 
 /* The raw socket carries ICMP, and the SYN socket TCP. For IPv4 both deliver the IP header with
@@ -97,7 +98,7 @@ int rp_sys_wait(rp_sys *sys, int poller, rp_event events[RP_EVENT_BATCH], int64_
 int rp_sys_open(rp_sys *sys, rp_socket_type type, uint32_t family, rp_socket *socket);
 int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *options);
 /* Binds a TCP socket, so that nothing else takes `*port`, which may be 0 for any. Returns its
- * descriptor. It never listens, so the kernel resets each SYN-ACK. */
+ * descriptor. It never listens, so Linux resets each SYN-ACK and macOS ignores it. */
 int rp_sys_reserve_port(rp_sys *sys, uint32_t family, uint16_t *port);
 void rp_sys_close(rp_sys *sys, int descriptor);
 
