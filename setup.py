@@ -21,11 +21,13 @@ c_files = sorted(Path("csrc").glob("*.c"))
 included = sorted(str(path) for path in Path("csrc").iterdir() if path.suffix in {".h", ".pxi"})
 portable = [path for path in c_files if not path.match("sys_*")]
 seam = [path for path in c_files if path.name.startswith(("sys_posix", f"sys_{sys.platform}"))]
+wire = [path for path in portable if path.name.startswith(("wire", "checksum"))]
 # Each module is loaded only by the commands that need it.
 sources = {
     "_native": [*portable, *seam],
-    "_wire": [path for path in portable if path.name.startswith(("wire", "checksum"))],
-    "_batch": seam,
+    "_wire": wire,
+    # The macOS seam reads packet headers.
+    "_batch": [*seam, *wire] if sys.platform == "darwin" else seam,
 }
 
 extensions = [

@@ -1,5 +1,6 @@
 """Interfaces, addresses and routes of this network namespace, read from Linux's rtnetlink."""
 
+import errno
 import os
 import socket
 import struct
@@ -95,9 +96,16 @@ def _read_routes(link: socket.socket, interfaces: dict[int, Interface]) -> Itera
             yield Route(destination, prefix, _ROUTE_KINDS[kind], gateway, name)
 
 
+def open_link() -> socket.socket:
+    """Raises OSError where netlink is refused, or is not there."""
+    if not hasattr(socket, "AF_NETLINK"):
+        raise OSError(errno.EAFNOSUPPORT, os.strerror(errno.EAFNOSUPPORT))
+    link = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
+    link.settimeout(2)
+    return link
+
+
 def read_network() -> Network:
-    """Raises OSError where netlink is refused."""
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as link:
-        link.settimeout(2)
+    with open_link() as link:
         interfaces = _read_interfaces(link)
         return Network(list(interfaces.values()), list(_read_routes(link, interfaces)))
