@@ -75,9 +75,10 @@ def _dumped(lines: list[str], rows: Iterable[_Row], first: _Row) -> Iterator[byt
     radix = 8 if is_old_style and not is_swapped else 16
     data, previous, start = bytearray(), b"", int(first.offset, 16)
     for row in chain([first], rows):
-        if len(row.offset) != len(first.offset):
-            continue
         offset = int(row.offset, radix if row.offset.strip("01234567") == "" else 16) - start
+        # Another width is some other number, unless the offsets have outgrown theirs.
+        if len(row.offset) != len(first.offset) and offset != len(data):
+            continue
         if data and not offset and row.groups:
             yield bytes(data)
             data.clear()

@@ -49,7 +49,7 @@ def _form_of(cls: type["Layer"], protocol: int, size: int) -> Form:
     return Form(protocol, header.to_bytes(size), options, derived, fields)
 
 
-@dataclass_transform(kw_only_default=True, eq_default=False)
+@dataclass_transform(kw_only_default=True, eq_default=False, frozen_default=True)
 class _Typed(_wire.Stacked):
     """Tells type checkers that fields are also the constructor's arguments."""
 

@@ -1,5 +1,7 @@
 """Addresses, and a packet of each kind that the tests share."""
 
+import random
+
 from rawprobe.packet import (
     ICMP,
     TCP,
@@ -52,3 +54,14 @@ SAMPLES = {
     "mpls6": V6 / ICMPv6(type=3, extensions=[("mpls", LABELS)]) / PROBE6,
     "tunnel": V4 / V6 / V4 / ICMP(type=200, rest=5),
 }
+
+
+def mutations(original, count):
+    """Copies with a few bytes changed, often to a protocol number. The bytes are the seed."""
+    maker = random.Random(original)
+    for _ in range(count):
+        data = bytearray(original)
+        for _ in range(maker.randint(1, 6)):
+            telling = maker.choice([0, 1, 4, 6, 17, 41, 43, 44, 58, 60, 255])
+            data[maker.randrange(len(data))] = maker.choice([telling, maker.randrange(256)])
+        yield bytes(data)

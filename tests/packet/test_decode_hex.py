@@ -125,6 +125,11 @@ def test_a_dump_may_start_part_way_into_a_file():
     assert list(frames_in(text)) == [TRICKY]
 
 
+def test_offsets_may_outgrow_their_width_and_other_numbers_are_ignored():
+    data = bytes(range(256)) * 257
+    assert list(frames_in(DUMPS["tcpdump -x"](data) + "123456\n")) == [data]
+
+
 def test_bare_hex_that_starts_with_zeros_is_no_dump():
     frame = bytes(12) + b"\x08\0" + bytes(SYN)
     for size in (2, 4):

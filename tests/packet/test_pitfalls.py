@@ -4,7 +4,22 @@ import json
 import random
 
 import pytest
-from packet.samples import A4, A6, B4, B6, C4, C6, LABELS, PROBE4, PROBE6, SAMPLES, SYN, V4, V6
+from packet.samples import (
+    A4,
+    A6,
+    B4,
+    B6,
+    C4,
+    C6,
+    LABELS,
+    PROBE4,
+    PROBE6,
+    SAMPLES,
+    SYN,
+    V4,
+    V6,
+    mutations,
+)
 
 import rawprobe.packet
 from rawprobe import _wire
@@ -250,11 +265,4 @@ def test_any_packet_cut_at_any_length(name):
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_any_mutated_packet(name):
-    maker, parsed = random.Random(name), 0
-    for _ in range(150):
-        data = bytearray(bytes(SAMPLES[name]))
-        for _ in range(maker.randint(1, 6)):
-            telling = maker.choice([0, 1, 4, 6, 17, 41, 43, 44, 58, 60, 255])
-            data[maker.randrange(len(data))] = maker.choice([telling, maker.randrange(256)])
-        parsed += survives(bytes(data))
-    assert parsed > 100
+    assert sum(map(survives, mutations(bytes(SAMPLES[name]), 150))) > 100
