@@ -8,7 +8,7 @@ from .._text import plural, printable
 from .outcome import Outcome
 from .reasons import INTERRUPTED
 
-_ENDINGS = (Outcome.ANSWERED, Outcome.CLOSED, Outcome.REJECTED)
+ENDINGS = (Outcome.ANSWERED, Outcome.CLOSED, Outcome.REJECTED)
 _LOCAL = (Outcome.ERROR, Outcome.DENIED)
 
 
@@ -42,7 +42,7 @@ class Reply(NamedTuple):
 
     @property
     def ends_path(self) -> bool:
-        return self.outcome in _ENDINGS
+        return self.outcome in ENDINGS
 
     @property
     def was_heard(self) -> bool:
@@ -153,7 +153,7 @@ def on_path(replies: Sequence[Reply]) -> list[Reply]:
 
 
 def _most_telling(replies: Sequence[Reply]) -> Reply:
-    order = (*_ENDINGS, Outcome.EXPIRED, *_LOCAL, Outcome.TIMEOUT, Outcome.UNSENT)
+    order = (*ENDINGS, Outcome.EXPIRED, *_LOCAL, Outcome.TIMEOUT, Outcome.UNSENT)
     return min(replies, key=lambda reply: (order.index(reply.outcome), reply.flow))
 
 

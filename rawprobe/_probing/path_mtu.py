@@ -45,10 +45,9 @@ class MtuSearch:
 
     def _try(self, size: int, **changes: Any) -> Steps[Reply]:
         replies: list[Reply] = []
-        yield from self._prober.send(
+        yield from self._prober.one_each(
             [Aim(self._ttl, 0)],
             replies,
-            is_serial=True,
             size=size - self._headers,
             dont_fragment=True,
             retries=1,

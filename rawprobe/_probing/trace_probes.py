@@ -2,6 +2,7 @@
 
 import socket
 import struct
+from array import array
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,8 +12,8 @@ from .addresses import SOCKET_FAMILY, Address
 from .driver import Run
 from .engines import Flows, Setup
 from .options import Options
-from .outcome import Outcome
-from .path import Label, Reply
+from .outcome import BY_CODE, Outcome
+from .path import ENDINGS, Label, Reply
 from .payloads import ANY_PORT, DNS_PORT, GREETING, NTP_PORT, PROBE_NAME, default_payloads
 from .plan import Plan, Span
 from .steps import Steps
@@ -24,6 +25,14 @@ _OPT, _DNS_PACKET_SIZE, _PADDING = 41, 1232, 12
 class Aim(NamedTuple):
     ttl: int
     flow: int
+
+
+class Progress(NamedTuple):
+    """Of a burst, nearest first."""
+
+    endings: list[Aim]
+    waiting: list[Aim]
+    anonymous: int
 
 
 def udp_payload(port: int, size: int | None) -> tuple[bytes, int]:
@@ -110,38 +119,43 @@ class Prober:
             )
         return replies
 
-    def send(
-        self,
-        aims: Sequence[Aim],
-        into: list[Reply],
-        *,
-        is_serial: bool = False,
-        until: Callable[[list[Reply]], bool] | None = None,
-        **changes: Any,
-    ) -> Steps[None]:
-        """Adds a reply for each aim, even when interrupted. `changes` override options."""
-        # Two connects cannot share a port, so only serial ones keep to their flow.
-        keeps_flows = is_serial or self.method != "tcp"
-        if self.method == "tcp" and is_serial and not self._ports[0]:
-            self._ports = _free_tcp_ports(self.family, len(self._ports))
-        ports = self._ports if keeps_flows else [0] * len(self._ports)
-        run = self._open(aims, Flows(ports, is_serial), changes)
+    def _send(self, run: Run, aims: Sequence[Aim], into: list[Reply]) -> Steps[None]:
+        """Adds a reply for each aim, even when interrupted."""
         run.require_sockets()
         engine = run.engines[0]
-        if keeps_flows:
-            self._ports = [engine.flow_port(flow) for flow in range(len(ports))]
-
-        def is_enough() -> bool:
-            self.anonymous = engine.anonymous_replies()
-            outcomes = (run.ledger.row(index).outcome for index in range(len(aims)))
-            return until is not None and until(
-                [Reply(*a, o) for a, o in zip(aims, outcomes, strict=True)]
-            )
-
-        run.until = is_enough if until else None
+        # A burst of connects has used ports of the kernel's choosing, which name no flow.
+        if self.method != "tcp":
+            self._ports = [engine.flow_port(flow) for flow in range(len(self._ports))]
         try:
             yield run
         finally:
             run.until = None
             self.anonymous = engine.anonymous_replies()
             into += self._read(run, aims)
+
+    def burst(
+        self, aims: Sequence[Aim], into: list[Reply], until: Callable[[Progress], bool]
+    ) -> Steps[None]:
+        """Sends all at once, and waits no longer than `until` wants."""
+        # Two connects cannot share a port.
+        ports = [0] * len(self._ports) if self.method == "tcp" else self._ports
+        run = self._open(aims, Flows(ports), {})
+        view = _native.View(run.ledger.table, range(len(aims)))
+
+        def ended_in(*outcomes: Outcome) -> list[Aim]:
+            mask = sum(1 << BY_CODE.index(outcome) for outcome in outcomes)
+            return [aims[index] for index in array("I", view.select(mask, len(aims)))]
+
+        def is_enough() -> bool:
+            anonymous = run.engines[0].anonymous_replies()
+            return until(Progress(ended_in(*ENDINGS), ended_in(Outcome.UNSENT), anonymous))
+
+        run.until = is_enough
+        return self._send(run, aims, into)
+
+    def one_each(self, aims: Sequence[Aim], into: list[Reply], **changes: Any) -> Steps[None]:
+        """For aims in different flows, so that any reply is plain. `changes` override options."""
+        if self.method == "tcp" and not self._ports[0]:
+            self._ports = _free_tcp_ports(self.family, len(self._ports))
+        flows = Flows(self._ports, is_serial=self.method == "udp")
+        return self._send(self._open(aims, flows, changes), aims, into)

@@ -6,9 +6,10 @@ with a short wait, measures what the burst could not.
 """
 
 import functools
+import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -23,7 +24,7 @@ from .path import Reply, Subject, Trace, Width, assemble, furthest, on_path, pat
 from .path_mtu import MtuSearch
 from .plan import NO_PORTS
 from .steps import Steps
-from .trace_probes import Aim, Prober
+from .trace_probes import Aim, Prober, Progress
 from .wanted import collect
 
 DEFAULTS = {"ttl": 30, "count": 3, "interval": 0.0, "flows": 1}
@@ -108,42 +109,35 @@ class Tracer:
     def _short_wait(self) -> float:
         return min(self.options.timeout, max(_LEAST_WAIT, 3 * self._slowest))
 
-    def _is_complete(self, prober: Prober, flows: Iterable[int]) -> Callable[[list[Reply]], bool]:
-        """Tells when a burst has no more to show, though probes beyond the path's end are out."""
-        began, first_anonymous = time.monotonic(), None
-
-        def is_complete(replies: list[Reply]) -> bool:
-            nonlocal first_anonymous
-            if prober.anonymous:
-                first_anonymous = first_anonymous or time.monotonic()
-                self._slowest = max(self._slowest, first_anonymous - began)
-                # Until the burst's last replies are in, the walk would take them for its own.
-                if time.monotonic() > first_anonymous + self._short_wait() + self._sending_time(
-                    replies
-                ):
-                    return True
-            ends = path_ends(replies)
-            # The target answers only one of the SYNs that share a flow.
-            slack = prober.method == "syn"
-            return all(flow in ends for flow in flows) and not any(
-                reply.outcome is Outcome.UNSENT and reply.ttl <= ends[reply.flow] - slack
-                for reply in replies
-            )
-
-        return is_complete
-
-    def _sending_time(self, replies: list[Reply]) -> float:
-        return len(replies) / self.options.rate if self.options.rate else 0.0
-
     def _burst(self, prober: Prober, flows: range, repeats: int, into: list[Reply]) -> Steps[None]:
         # Nearest first, and each flow once before any twice, since routers ration their errors.
         ttls = range(1, self._limit + 1)
         aims = [Aim(ttl, flow) for ttl in ttls for _ in range(repeats) for flow in flows]
-        yield from prober.send(aims, into, until=self._is_complete(prober, flows))
+        sending_time = len(aims) / self.options.rate if self.options.rate else 0.0
+        began, walk_at = time.monotonic(), math.inf
+        # The target answers only one of the SYNs that share a flow.
+        slack = prober.method == "syn"
+
+        def has_no_more_to_show(progress: Progress) -> bool:
+            nonlocal walk_at
+            if progress.anonymous and walk_at == math.inf:
+                self._slowest = max(self._slowest, time.monotonic() - began)
+                # Until the burst's last replies are in, the walk would take them for its own.
+                walk_at = time.monotonic() + sending_time + self._short_wait()
+            ends = {flow: ttl for ttl, flow in reversed(progress.endings)}
+            return time.monotonic() > walk_at or (
+                len(ends) == len(flows)
+                and all(ttl > ends[flow] - slack for ttl, flow in progress.waiting)
+            )
+
+        yield from prober.burst(aims, into, has_no_more_to_show)
         self._slowest = max([self._slowest, *(reply.rtt or 0.0 for reply in into)])
 
-    def _step(self, prober: Prober, aims: list[Aim], into: list[Reply]) -> Steps[None]:
-        yield from prober.send(aims, into, is_serial=True, timeout=self._short_wait())
+    def _step(
+        self, prober: Prober, aims: list[Aim], repeats: int, into: list[Reply]
+    ) -> Steps[None]:
+        for _ in range(repeats):
+            yield from prober.one_each(aims, into, timeout=self._short_wait())
 
     def _walk(self, prober: Prober, repeats: int, surely: int, into: list[Reply]) -> Steps[None]:
         """Fills in the TTLs that nothing in `into` has answered. Past `surely`, silence ends it."""
@@ -153,7 +147,7 @@ class Tracer:
             heard = {reply.flow for reply in into if reply.ttl == ttl and reply.was_heard}
             if missing := [flow for flow in open_flows if flow not in heard]:
                 into[:] = [r for r in into if r.ttl != ttl or r.flow not in missing]
-                yield from self._step(prober, [Aim(ttl, flow) for flow in missing] * repeats, into)
+                yield from self._step(prober, [Aim(ttl, flow) for flow in missing], repeats, into)
             if not open_flows or (ttl > surely and furthest(into) < ttl):
                 return
 
@@ -187,7 +181,7 @@ class Tracer:
         # By then this kernel's resets have cleared what the burst left half open.
         yield min(self.options.timeout, 0.002 + 2 * self._slowest)
         again: list[Reply] = []
-        yield from self._step(prober, list(arrivals) * repeats, again)
+        yield from self._step(prober, list(arrivals), repeats, again)
         ends = path_ends(again)
         into[:] = [reply for reply in into if Aim(reply.ttl, reply.flow) not in arrivals]
         into += [*again, *(reply for aim, reply in arrivals.items() if aim.flow not in ends)]
