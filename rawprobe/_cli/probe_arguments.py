@@ -89,6 +89,12 @@ def add_options(parser: argparse.ArgumentParser, default_count: str, has_payload
         metavar="N",
         help=f"probes a second; `none` or 0 for no limit ({Options.rate})",
     )
+    timing(
+        "--workers",
+        type=int,
+        metavar="N",
+        help=f"threads that share the probes and the rate ({Options.workers})",
+    )
 
     packets = parser.add_argument_group("packets", argument_default=argparse.SUPPRESS)
     families = packets.add_mutually_exclusive_group()

@@ -10,6 +10,7 @@ from .._probing.outcome import Outcome
 from .._probing.results import Host, Results
 from .._probing.targets import Target
 from .._report import probes
+from .._report.tally import Tally
 from .._text import plural
 from . import exits
 from .interrupts import calling_on_interrupt
@@ -18,7 +19,7 @@ from .streams import tell
 
 # Listing more would hold up the return from Ctrl-C.
 _MOST_UNSENT_LISTED = 4096
-_SETTLED = [outcome for outcome in Outcome if outcome is not Outcome.UNSENT]
+SETTLED = [outcome for outcome in Outcome if outcome is not Outcome.UNSENT]
 
 
 def _renderer(output_format: str, targets: Sequence[Target]) -> Callable[[Results], Iterable[str]]:
@@ -28,13 +29,40 @@ def _renderer(output_format: str, targets: Sequence[Target]) -> Callable[[Result
     return probes.as_csv if output_format == "csv" else probes.as_json_lines
 
 
-def _sum_up(results: Results, protocol: str, answered: int, asked: int) -> None:
-    tell(probes.summary(results))
-    if asked > 1:
-        noun = "address" if protocol == "icmp" else "port"
-        tell(f"{answered:,} of {plural(asked, noun)} answered")
-    elif answered and len(results) > 1:
-        tell(probes.round_trips(Host(results)))
+class Listing:
+    """What the command prints, and the exit status that follows from it."""
+
+    def __init__(self, output_format: str, targets: Sequence[Target], tally: Tally) -> None:
+        self._render = _renderer(output_format, targets)
+        self._header = probes.CSV_HEADER if output_format == "csv" else ""
+        self._tally = tally
+
+    def begin(self, notes: Iterable[str]) -> None:
+        for note in notes:
+            tell(f"note: {note}")
+        sys.stdout.write(self._header)
+
+    def show(self, batch: Results) -> None:
+        sys.stdout.writelines(self._render(batch))
+        sys.stdout.flush()
+
+    def add_settled(self, batch: Results) -> None:
+        settled = batch.where(*SETTLED)
+        self._tally.add(settled)
+        self.show(settled)
+
+    def sum_up(self, seconds: float, noun: str) -> None:
+        tally = self._tally
+        tell(tally.summary(seconds))
+        if tally.slots > 1:
+            tell(f"{tally.answered_slots:,} of {plural(tally.slots, noun)} answered")
+
+    def status(self, was_interrupted: bool) -> int:
+        if was_interrupted:
+            return exits.INTERRUPTED
+        if self._tally.answered_slots == self._tally.slots:
+            return exits.PASS
+        return exits.INCONCLUSIVE if self._tally.counts[Outcome.ERROR] else exits.FAIL
 
 
 def run_probes(
@@ -45,34 +73,27 @@ def run_probes(
     output_format: str,
     payload: bytes | None = None,
 ) -> int:
-    render = _renderer(output_format, targets)
-
-    def show(batch: Results) -> None:
-        sys.stdout.writelines(render(batch))
-        sys.stdout.flush()
-
-    def show_settled(batch: Results) -> None:
-        show(batch.where(*_SETTLED))
+    def add_settled(batch: Results) -> None:
+        listing.add_settled(batch)
 
     with more_descriptors():
-        run = prepare(protocol, targets, ports, {**options, "on_results": show_settled}, payload)
+        given = {**options, "on_results": add_settled}
+        run = prepare(protocol, targets, ports, given, payload, skips_unsent=True)
+        results, rounds = run.results, options.get("count", 1)
+        tally = Tally(len(results) // rounds, rounds if rounds > 1 else None)
+        listing = Listing(output_format, targets, tally)
         with calling_on_interrupt(run.close) as interrupt:
-            for note in run.results.notes:
-                tell(f"note: {note}")
-            if output_format == "csv":
-                sys.stdout.write(probes.CSV_HEADER)
-            results = run.wait()
+            listing.begin(results.notes)
+            run.finish()
 
-    counts = results.counts()
-    if counts[Outcome.UNSENT] > _MOST_UNSENT_LISTED:
-        tell(f"note: {counts[Outcome.UNSENT]:,} unsent probes are not listed")
-    elif counts[Outcome.UNSENT]:
-        show(results.where(Outcome.UNSENT))
-    answered = run.ledger.table.count_answered_slots()
-    asked = len(ports) * sum(target.size for target in targets)
-    _sum_up(results, protocol, answered, asked)
-    if interrupt.happened:
-        return exits.INTERRUPTED
-    if answered == asked:
-        return exits.PASS
-    return exits.INCONCLUSIVE if counts[Outcome.ERROR] else exits.FAIL
+    tally.counts[Outcome.UNSENT] = unsent = len(results) - tally.counts.total()
+    if unsent > _MOST_UNSENT_LISTED:
+        tell(f"note: {unsent:,} unsent probes are not listed")
+    elif unsent:
+        listing.show(results.where(Outcome.UNSENT))
+    listing.sum_up(run.ledger.counters["seconds"], "address" if protocol == "icmp" else "port")
+    if tally.slots == 1 and rounds > 1 and tally.answered_slots:
+        # Rounds go out in order, and only those that were under way can lie among the settled.
+        begun = results[: run.ledger.counters["sent"] + len(results) - unsent]
+        tell(probes.round_trips(Host(begun)))
+    return listing.status(interrupt.happened)

@@ -10,10 +10,14 @@ from .probe_run import run_probes
 def configure(parser: argparse.ArgumentParser) -> None:
     add_targets(parser)
     add_ports(parser)
+    parser.add_argument(
+        "--syn", action="store_true", help="send only the SYN, on a raw socket (CAP_NET_RAW)"
+    )
     add_options(parser, "1", has_payload=False)
 
 
 def run(args: argparse.Namespace) -> int:
     ports = parse_ports(args.ports)
     targets = given_targets(args, len(ports))
-    return run_probes("tcp", targets, ports, given_options(args), args.format)
+    protocol = "syn" if args.syn else "tcp"
+    return run_probes(protocol, targets, ports, given_options(args), args.format)

@@ -7,7 +7,7 @@ from .._probing.lines import FIXED_SECONDS, MILLISECONDS, Fields, Layout, LineWr
 from .._probing.outcome import Outcome
 from .._probing.results import Host, Results
 from .._probing.totals import Totals
-from .._text import plural, printable
+from .._text import printable
 
 CSV_HEADER = (
     "target,address,protocol,port,outcome,rtt,responder,reply_ttl,icmp_type,icmp_code,errno,"
@@ -74,12 +74,12 @@ def as_csv(results: Results) -> Iterator[str]:
     return _pieces(results, Layout(_csv_line, _cell, FIXED_SECONDS))
 
 
-def summary(results: Results) -> str:
-    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in results.counts().items())
-    seconds = results._ledger.counters.get("seconds", 0.0)
-    return f"{plural(len(results), 'probe')} in {seconds:.2f} s: {counts}"
-
-
 def round_trips(host: Host | Totals) -> str:
     times = {"min": host.min_rtt, "avg": host.avg_rtt, "max": host.max_rtt, "jitter": host.jitter}
     return "round trip: " + ", ".join(f"{n} {(t or 0) * 1000:.3f} ms" for n, t in times.items())
+
+
+def host_summary(host: Host, totals: Totals) -> str:
+    name = host.target if host.address in ("", host.target) else f"{host.target} ({host.address})"
+    line = f"{name}: {totals.sent:,} sent, {totals.received:,} answered, {totals.loss:.1%} loss"
+    return f"{line}; {round_trips(totals)}" if totals.received else line
