@@ -2,7 +2,6 @@
 
 import re
 import socket
-import sys
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -151,8 +150,8 @@ def parse_target(text: str, default_zone: str = "") -> Target:
 
 
 def is_one_target(value: object) -> bool:
-    # Whoever holds an `ipaddress` object has imported that module, and nobody else need.
-    if isinstance(value, str) or "ipaddress" not in sys.modules:
+    # Only whoever holds an `ipaddress` object pays for importing that module.
+    if isinstance(value, str) or all(k.__module__ != "ipaddress" for k in type(value).__mro__):
         return isinstance(value, str)
     from .target_types import OneTarget
 

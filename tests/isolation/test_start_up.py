@@ -1,0 +1,92 @@
+"""A command imports only what it needs. `check` runs at every start of a sandbox."""
+
+import dataclasses
+import inspect
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from lab import FAR4, FAR6
+
+import rawprobe
+from rawprobe import _code_flags
+from rawprobe._probing.ledger import Ledger
+
+# What the command cannot do without, and whatever those import in this Python.
+NEEDED = "import argparse, array, bisect, contextlib, contextvars, enum, errno, gc, importlib"
+NEEDED += ", locale, pwd, resource, signal, socket, struct, typing, collections.abc"
+LIST_MODULES = "import sys; print(*sys.modules, file=sys.stderr)"
+UNNEEDED = {
+    "_isolation": "baseline dialogue dry_run proxy_routes report resolver streams toml_slips",
+    "_probing": "api probe target_lists target_types",
+    "_report": "api dry_run junit",
+    "_cli": "gate",
+}
+
+
+def loaded(host, script):
+    """Without `site`, whose .pth files may import anything."""
+    path = {"PYTHONPATH": str(Path(rawprobe.__file__).parents[1])}
+    done = host.run([sys.executable, "-S", "-c", f"{script}\n{LIST_MODULES}"], env=path)
+    assert done.returncode == 0, done.stderr
+    return set(done.stderr.splitlines()[-1].split())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "also_needed"),
+    [
+        (["check", "--deny", FAR4, "--deny", f"[{FAR6}]:443"], ""),
+        (["check", "POLICY", "--format", "json"], ", json, tomllib"),
+        (["ping", "-c", "1", "127.0.0.1"], ""),
+    ],
+    ids=["check", "check a policy", "ping"],
+)
+def test_a_command_imports_only_what_it_needs(arguments, also_needed, lab, write_policy):
+    alone, policy = lab.host("alone"), write_policy(f'[[deny]]\ntargets = "{FAR4}"')
+    arguments = [policy if word == "POLICY" else word for word in arguments]
+    modules = loaded(alone, f"from rawprobe._cli.main import main; assert not main({arguments})")
+    others = modules - loaded(alone, NEEDED + also_needed)
+    assert {
+        name for name in others if not name.startswith(("rawprobe", "_cython", "cython"))
+    } == set()
+    unneeded = {f"rawprobe.{top}.{name}" for top in UNNEEDED for name in UNNEEDED[top].split()}
+    unneeded |= {"rawprobe._isolation"} if arguments[0] == "ping" else {"rawprobe._probing.results"}
+    assert modules & unneeded == set()
+
+
+def test_the_stand_in_for_inspect_agrees_with_it():
+    names = [name for name in vars(_code_flags) if name.startswith("CO_")] + ["CO_NESTED"]
+    assert [getattr(_code_flags, n) for n in names] == [getattr(inspect, n) for n in names]
+
+
+@pytest.fixture
+def report(lab):
+    with lab.host("alone").entered():
+        return rawprobe.check(deny=FAR4)
+
+
+def test_the_library_still_gives_frozen_dataclasses(report):
+    for record in (report, report.rules[0], report.rules[0].findings[0]):
+        assert type(record) is getattr(rawprobe, type(record).__name__)
+        assert dataclasses.asdict(record).keys() == record.to_dict().keys() - {"schema"}
+        assert len({record, dataclasses.replace(record)}) == 1
+        assert dataclasses.replace(record, verdict="fail") != record
+        with pytest.raises(dataclasses.FrozenInstanceError):
+            record.verdict = "fail"
+
+
+def test_a_report_is_a_dataclass_in_a_process_that_only_unpickles_it(report):
+    script = "import dataclasses, pickle, sys; dataclasses.asdict(pickle.load(sys.stdin.buffer))"
+    assert (
+        subprocess.run([sys.executable, "-c", script], input=pickle.dumps(report)).returncode == 0
+    )
+
+
+def test_a_check_reads_each_record_once(net, monkeypatch):
+    reads, read_row = [], Ledger.row
+    monkeypatch.setattr(Ledger, "row", lambda *key: reads.append(key) or read_row(*key))
+    with net.sandbox.entered():
+        assert rawprobe.check(deny="198.18.0.8/30", timeout=0.3).verdict == "fail"
+    assert len(reads) == len(set(reads)) >= 4 * 6 * 2
