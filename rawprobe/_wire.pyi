@@ -4,8 +4,6 @@ from typing import Any, Final, Self, TypedDict, TypeVar, type_check_only
 from _typeshed import ReadableBuffer
 from typing_extensions import disjoint_base
 
-from ._packet.layer import Layer
-
 _Layer = TypeVar("_Layer", bound=Stacked)
 
 CHECKSUM_PATH: Final[str]
@@ -51,7 +49,7 @@ class Stacked:
     @property
     def _sum_state(self) -> int: ...
     @property
-    def inner(self) -> Layer | None: ...
+    def inner(self) -> Stacked | None: ...
     @property
     def header(self) -> bytes: ...
     @property

@@ -75,6 +75,11 @@ class Layer(_Typed):
             CLASSES[protocol] = cls
             cls.__module__ = "rawprobe.packet"
 
+    if TYPE_CHECKING:
+
+        @property
+        def inner(self) -> "Layer | None": ...
+
     @property
     def layers(self) -> tuple["Layer", ...]:
         """This layer and those inside it. A packet that ICMP quotes is not among them."""
