@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 import sys
 from importlib.util import resolve_name
 
@@ -24,13 +25,18 @@ def imports_in(source, package):
 
 @pytest.fixture(scope="module")
 def imports():
-    """By part: each package or module directly under rawprobe/."""
+    """By part: each package, module or extension directly under rawprobe/."""
     found = {}
-    for path in ROOT.glob("rawprobe/**/*.py*"):
-        if path.suffix != ".pyc":
-            parts = path.relative_to(ROOT).with_suffix("").parts
-            names = imports_in(path.read_text(), ".".join(parts[:-1]))
-            found.setdefault(parts[1], set()).update(names)
+    for path in ROOT.glob("rawprobe/**/*.py"):
+        parts = path.relative_to(ROOT).with_suffix("").parts
+        names = imports_in(path.read_text(), ".".join(parts[:-1]))
+        found.setdefault(parts[1], set()).update(names)
+    for path in ROOT.glob("csrc/*.pyx"):
+        source = re.sub(
+            r'include "(.*)"', lambda m: (ROOT / "csrc" / m[1]).read_text(), path.read_text()
+        )
+        lines = re.findall(r"(?m)^ *((?:from \S+ )?import (?:\([^)]*\)|.*))", source)
+        found[path.stem] = set(imports_in("\n".join(lines), "rawprobe"))
     return found
 
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import rawprobe
+from rawprobe.packet import UDP, IPv4, parse
 
 THREADS = 6
 
@@ -46,6 +47,22 @@ def test_each_thread_gets_its_own_verdict(loopback):
         return rawprobe.check(deny=[f"{loopback.spec}:{ports[number % 2]}"], timeout=10).verdict
 
     assert together(check) == ["fail", "inconclusive"] * (THREADS // 2)
+
+
+def test_workers_share_one_run(loopback):
+    ports = [loopback.open_tcp, loopback.closed_tcp]
+    results = rawprobe.tcp(loopback.address, ports, count=20, interval=0, workers=2, timeout=10)
+    assert results.counts() == {"answered": 20, "closed": 20}
+
+
+def test_threads_build_on_one_header():
+    header = IPv4(src="192.0.2.1", dst="198.18.0.9")
+
+    def build(number):
+        packets = [parse(bytes(header / UDP(sport=number) / b"data")) for _ in range(300)]
+        return {(packet[UDP].sport, packet.checksums_ok) for packet in packets}
+
+    assert together(build) == [{(number, True)} for number in range(THREADS)]
 
 
 def test_threads_read_one_result(loopback):
