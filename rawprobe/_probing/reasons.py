@@ -3,6 +3,7 @@
 import errno
 import os
 
+from .._icmp_names import CODE_NAMES
 from .addresses import Address
 from .outcome import Cause, Outcome, Row
 
@@ -16,28 +17,6 @@ SYN_FIXES = (
     " which need no privilege"
 )
 
-_ICMP_NAMES = {
-    (4, 3, 0): "network unreachable",
-    (4, 3, 1): "host unreachable",
-    (4, 3, 2): "protocol unreachable",
-    (4, 3, 3): "port unreachable",
-    (4, 3, 4): "fragmentation needed",
-    (4, 3, 6): "network unknown",
-    (4, 3, 7): "host unknown",
-    (4, 3, 9): "network prohibited",
-    (4, 3, 10): "host prohibited",
-    (4, 3, 13): "administratively prohibited",
-    (4, 11, 1): "reassembly time exceeded",
-    (6, 1, 0): "no route",
-    (6, 1, 1): "administratively prohibited",
-    (6, 1, 2): "beyond the source's scope",
-    (6, 1, 3): "address unreachable",
-    (6, 1, 4): "port unreachable",
-    (6, 1, 5): "source failed policy",
-    (6, 1, 6): "reject route",
-    (6, 2, 0): "packet too big",
-    (6, 3, 1): "reassembly time exceeded",
-}
 _ANSWERS = {
     "icmp": "answered the ping",
     "tcp": "accepted the connection",
@@ -70,7 +49,7 @@ def errno_name(number: int | None) -> str:
 def _icmp_error(row: Row, family: int) -> str:
     if row.icmp_type is None:
         return errno_name(row.errno)
-    name = _ICMP_NAMES.get((family, row.icmp_type, row.icmp_code or 0), "error")
+    name = CODE_NAMES.get((family, row.icmp_type, row.icmp_code or 0), "error")
     mtu = f", MTU {row.detail}" if row.detail else ""
     return f"ICMP {name} (type {row.icmp_type}, code {row.icmp_code}{mtu})"
 
