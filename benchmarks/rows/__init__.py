@@ -1,0 +1,39 @@
+"""Every row, by the name that chooses it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from ..rig import Rig
+from ..scoring import Table
+from . import calls, checks, icmp, memory, tcp, timing
+
+
+class Row(NamedTuple):
+    title: str
+    run: Callable[[Rig], Table]
+    is_charted: bool = False
+
+
+ROWS = {
+    "sweep-ping": Row("ICMP sweep on ping sockets", partial(icmp.sweep, socket_type="ping"), True),
+    "sweep-raw": Row("ICMP sweep on raw sockets", partial(icmp.sweep, socket_type="raw")),
+    "process": Row("ICMP sweep, whole process", icmp.whole_process, True),
+    "syn-hosts": Row("SYN probes to many hosts", tcp.syn_to_hosts),
+    "syn-ports": Row("SYN probes to many ports", tcp.syn_to_ports, True),
+    "connect": Row("TCP connects", tcp.connects, True),
+    "checksum": Row("Checksum from Python", calls.checksum),
+    "vector": Row("Vector checksum", calls.vector),
+    "parse": Row("Parsing a packet", partial(calls.packets, work="parse")),
+    "build": Row("Building a packet", partial(calls.packets, work="build")),
+    "scale": Row("Memory and time at scale", memory.scale),
+    "endless": Row("Endless ping", memory.endless),
+    "silent": Row("Nine targets in ten silent", timing.silent),
+    "rates": Row("Set rates", timing.rates),
+    "rtt": Row("Round-trip times", timing.round_trips),
+    "writers": Row("Writing results", calls.writers),
+    "strings": Row("Address strings in", calls.strings),
+    "columns": Row("Results to numpy and pandas", calls.columns),
+    "check-start": Row("A check that is denied at once", checks.denied),
+    "check-dropped": Row("A check whose probes are dropped", checks.dropped),
+}
