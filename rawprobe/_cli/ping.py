@@ -28,4 +28,4 @@ def run(args: argparse.Namespace) -> int:
         return ping_forever(targets, options, args.format)
     if len(targets) == 1 and targets[0].size == 1:
         options.setdefault("count", LONE_TARGET_COUNT)
-    return run_probes("icmp", targets, NO_PORTS, options, args.format)
+    return run_probes("icmp", targets, NO_PORTS, options, args)

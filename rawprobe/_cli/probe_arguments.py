@@ -1,6 +1,7 @@
-"""The arguments that `ping`, `tcp` and `udp` share. The library checks their values."""
+"""The arguments that `ping`, `tcp`, `udp` and `trace` share. The library checks their values."""
 
 import argparse
+from collections.abc import Callable
 from typing import Any
 
 from .. import _native
@@ -9,6 +10,7 @@ from .._probing.calls import DATAGRAM_OPTIONS
 from .._probing.options import Options
 from .._probing.targets import Target, parse_targets, read_target_file
 from .._text import quoted
+from .progress import add_progress_flag
 
 _EXIT_CODES = """\
 exit status:
@@ -61,7 +63,10 @@ def add_ports(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_options(parser: argparse.ArgumentParser, default_count: str, has_payload: bool) -> None:
+def add_timing_options(
+    parser: argparse.ArgumentParser, default_count: str, default_interval: str
+) -> Callable[..., object]:
+    """Returns the function that adds more to the group."""
     # A flag that is left out is not passed on, so the defaults live in the library alone.
     timing = parser.add_argument_group("timing", argument_default=argparse.SUPPRESS).add_argument
     timing("-c", "--count", type=int, metavar="N", help=f"rounds of probes ({default_count})")
@@ -69,7 +74,7 @@ def add_options(parser: argparse.ArgumentParser, default_count: str, has_payload
         "--interval",
         type=float,
         metavar="SECONDS",
-        help=f"from the start of one round to the next ({Options.interval:g})",
+        help=f"from the start of one round to the next ({default_interval})",
     )
     timing(
         "--timeout",
@@ -89,13 +94,10 @@ def add_options(parser: argparse.ArgumentParser, default_count: str, has_payload
         metavar="N",
         help=f"probes a second; `none` or 0 for no limit ({Options.rate})",
     )
-    timing(
-        "--workers",
-        type=int,
-        metavar="N",
-        help=f"threads that share the probes and the rate ({Options.workers})",
-    )
+    return timing
 
+
+def add_packet_options(parser: argparse.ArgumentParser, ttl_help: str, has_payload: bool) -> None:
     packets = parser.add_argument_group("packets", argument_default=argparse.SUPPRESS)
     families = packets.add_mutually_exclusive_group()
     for family in (4, 6):
@@ -109,13 +111,25 @@ def add_options(parser: argparse.ArgumentParser, default_count: str, has_payload
         )
     packets.add_argument("--source", metavar="ADDRESS", help="send from this address")
     packets.add_argument("--interface", metavar="NAME", help="send through this interface")
-    packets.add_argument("--ttl", type=int, metavar="N", help="time to live, or hop limit")
+    packets.add_argument("--ttl", type=int, metavar="N", help=ttl_help)
     packets.add_argument(
         "--tos", type=_decimal_or_hex, metavar="N", help="type of service, or traffic class"
     )
     if has_payload:
         packets.add_argument("--size", type=int, metavar="BYTES", help="the payload's length")
         packets.add_argument("--dont-fragment", action="store_true", help="forbid fragmentation")
+
+
+def add_options(parser: argparse.ArgumentParser, default_count: str, has_payload: bool) -> None:
+    add_progress_flag(parser)
+    timing = add_timing_options(parser, default_count, f"{Options.interval:g}")
+    timing(
+        "--workers",
+        type=int,
+        metavar="N",
+        help=f"threads that share the probes and the rate ({Options.workers})",
+    )
+    add_packet_options(parser, "time to live, or hop limit", has_payload)
 
 
 def given_options(args: argparse.Namespace) -> dict[str, Any]:

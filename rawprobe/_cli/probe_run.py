@@ -1,11 +1,13 @@
 """Runs the probes of `ping`, `tcp` or `udp`, printing them as they settle."""
 
+import argparse
 import functools
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from .._probing.calls import prepare
+from .._probing.options import Options
 from .._probing.outcome import Outcome
 from .._probing.results import Host, Results
 from .._probing.targets import Target
@@ -15,10 +17,12 @@ from .._text import plural
 from . import exits
 from .interrupts import calling_on_interrupt
 from .limits import more_descriptors
+from .progress import BAR_AFTER, Progress, State
 from .streams import tell
 
 # Listing more would hold up the return from Ctrl-C.
 _MOST_UNSENT_LISTED = 4096
+_USUAL_TOP_RATE = 50_000
 SETTLED = [outcome for outcome in Outcome if outcome is not Outcome.UNSENT]
 
 
@@ -65,24 +69,42 @@ class Listing:
         return exits.INCONCLUSIVE if self._tally.counts[Outcome.ERROR] else exits.FAIL
 
 
+def _longest_seconds(slots: int, options: Options) -> float:
+    sending = slots * options.count / min(options.rate or _USUAL_TOP_RATE, _USUAL_TOP_RATE)
+    waiting = options.timeout * (options.retries + 1)
+    return max(sending, options.interval * (options.count - 1)) + waiting
+
+
 def run_probes(
     protocol: str,
     targets: Sequence[Target],
     ports: Sequence[int],
     options: Mapping[str, Any],
-    output_format: str,
+    args: argparse.Namespace,
     payload: bytes | None = None,
 ) -> int:
     def add_settled(batch: Results) -> None:
+        if shares_terminal:
+            progress.hide()
         listing.add_settled(batch)
+        progress.restore()
 
+    def state() -> State:
+        done, total = tally.counts.total(), len(results)
+        outcomes = [tally.outcomes()] if done else []
+        return done / total, [f"{done:,} of {plural(total, 'probe')}", *outcomes]
+
+    shares_terminal = sys.stdout.isatty()
+    slots = len(ports) * sum(target.size for target in targets)
+    is_long = sys.stderr.isatty() and _longest_seconds(slots, Options(**options)) > BAR_AFTER
+    progress = Progress(state, is_wanted=not args.no_progress, is_likely_long=is_long)
     with more_descriptors():
         given = {**options, "on_results": add_settled}
         run = prepare(protocol, targets, ports, given, payload, skips_unsent=True)
         results, rounds = run.results, options.get("count", 1)
-        tally = Tally(len(results) // rounds, rounds if rounds > 1 else None)
-        listing = Listing(output_format, targets, tally)
-        with calling_on_interrupt(run.close) as interrupt:
+        tally = Tally(slots, rounds if rounds > 1 else None)
+        listing = Listing(args.format, targets, tally)
+        with calling_on_interrupt(run.close) as interrupt, progress:
             listing.begin(results.notes)
             run.finish()
 

@@ -20,4 +20,4 @@ def run(args: argparse.Namespace) -> int:
     ports = parse_ports(args.ports)
     targets = given_targets(args, len(ports))
     protocol = "syn" if args.syn else "tcp"
-    return run_probes(protocol, targets, ports, given_options(args), args.format)
+    return run_probes(protocol, targets, ports, given_options(args), args)

@@ -33,4 +33,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     ports, options = parse_ports(args.ports), given_options(args)
     targets = given_targets(args, len(ports))
-    return run_probes("udp", targets, ports, options, args.format, args.payload)
+    return run_probes("udp", targets, ports, options, args, args.payload)
