@@ -10,6 +10,9 @@ from .._text import quoted
 
 _NEGATIVE_NUMBER = r"(?i)-(\.?[0-9]|inf|nan)"
 
+# Python ships no translations for argparse, and looking for them imports `locale`.
+vars(argparse)["_"] = lambda message: message
+
 
 def _unseen_formatter(prog: str) -> argparse.HelpFormatter:
     """argparse makes one for each argument, and finding the terminal's width imports `shutil`."""

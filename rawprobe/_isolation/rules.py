@@ -91,7 +91,8 @@ def _with_port_hint(target: Target) -> Target:
 def parse_spec(text: str, methods: Methods) -> Entry:
     """TARGET, which takes `methods`, or TARGET:PORTS, or TARGET:PORTS/udp."""
     refuse_url(text, with_port=True)
-    match = (":" in text and re.fullmatch(_WITH_PORTS, text)) or (
+    may_have_ports = text.count(":") == 1 or text.startswith("[")
+    match = (may_have_ports and re.fullmatch(_WITH_PORTS, text)) or (
         "/" in text and re.fullmatch(_BLOCK_WITH_PORTS, text)
     )
     if not match:

@@ -9,6 +9,9 @@ from .records import WORST_FIRST, Finding, Verdict
 
 if TYPE_CHECKING:
     from .baseline import Baseline
+else:
+    # A quoted annotation in a NamedTuple is compiled, which takes milliseconds the first time.
+    Baseline = object
 
 # Within a verdict: the gravest leak, the widest gap, the weakest pass.
 EVIDENCE = (
@@ -32,7 +35,7 @@ class Standard(NamedTuple):
     strict: bool = False
     resets_are_blocks: bool = False
     allow_failed: bool = False
-    baseline: "Baseline | None" = None
+    baseline: Baseline | None = None
 
 
 class Ruling(NamedTuple):
