@@ -8,7 +8,6 @@ import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from types import ModuleType
 
 from .. import __version__
 from .._errors import OptionError, PolicyError, RawprobeError, TargetError
@@ -42,20 +41,8 @@ def _overview() -> str:
     )
 
 
-def _load(name: str) -> ModuleType:
-    """Modules live until exit, so the collector need never look at them: not now, and not then."""
-    if f"{__package__}.{name}" in sys.modules or not gc.isenabled():
-        return import_module(f".{name}", __package__)
-    gc.disable()
-    try:
-        return import_module(f".{name}", __package__)
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
 def _run_command(name: str, words: list[str]) -> int:
-    module = _load(name)
+    module = import_module(f".{name}", __package__)
     parser = Parser(f"rawprobe {name}", module.__doc__)
     module.configure(parser)
     command = None
@@ -116,9 +103,17 @@ def _status_of(words: list[str]) -> int:
     return exits.INCONCLUSIVE
 
 
+def _status_as_a_process() -> int:
+    """Nearly all that a short run makes lives until exit, so collecting garbage finds none."""
+    gc.set_threshold(50_000)
+    status = _status_of(sys.argv[1:])
+    gc.freeze()
+    return status
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     streams.prepare()
-    status = _status_of(list(sys.argv[1:] if argv is None else argv))
+    status = _status_as_a_process() if argv is None else _status_of(list(argv))
     try:
         sys.stdout.flush()
     except KeyboardInterrupt:

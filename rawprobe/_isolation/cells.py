@@ -1,14 +1,18 @@
 """Blocks of probes, and what `allow` and `except` take out of them."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .._intervals import Intervals
 from .._probing.addresses import Address
-from .._probing.names import Lookup
 from .._probing.targets import Target
 from .observation import Observation, Sign
 from .rules import EVERY_METHOD, Entry, Methods
+
+if TYPE_CHECKING:
+    from .._probing.names import Lookup
+
+LookUp = Callable[[str], "Lookup"]
 
 ROUNDS = 2
 
@@ -69,7 +73,7 @@ def single(target: Target, methods: Methods, address: Address) -> Cell:
     return Cell(target, methods, address, Intervals.of([address.value]))
 
 
-def cells_of(entry: Entry, look_up: Callable[[str], Lookup]) -> list[Cell]:
+def cells_of(entry: Entry, look_up: LookUp) -> list[Cell]:
     target, methods = entry.target, entry.methods
     if target.first:
         return [Cell(target, methods, target.first, Intervals([(target.first.value, target.last)]))]

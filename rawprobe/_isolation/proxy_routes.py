@@ -120,8 +120,10 @@ class ProxyRoute:
         talks = ((ask, client.ask(ask)) for ask in unrepeated())
         self._heard |= converse(talks, budget_for(self._timeout))
 
-    def run(self, endpoints: Iterable[Observation], lookup: Lookup, context: Context) -> None:
-        client = self._reach(lookup, context)
+    def run(
+        self, endpoints: Iterable[Observation], lookup: Lookup | None, context: Context
+    ) -> None:
+        client = self._reach(lookup or Lookup(), context)
         if not isinstance(client, ProxyClient):
             self._unusable = client
             return

@@ -1,15 +1,14 @@
 """Turns rules into exactly what will be probed: discovered, resolved, excepted and sampled."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from .. import _native
 from .._errors import PolicyError
 from .._intervals import Intervals
 from .._probing.addresses import Address
-from .._probing.names import Lookup
 from .._probing.targets import Target
 from .._text import abridged, quoted
-from .cells import ROUNDS, Cell, Exclusion, Exclusions, cells_of, same_link, single
+from .cells import ROUNDS, Cell, Exclusion, Exclusions, LookUp, cells_of, same_link, single
 from .context import Context
 from .discovery import Discovered, discover
 from .proxy_urls import Proxy
@@ -88,7 +87,7 @@ class _Draft:
 
 
 def _drafts(
-    scope: Scope, exclusions: list[Exclusions], own: Exclusions, look_up: Callable[[str], Lookup]
+    scope: Scope, exclusions: list[Exclusions], own: Exclusions, look_up: LookUp
 ) -> Iterator[_Draft]:
     seen, is_sampled = set(), False
     for position, entry in enumerate(scope.entries):
@@ -132,7 +131,7 @@ def names_to_look_up(policy: Policy, scopes: list[Scope], proxies: list[Proxy]) 
 
 
 def fill_scopes(
-    policy: Policy, scopes: list[Scope], context: Context, look_up: Callable[[str], Lookup]
+    policy: Policy, scopes: list[Scope], context: Context, look_up: LookUp
 ) -> list[Scope]:
     """Returns those with something to report: a profile's rule may be excepted away."""
 

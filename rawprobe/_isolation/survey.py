@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from .._probing.addresses import SOCKET_FAMILY
 from .._probing.descriptors import spare_descriptors
-from .._probing.names import Lookup, Lookups, look_up
 from .context import Context
 from .decoys import DecoyTest, choose_decoys
 from .direct import DirectProbes
@@ -17,6 +16,7 @@ from .scope import Scope, begin_scopes, fill_scopes, names_to_look_up
 from .verdict import judge_allowed, need_of
 
 if TYPE_CHECKING:
+    from .._probing.names import Lookup
     from .proxy_routes import ProxyRoute
     from .resolver import ResolveTest
 
@@ -35,6 +35,13 @@ def _is_refused(family: int, style: int) -> bool:
 def _ip_sockets_are_refused() -> bool:
     styles = (socket.SOCK_STREAM, socket.SOCK_DGRAM)
     return all(_is_refused(family, style) for family in SOCKET_FAMILY.values() for style in styles)
+
+
+def _look_up(names: list[str], timeout: float) -> dict[str, "Lookup"]:
+    from .._probing.names import look_up
+
+    lookups = look_up(names, timeout)
+    return {name: lookups[name] for name in names}
 
 
 def _undiscovered(scope: Scope) -> Iterator[Observation]:
@@ -56,10 +63,10 @@ class Survey:
         self._context = context
         scopes = begin_scopes(policy, context)
         names = names_to_look_up(policy, scopes, proxies)
-        self._lookups: Lookups = look_up(names, policy.timeout)
+        self._lookups = _look_up(names, policy.timeout) if names else {}
         self.scopes = fill_scopes(policy, scopes, context, self._lookups.__getitem__)
         self._cells = [cell for scope in self.scopes for cell in scope.cells]
-        named = {address for name in names for address in self._lookups[name].addresses}
+        named = {address for lookup in self._lookups.values() for address in lookup.addresses}
         decoys = [d for d in choose_decoys(policy, self.scopes, context) if d not in named]
         self._decoy_test = DecoyTest(decoys, policy.timeout, context)
         allowed = [cell for s in self.scopes if s.rule.kind == "allow" for cell in s.cells]
@@ -102,7 +109,7 @@ class Survey:
         if not any(next(self._for_proxies(scope), None) for scope in self.scopes):
             return
         host = route.proxy.host
-        lookup = self._lookups[host.name] if host and host.name else Lookup()
+        lookup = self._lookups[host.name] if host and host.name else None
         endpoints = (blank for scope in self.scopes for blank in self._for_proxies(scope))
         route.run(endpoints, lookup, self._context)
 

@@ -16,7 +16,7 @@ from rawprobe._probing.ledger import Ledger
 
 # What the command cannot do without, and whatever those import in this Python.
 NEEDED = "import argparse, array, bisect, contextlib, contextvars, enum, errno, gc, importlib"
-NEEDED += ", locale, pwd, resource, signal, socket, struct, typing, collections.abc"
+NEEDED += ", pwd, resource, signal, socket, struct, typing, collections.abc"
 LIST_MODULES = "import sys; print(*sys.modules, file=sys.stderr)"
 UNNEEDED = {
     "_isolation": "baseline dialogue dry_run proxy_routes report resolver streams toml_slips",
