@@ -133,8 +133,8 @@ class Rig:
         """Timed from fork to exit. `count` finds the replies in what it printed."""
 
         def run() -> Sample:
-            output, *costs = self.finish(host, argv, **options)
-            return Sample(count(output), expected, *costs)
+            output, seconds, cpu, peak_bytes = self.finish(host, argv, **options)
+            return Sample(count(output), expected, seconds, cpu, peak_bytes)
 
         return run
 

@@ -11,8 +11,10 @@ _EACH = Figure("Microseconds a call", lambda sample: 1e6 / sample.rate, ",.3f")
 _ROWS = RATE._replace(heading="Rows a second")
 
 
-def _against(rig: Rig, work: str, rival: str, times: float, *script: object) -> Table:
-    results = rig.calls(rig.lab.host("alone"), *script, rounds=11)
+def _against(
+    rig: Rig, work: str, rival: str, times: float, script: str, *arguments: object
+) -> Table:
+    results = rig.calls(rig.lab.host("alone"), script, *arguments, rounds=11)
     return Table(work, results, [_EACH], [faster("rawprobe", rival, times)], "Calls")
 
 

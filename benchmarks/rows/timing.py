@@ -99,14 +99,14 @@ def round_trips(rig: Rig) -> Table:
     few, many, interval = rig.size(150, 30), rig.size(10_000, 1000), 0.01
 
     def iputils() -> Sample:
-        output, *costs = rig.finish(
+        output, seconds, cpu, peak_bytes = rig.finish(
             near, ["ping", "-n", "-c", few, "-i", interval, host], None, (0, 1)
         )
         rtts = sorted(float(found) / 1000 for found in re.findall(r"time=([\d.]+) ms", output))
         if not rtts:
             raise RunError("no reply")
         extras = {"median_rtt": statistics.median(rtts), "high_rtt": rtts[len(rtts) * 99 // 100]}
-        return Sample(len(rtts), few, *costs, extras)
+        return Sample(len(rtts), few, seconds, cpu, peak_bytes, extras)
 
     def ours(name: str, count: int, targets: str, /, **options: object) -> Contender:
         return Contender(name, rig.probing(near, count, "sweep", targets, rtts=True, **options))
