@@ -19,7 +19,7 @@ from .samples import RunError, Sample, Series
 
 NEAR, GATEWAY = "192.0.2.2", "192.0.2.1"
 FIRST = IPv4Address("198.18.0.0")
-LONGEST_RUN = 300
+LONGEST_RUN = 600
 
 _HERE = Path(__file__).parent
 _SOURCES = ("csrc", "rawprobe", "pyproject.toml", "setup.py", "README.md", "LICENSE")

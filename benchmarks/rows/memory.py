@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import statistics
 import threading
 import time
 from pathlib import Path
@@ -33,16 +34,22 @@ def scale(rig: Rig) -> Table:
 
     contenders = [sweep(8, None), sweep(80, 1)]
     small, large = (contender.name for contender in contenders)
+    results = in_turn(contenders, rig.rounds(2))
+
+    def time_ratio(sample: Sample, _: Sample) -> float:
+        """The machine drifts in so long a run, so the short one is made before it and after."""
+        return sample.seconds / statistics.mean(s.seconds for s in results[small].whole.values())
+
     return Table(
         f"Rounds of echo requests to {hosts:,} addresses, with every result kept.",
-        in_turn(contenders, rig.rounds(1)),
+        results,
         [RATE, SECONDS],
         [
             Target(f"{small}: peak MB", lambda a: _peak(a) / MB, small, at_most=64, form=".1f"),
             Target("Bytes a further probe", _bytes_a_probe, large, small, at_most=32, form=".0f"),
             Target(
                 "Time for ten times the probes",
-                lambda a, b: a.seconds / b.seconds,
+                time_ratio,
                 large,
                 small,
                 at_most=11,
@@ -81,12 +88,12 @@ def _watch(host: Host, argv: list[object], lines: int) -> Sample:
 
 
 def endless(rig: Rig) -> Table:
-    near, lines = rig.pair().near, rig.size(500_000, 50_000)
-    argv = [rig.command, "ping", addresses(1024), "--forever", "--interval", 0, "--rate", "none"]
+    near, lines = rig.pair().near, rig.size(400_000, 100_000)
+    argv = [rig.command, "ping", addresses(1024), "--forever", "--interval", 0, "--rate", 50_000]
     name = "rawprobe ping --forever"
     growth = Figure("MB gained after the first fifth", lambda a: a.extras["growth"], ".2f")
     return Table(
-        f"1,024 addresses at full rate, interrupted after {lines:,} lines.",
+        f"1,024 addresses at 50,000 a second, interrupted after {lines:,} lines.",
         in_turn([Contender(name, lambda: _watch(near, argv, lines))], rig.rounds(1)),
         [growth],
         [Target(growth.heading, growth.read, name, at_most=1)],

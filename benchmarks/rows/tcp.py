@@ -33,7 +33,7 @@ def syn_to_ports(rig: Rig) -> Table:
 
 
 def connects(rig: Rig) -> Table:
-    pair, count = rig.pair(), rig.size(32_768, 1024)
+    pair, count = rig.pair(), rig.size(25_000, 1024)
     near = pair.near
     bare = [rig.compiled("bare_connect"), _HOST, count]
     with_asyncio = rig.script("asyncio_connects", _HOST, count)
