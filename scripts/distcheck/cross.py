@@ -13,13 +13,17 @@ _STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werro
 # Runs setup.py as if on another platform, and prints the extensions that it asks for.
 _DESCRIBE = """
 import json, runpy, sys, sysconfig
-from unittest.mock import MagicMock
+from unittest.mock import Mock
+
+def describe(extensions, **options):
+    print(json.dumps(extensions))
+    sys.exit()
 
 sysconfig.get_config_vars()
 sys.platform, sys.argv = sys.argv[1], ["setup.py", "bdist_wheel"]
-sys.modules["setuptools"] = MagicMock(Extension=lambda name, **options: options)
-sys.modules["Cython.Build"] = MagicMock()
-print(json.dumps(runpy.run_path("setup.py")["extensions"]))
+sys.modules["setuptools"] = Mock(Extension=lambda name, **options: options)
+sys.modules["Cython.Build"] = Mock(cythonize=describe)
+runpy.run_path("setup.py")
 """
 
 
