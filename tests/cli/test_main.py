@@ -62,7 +62,12 @@ def test_bad_usage_gets_one_line(words, message, capsys):
         (rawprobe.PrivilegeError("no socket"), 3, "rawprobe: no socket"),
         (rawprobe.RawprobeError("no engine"), 3, "rawprobe: no engine"),
         (OSError(5, "I/O error"), 3, "rawprobe: failed locally: [Errno 5] I/O error"),
-        (MemoryError(), 3, "rawprobe: internal error; please report the lines above"),
+        (
+            MemoryError(),
+            3,
+            "rawprobe: out of memory; a run takes 32 bytes a probe, so split the work",
+        ),
+        (KeyError(), 3, "rawprobe: internal error; please report the lines above"),
         (ValueError("a bug"), 3, "rawprobe: internal error; please report the lines above"),
         (KeyboardInterrupt(), 130, ""),
     ],
