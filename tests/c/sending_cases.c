@@ -72,6 +72,22 @@ static void another_probes_icmp_error_is_not_a_denial(void) {
     }
 }
 
+static int always_failing_for_others(const sim_packet *packet) {
+    sim_packet other = *packet;
+    other.address.bytes[15] ^= 0x80;
+    sim_reject(&other, 0);
+    return EHOSTUNREACH;
+}
+
+static void a_send_that_others_errors_keep_failing_is_an_error(void) {
+    EACH_DATAGRAM_KIND(kind) {
+        prepare(always_failing_for_others);
+        add(kind, RP_IPV4, 2);
+        run();
+        CHECK(all(RP_ERROR) && t.records[1].error == EHOSTUNREACH);
+    }
+}
+
 int main(int argc, char **argv) {
     static const test_case cases[] = {
         CASE(a_passing_shortage_is_waited_out),
@@ -79,6 +95,7 @@ int main(int argc, char **argv) {
         CASE(einval_is_denied_only_for_a_blackhole_route),
         CASE(no_free_port_is_an_error_and_no_source_address_is_denied),
         CASE(another_probes_icmp_error_is_not_a_denial),
+        CASE(a_send_that_others_errors_keep_failing_is_an_error),
     };
     return run_case(cases, LENGTH(cases), argc, argv);
 }

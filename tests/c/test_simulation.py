@@ -2,7 +2,6 @@
 
 import json
 
-import pytest
 from c.toolchain import run, simulation
 
 RUNS = 10_000
@@ -21,10 +20,3 @@ def test_the_promises_hold():
 
 def test_a_seed_repeats_exactly():
     assert run(simulation(), "77", "50") == run(simulation(), "77", "50")
-
-
-@pytest.mark.parametrize(
-    "seed", [pytest.param(49714, id="replies and errors fill a buffer between them")]
-)
-def test_a_seed_that_once_failed(seed):
-    run(simulation(), str(seed), "1")

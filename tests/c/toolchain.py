@@ -20,7 +20,7 @@ STRICT = ["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshado
 SANITIZED = ["-g", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 # tests/coverage/run.py names a directory here, to have gcov's counts left in it.
 COVERAGE_VARIABLE = "RAWPROBE_C_COVERAGE"
-COUNTING = ["-O0", "--coverage", "-fprofile-update=atomic"]
+COUNTING = ["-O0", "--coverage"]  # with no sanitizer, whose checks would count as branches
 
 
 def run(*command: str | Path, cwd: Path | None = None, timeout: float = 300) -> str:
@@ -56,7 +56,7 @@ class Toolchain:
         return program
 
 
-GCC = Toolchain("gcc", (*SANITIZED, *(COUNTING if COVERAGE_VARIABLE in os.environ else ())))
+GCC = Toolchain("gcc", tuple(COUNTING if COVERAGE_VARIABLE in os.environ else SANITIZED))
 
 
 def simulation() -> Path:

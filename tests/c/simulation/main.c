@@ -114,7 +114,9 @@ int main(int argc, char **argv) {
     CHECK(argc == 3);
     uint64_t first = strtoull(argv[1], NULL, 10), count = strtoull(argv[2], NULL, 10);
     signal(SIGABRT, on_abort);
+#ifdef __SANITIZE_ADDRESS__
     __sanitizer_set_death_callback(say_how_to_replay);
+#endif
     scene.is_verbose = count == 1;
     for (uint64_t seed = first; seed < first + count; seed++) simulate(seed);
     if (scene.is_verbose) describe_scenario();
