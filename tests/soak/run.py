@@ -1,0 +1,162 @@
+"""Many probes and many short runs in one process, on threads, under asyncio and across forks.
+
+Fails if an outcome is wrong, or if memory, descriptors or threads grow. It seals itself first.
+"""
+
+import argparse
+import asyncio
+import ctypes
+import gc
+import itertools
+import os
+import sys
+import time
+import traceback
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+from lab import FAR4, FAR6, FAR_RANGE, Lab, Network, seal
+
+import rawprobe
+from rawprobe import aio
+
+LAPS = 10
+WARM_UP_LAPS = 2
+ALLOWED_GROWTH = 4 << 20
+BOTH = [FAR4, FAR6]
+PATIENT = {"timeout": 30}
+
+# Each takes `rawprobe` or `aio`, and comes with a test of what it gives.
+LARGE_RUNS = [
+    (lambda api: api.sweep(FAR_RANGE, rate=None, retries=2), "answered"),
+    (lambda api: api.tcp(FAR_RANGE, 9, syn=True, rate=None, retries=2), "closed"),
+    (lambda api: api.sweep(FAR_RANGE, rate=None, retries=2, workers=2), "answered"),
+    (lambda api: api.udp(FAR_RANGE, 9, rate=None, retries=2), "closed"),
+    (lambda api: api.tcp("198.18.0.0/18", 9, rate=None, retries=2), "closed"),
+]
+
+
+def all_are(outcome):
+    return lambda results: len(results.where(outcome)) == len(results) > 0
+
+
+SHORT_RUNS = [
+    (lambda api: api.ping(FAR6, count=1, **PATIENT), lambda host: host.is_alive),
+    (lambda api: api.sweep(BOTH, workers=2, **PATIENT), all_are("answered")),
+    (lambda api: api.tcp(BOTH, 9, **PATIENT), all_are("closed")),
+    (lambda api: api.tcp(BOTH, 9, syn=True, **PATIENT), all_are("closed")),
+    (lambda api: api.udp(BOTH, 9, **PATIENT), all_are("closed")),
+    (lambda api: api.trace(FAR4, "udp", ttl=3, count=1, **PATIENT), lambda trace: trace.reached),
+    (lambda api: api.check(deny=FAR4, **PATIENT), lambda report: report.verdict == "fail"),
+]
+
+
+class Usage(NamedTuple):
+    memory: int
+    descriptors: int
+    threads: int
+
+    @classmethod
+    def now(cls):
+        gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)  # what is free is not a leak
+        pages = int(Path("/proc/self/statm").read_text().split()[1])
+        counts = (len(os.listdir(f"/proc/self/{kind}")) for kind in ("fd", "task"))
+        return cls(pages * os.sysconf("SC_PAGE_SIZE"), *counts)
+
+
+def short_run(number):
+    call, is_right = SHORT_RUNS[number % len(SHORT_RUNS)]
+    result = call(rawprobe)
+    assert is_right(result), result
+
+
+async def short_runs_together(numbers):
+    async def one(number):
+        call, is_right = SHORT_RUNS[number % len(SHORT_RUNS)]
+        result = await call(aio)
+        assert is_right(result), result
+
+    for start in range(0, len(numbers), 20):
+        abandoned = asyncio.create_task(aio.sweep("203.0.113.0/28", **PATIENT))
+        await asyncio.gather(*map(one, numbers[start : start + 20]))
+        abandoned.cancel()
+        await asyncio.wait([abandoned])
+
+
+def short_run_in_a_child(number):
+    if not (child := os.fork()):
+        try:
+            short_run(number)
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0, f"run {number} failed in a child"
+
+
+def short_runs(numbers):
+    """Children are forked while the threads' runs are under way. Their runs are extra."""
+    with ThreadPoolExecutor(4) as threads:
+        threaded = threads.map(short_run, numbers[::2])
+        for number in numbers[::10]:
+            short_run_in_a_child(number)
+        list(threaded)
+    asyncio.run(short_runs_together(numbers[1::2]))
+
+
+def large_runs(turns, wanted):
+    probes = 0
+    while probes < wanted:
+        (call, outcome), uses_asyncio = next(turns)
+        results = asyncio.run(call(aio)) if uses_asyncio else call(rawprobe)
+        assert all_are(outcome)(results), results.stats
+        probes += len(results)
+    return probes
+
+
+def soak(probes, runs):
+    turns = zip(itertools.cycle(LARGE_RUNS), itertools.cycle([False, True]))
+    began, sent, usages = time.monotonic(), 0, []
+    print("seconds      probes    runs  memory (MB)  descriptors  threads")
+    for lap in range(1, LAPS + 1):
+        sent += large_runs(turns, probes * lap // LAPS - sent)
+        short_runs(range(runs * (lap - 1) // LAPS, runs * lap // LAPS))
+        time.sleep(0.5)  # for threads that have been told to end
+        usages.append(usage := Usage.now())
+        print(
+            f"{time.monotonic() - began:7.0f} {sent:11,} {runs * lap // LAPS:7,}"
+            f" {usage.memory / 2**20:12.1f} {usage.descriptors:12} {usage.threads:8}",
+            flush=True,
+        )
+    growth = usages[-1].memory - max(usage.memory for usage in usages[:WARM_UP_LAPS])
+    return growth <= ALLOWED_GROWTH and len({usage[1:] for usage in usages}) == 1
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--probes", type=int, default=10_000_000)
+    parser.add_argument("--runs", type=int, default=10_000)
+    arguments = parser.parse_args()
+    if not seal.was_entered():
+        seal.restart_inside()
+    seal.verify()
+    warnings.filterwarnings("ignore", ".*multi-threaded.*", DeprecationWarning)
+    with Lab() as lab:
+        net = Network(lab)
+        # So that a check need not wait for its decoys.
+        net.router.chain(
+            "forward", "ip daddr 203.0.113.16-203.0.113.255 reject with icmp type admin-prohibited"
+        )
+        with net.sandbox.entered():
+            is_flat = soak(arguments.probes, arguments.runs)
+    print("Flat." if is_flat else "Something grew.")
+    return not is_flat
+
+
+if __name__ == "__main__":
+    sys.exit(main())
