@@ -70,6 +70,7 @@ static void each_allocation_fails_in_turn(void) {
             CHECK(result == 0 || (sim.open_descriptors == 0 && sim.live_allocations == 0));
         }
         finish();
+        sim.failing_allocation = 0;
         CHECK(allocation == sim.allocations + 1 && allocation > 5 && all(RP_ANSWERED));
     }
 }

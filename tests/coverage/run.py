@@ -46,11 +46,11 @@ def prepare(work, tree):
     (work / "python").mkdir()
     (work / "settings").write_text(SETTINGS.format(work=work, tree=tree))
     # Branches must be numbered as in the C tests, so this has the last word on optimising.
-    # Cython's own C is not measured.
+    # The seed lets extensions that share a source share its counts. Cython's C is not measured.
     compiler = work / "cc"
     compiler.write_text(
         '#!/bin/sh\ncase "$*" in *"-c build/"*) exec gcc "$@" -O0 ;; esac\n'
-        'exec gcc "$@" -O0 --coverage\n'
+        'exec gcc "$@" -O0 --coverage -frandom-seed=0\n'
     )
     compiler.chmod(0o755)
     env = os.environ | {"CC": str(compiler), "LDSHARED": f"{compiler} -shared"}
