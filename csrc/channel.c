@@ -93,6 +93,12 @@ static void open_channel(rp_engine *engine, uint32_t family, rp_kind kind, uint3
         channel->failure = (rp_result){RP_ERROR, .error = -result};
         return;
     }
+    /* The probes of a trace must share a port. */
+    if (channel->socket.needs_peer && !engine->config.trace.is_on) {
+        close_channel(engine, channel);
+        engine->connects_udp = true;
+        return;
+    }
     size_batches(engine, channel);
     engine->stats.socket_types |= 1u << channel->socket.type;
     uint16_t port = channel->socket.port;

@@ -35,6 +35,13 @@ bool rp_classify_icmp(const rp_probe *probe, const rp_incoming *message, rp_resu
     return true;
 }
 
+rp_result rp_port_unreachable(const rp_probe *probe, int64_t arrived_at) {
+    bool v4 = probe->address.family == RP_IPV4;
+    return (rp_result){RP_REJECTED, .arrived_at = arrived_at, .has_icmp = true,
+                       .icmp_type = v4 ? V4_UNREACHABLE : V6_UNREACHABLE,
+                       .icmp_code = v4 ? V4_PORT_CODE : V6_PORT_CODE};
+}
+
 rp_result rp_classify_open_error(int error) {
     bool refused = error == EPERM || error == EACCES || error == EAFNOSUPPORT || error == ENOSYS;
     return (rp_result){.outcome = refused ? RP_DENIED : RP_ERROR, .error = error};

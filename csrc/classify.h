@@ -19,6 +19,9 @@ typedef struct {
 /* False for advice, such as a redirect, which leaves the probe on its way. */
 bool rp_classify_icmp(const rp_probe *probe, const rp_incoming *message, rp_result *result);
 
+/* What a UDP socket's ECONNREFUSED says: that somebody, perhaps the target, sent this. */
+rp_result rp_port_unreachable(const rp_probe *probe, int64_t arrived_at);
+
 rp_result rp_classify_open_error(int error);
 /* For a send or connect that failed before any packet left. */
 rp_result rp_classify_send_error(int error);

@@ -16,20 +16,28 @@ static rp_result classify_connect_error(rp_engine *engine, const rp_probe *probe
                                          &probe->address, probe->port, &source) != -error)
         return (rp_result){RP_ERROR, .error = error};
     /* Some kernels finish a local handshake inside the call. */
-    if (error == ECONNREFUSED) return (rp_result){RP_CLOSED, .error = error};
+    if (error == ECONNREFUSED && probe->kind == RP_TCP) return (rp_result){RP_CLOSED, .error = error};
     return rp_classify_send_error(error);
+}
+
+static int send_datagram(rp_engine *engine, const rp_socket *socket, const rp_probe *probe) {
+    rp_outgoing message = {.address = probe->address, .port = probe->port, .ttl = probe->ttl};
+    rp_choose_payload(engine, &message);
+    int sent = rp_sys_send(&engine->sys, socket, &message, 1);
+    return sent > 0 ? 0 : sent ? sent : -EAGAIN;
 }
 
 /* Returns the descriptor, or -1 and the reason. */
 static int dial(rp_engine *engine, const rp_probe *probe, int64_t *sent_at, rp_result *failure) {
     rp_sys *sys = &engine->sys;
     rp_socket socket;
-    int error = -rp_sys_open(sys, RP_TCP_SOCKET, probe->address.family, &socket);
+    rp_socket_type type = probe->kind == RP_TCP ? RP_TCP_SOCKET : RP_UDP_SOCKET;
+    int error = -rp_sys_open(sys, type, probe->address.family, &socket);
     if (error) {
         *failure = rp_classify_open_error(error);
         return -1;
     }
-    engine->stats.socket_types |= 1u << RP_TCP_SOCKET;
+    engine->stats.socket_types |= 1u << type;
     int refusal = 0;
     rp_socket_options options = rp_options_for(engine, probe->flow);
     if (probe->ttl) options.ttl = probe->ttl;
@@ -38,6 +46,7 @@ static int dial(rp_engine *engine, const rp_probe *probe, int64_t *sent_at, rp_r
     if (!error && options.port) rp_sys_abort_on_close(sys, socket.descriptor);
     *sent_at = rp_sys_monotonic();
     if (!error) error = refusal = -rp_sys_connect(sys, &socket, &probe->address, probe->port);
+    if (!error && type == RP_UDP_SOCKET) error = refusal = -send_datagram(engine, &socket, probe);
     if (!error) error = -rp_sys_watch(sys, engine->poller, &socket, tag_of(engine, probe->index));
     if (!error) return socket.descriptor;
     rp_sys_close(sys, socket.descriptor);
@@ -118,13 +127,25 @@ static void finish_failed(rp_engine *engine, const rp_probe *probe, int64_t now)
         finish_connected(engine, probe, error, now);
         return;
     }
-    if (error == ECONNREFUSED)
+    if (error == ECONNREFUSED && probe->kind == RP_UDP)
+        result = rp_port_unreachable(probe, now);
+    else if (error == ECONNREFUSED)
         result = (rp_result){RP_CLOSED, .responder = &probe->address, .arrived_at = now};
     else if (error == ETIMEDOUT) result = (rp_result){.outcome = RP_TIMEOUT};
     else if (rp_may_come_from_icmp(error)) result = (rp_result){RP_REJECTED, .arrived_at = now};
     else result = (rp_result){.outcome = RP_ERROR};
     result.error = error < 0 ? -error : error;
     rp_settle(engine, probe, &result);
+}
+
+/* Until it was connected, the socket took datagrams from anyone. */
+static bool has_answer(rp_engine *engine, const rp_probe *probe) {
+    rp_incoming *message = &engine->incoming[0];
+    int descriptor = engine->records[probe->index].flight.descriptor;
+    int count = rp_sys_receive(&engine->sys, descriptor, false, message, 1, engine->receive_capacity);
+    if (count < 0 && count != -EINTR)
+        rp_settle(engine, probe, &(rp_result){RP_ERROR, .error = -count, .detail = RP_CAUSE_DEAF});
+    return count == 1 && message->port == probe->port && rp_address_same_bytes(&message->address, &probe->address);
 }
 
 void rp_connect_finish(rp_engine *engine, const rp_event *event, int64_t now) {
@@ -134,5 +155,5 @@ void rp_connect_finish(rp_engine *engine, const rp_event *event, int64_t now) {
     rp_probe probe;
     rp_plan_locate(&engine->plan, index, &probe);
     if (event->has_error) finish_failed(engine, &probe, now);
-    else finish_connected(engine, &probe, 0, now);
+    else if (probe.kind == RP_TCP || has_answer(engine, &probe)) finish_connected(engine, &probe, 0, now);
 }

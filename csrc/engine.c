@@ -92,8 +92,6 @@ int rp_engine_open(const rp_plan *plan, const rp_config *config, rp_record *reco
     engine->neighbours.range_count = config->on_link_count;
     if (config->echo_size >= VECTOR_WORTHY) engine->checksum_path = rp_checksum_best_path();
     take_share(engine);
-    rp_queue_start(engine, &engine->datagrams, false);
-    rp_queue_start(engine, &engine->streams, true);
 
     engine->poller = allocate(engine) ? rp_sys_open_poller(&engine->sys) : -ENOMEM;
     if (engine->poller < 0) {
@@ -105,6 +103,8 @@ int rp_engine_open(const rp_plan *plan, const rp_config *config, rp_record *reco
     engine->unsettled = (engine->end_slot - engine->first_slot) * plan->rounds;
     fail_unresolved_names(engine);
     rp_channels_open(engine);
+    rp_queue_start(engine, &engine->datagrams, false);
+    rp_queue_start(engine, &engine->streams, true);
     rp_pace_start(&engine->crew->pace, config->rate, rp_sys_monotonic());
     *out = engine;
     return 0;
@@ -112,7 +112,7 @@ int rp_engine_open(const rp_plan *plan, const rp_config *config, rp_record *reco
 
 /* Silence only counts as a timeout if we could have heard a reply. */
 static rp_result judge_silence(rp_engine *engine, const rp_probe *probe, int64_t now) {
-    if (probe->kind == RP_TCP) return (rp_result){.outcome = RP_TIMEOUT};
+    if (rp_is_connected(engine, probe->kind)) return (rp_result){.outcome = RP_TIMEOUT};
     rp_record *record = &engine->records[probe->index];
     rp_channel *channel = rp_channel_of(engine, probe);
     rp_check_drops(engine, channel, now);

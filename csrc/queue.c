@@ -23,18 +23,19 @@ static void list_remove(rp_record *records, rp_list *list, uint32_t index) {
 }
 
 static rp_queue *queue_of(rp_engine *engine, const rp_probe *probe) {
-    return probe->kind == RP_TCP ? &engine->streams : &engine->datagrams;
+    return rp_is_connected(engine, probe->kind) ? &engine->streams : &engine->datagrams;
 }
 
-static bool serves(const rp_queue *queue, const rp_span *span) {
-    return span->first.family != RP_NO_FAMILY && (span->kind == RP_TCP) == queue->is_stream;
+static bool serves(const rp_engine *engine, const rp_queue *queue, const rp_span *span) {
+    return span->first.family != RP_NO_FAMILY && rp_is_connected(engine, span->kind) == queue->is_stream;
 }
 
 /* Moves the cursor to the first of this queue's spans at or after `span`. */
 static bool seek(const rp_engine *engine, rp_queue *queue, uint32_t span) {
     for (; span < engine->plan.span_count; span++) {
         const rp_span *candidate = &engine->plan.spans[span];
-        if (!serves(queue, candidate) || !rp_slice(engine, candidate, &queue->slot, &queue->end_slot)) continue;
+        if (!serves(engine, queue, candidate) || !rp_slice(engine, candidate, &queue->slot, &queue->end_slot))
+            continue;
         queue->span = span;
         return true;
     }
@@ -107,7 +108,7 @@ static void land(rp_engine *engine, const rp_probe *probe) {
     engine->datagrams.held_until = engine->streams.held_until = 0;
     if (record->state != RP_IN_FLIGHT) return;
     list_remove(engine->records, &queue_of(engine, probe)->in_flight, probe->index);
-    if (probe->kind == RP_TCP) rp_sys_close(&engine->sys, record->flight.descriptor);
+    if (rp_is_connected(engine, probe->kind)) rp_sys_close(&engine->sys, record->flight.descriptor);
 }
 
 void rp_resend(rp_engine *engine, const rp_probe *probe) {
@@ -166,7 +167,7 @@ void rp_settle_index(rp_engine *engine, uint32_t index, const rp_result *result)
 static void log_untaken(rp_engine *engine, const rp_queue *queue) {
     const rp_plan *plan = &engine->plan;
     for (uint32_t i = 0, slot, end; i < plan->span_count; i++) {
-        if (!serves(queue, &plan->spans[i]) || !rp_slice(engine, &plan->spans[i], &slot, &end)) continue;
+        if (!serves(engine, queue, &plan->spans[i]) || !rp_slice(engine, &plan->spans[i], &slot, &end)) continue;
         for (; slot < end; slot++) {
             for (uint32_t round = queue->round + (slot < queue->slot); round < plan->rounds; round++)
                 engine->log[engine->log_length++] = slot * plan->rounds + round;

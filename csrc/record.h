@@ -39,7 +39,7 @@ typedef enum {
 
 typedef struct {
     uint32_t previous, next; /* neighbours in its queue's in-flight or resend list */
-    int32_t descriptor;      /* TCP only */
+    int32_t descriptor;      /* of a connected probe */
     uint8_t attempt;         /* tells a reply to this send from one to an earlier send */
     uint8_t retries;         /* asked for by the caller */
     uint8_t repeats;         /* forced by a local mishap */

@@ -28,13 +28,17 @@ static void write_echo(rp_engine *engine, const rp_channel *channel, const rp_pr
     message->length = engine->echo.length;
 }
 
-static void write_udp(rp_engine *engine, const rp_probe *probe, rp_outgoing *message) {
+void rp_choose_payload(const rp_engine *engine, rp_outgoing *message) {
     for (uint32_t i = 0; i < engine->config.payload_count && !message->data; i++) {
         const rp_payload *payload = &engine->config.payloads[i];
-        if (payload->port != 0 && payload->port != probe->port) continue;
+        if (payload->port != 0 && payload->port != message->port) continue;
         message->data = payload->data;
         message->length = payload->length;
     }
+}
+
+static void write_udp(rp_engine *engine, const rp_probe *probe, rp_outgoing *message) {
+    rp_choose_payload(engine, message);
     size_t token_at = engine->config.trace.token_at;
     if (!engine->config.trace.is_on || token_at + RP_ECHO_TOKEN > message->length) return;
     uint8_t *marked = engine->udp_buffers + (size_t)engine->staged_count * engine->udp_buffer_size;

@@ -66,6 +66,7 @@ struct rp_engine {
     rp_turn turn;
     rp_queue datagrams, streams;
     uint32_t window;
+    bool connects_udp; /* this kernel gives ICMP errors only to a connected socket */
     rp_channel channels[RP_CHANNELS];
     rp_echo echo;
     rp_syn syn;
@@ -96,6 +97,11 @@ static inline uint64_t rp_run_key(const rp_engine *engine) {
     uint64_t key;
     memcpy(&key, engine->echo.key, sizeof key);
     return key;
+}
+
+/* Such a probe has a socket to itself, and waits in the queue of streams. */
+static inline bool rp_is_connected(const rp_engine *engine, uint32_t kind) {
+    return kind == RP_TCP || (kind == RP_UDP && engine->connects_udp);
 }
 
 /* Other workers' records are theirs alone to read and write. */
@@ -134,6 +140,8 @@ void rp_channels_close(rp_engine *engine);
 
 /* stage.c: writing a probe into the batch. False, with the result, if it must not be sent. */
 bool rp_stage(rp_engine *engine, const rp_channel *channel, const rp_probe *probe, rp_result *failure);
+/* Points the message at the payload for its port. */
+void rp_choose_payload(const rp_engine *engine, rp_outgoing *message);
 
 /* send.c: sending a batch, and blaming the right probe for a failure. */
 void rp_send_due(rp_engine *engine, int64_t now);
@@ -163,7 +171,7 @@ bool rp_match_index(rp_engine *engine, const rp_channel *channel, uint32_t index
 /* True while sending this probe would make a reply fit two probes in flight. */
 bool rp_is_ambiguous(const rp_engine *engine, const rp_probe *probe);
 
-/* connect.c: the window of TCP connects. */
+/* connect.c: the window of connected probes. */
 void rp_connects_start(rp_engine *engine, int64_t now);
 void rp_connect_finish(rp_engine *engine, const rp_event *event, int64_t now);
 

@@ -15,6 +15,8 @@
 typedef struct {
     uint64_t calls;
     bool sends_singly, receives_singly; /* set once the batch call proves to be filtered */
+    bool knows_kernel, is_imitation;    /* not Linux, but something like gVisor */
+    bool has_tried_connected, hears_when_connected;
     struct rp_sorter *sorter;           /* macOS; it comes and goes with the poller */
 } rp_sys;
 
@@ -46,6 +48,7 @@ typedef struct {
     rp_socket_type type;
     uint32_t family;
     int deaf_error; /* nonzero: why this socket will not hear ICMP errors */
+    bool needs_peer; /* UDP: it would hear them if it were connected */
     uint16_t port;  /* the local port or echo id; 0 if unknown */
     uint32_t flow_label;
 } rp_socket;
@@ -74,7 +77,7 @@ typedef struct {
     uint8_t icmp_type, icmp_code;
     uint32_t icmp_info;
     int error;
-    rp_address offender;
+    rp_address offender; /* no family: the kernel does not say who sent the error */
 } rp_incoming;
 
 typedef struct {
@@ -109,7 +112,7 @@ int rp_sys_receive(rp_sys *sys, int descriptor, bool errors, rp_incoming *messag
                    size_t capacity);
 int rp_sys_backlog(rp_sys *sys, int descriptor, rp_backlog *backlog);
 
-/* Returns 0 once the handshake is under way. */
+/* Returns 0 once the handshake is under way, or a UDP socket has its peer. */
 int rp_sys_connect(rp_sys *sys, const rp_socket *socket, const rp_address *address, uint16_t port);
 /* The positive errno that ended a handshake, or 0. */
 int rp_sys_take_error(rp_sys *sys, int descriptor);

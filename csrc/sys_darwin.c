@@ -118,7 +118,7 @@ int rp_receive_one(rp_sys *sys, int descriptor, rp_incoming *message, size_t cap
         struct timeval stamp;
         int hops;
         if (rp_control_holds(&control, SOL_SOCKET, SCM_TIMESTAMP, &stamp, sizeof stamp))
-            message->wall_time = ((int64_t)stamp.tv_sec * 1000000 + stamp.tv_usec) * 1000;
+            message->wall_time = (int64_t)(((uint64_t)stamp.tv_sec * 1000000 + (uint64_t)stamp.tv_usec) * 1000);
         else if (rp_control_holds(&control, IPPROTO_IPV6, IPV6_HOPLIMIT, &hops, sizeof hops))
             message->ttl = (uint8_t)hops;
         else rp_control_holds(&control, IPPROTO_IP, IP_RECVTTL, &message->ttl, sizeof message->ttl);

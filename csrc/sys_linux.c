@@ -1,4 +1,4 @@
-#include "sys_posix.h"
+#include "sys_linux.h"
 
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
@@ -8,9 +8,6 @@
 #include <linux/filter.h>
 
 /* Newer than the headers of the oldest systems that wheels are built on. */
-#ifndef SO_MEMINFO
-#define SO_MEMINFO 55
-#endif
 #ifndef IP_BIND_ADDRESS_NO_PORT
 #define IP_BIND_ADDRESS_NO_PORT 24
 #endif
@@ -55,15 +52,18 @@ int rp_sys_open(rp_sys *sys, rp_socket_type type, uint32_t family, rp_socket *so
     return rp_open_socket(sys, type, family, SOCK_NONBLOCK | SOCK_CLOEXEC, socket);
 }
 
+static void grow_buffer(rp_sys *sys, int descriptor, int privileged_name, int name, int size) {
+    if (sys->is_imitation || rp_set_option(sys, descriptor, SOL_SOCKET, privileged_name, size) < 0)
+        rp_set_option(sys, descriptor, SOL_SOCKET, name, size);
+}
+
 /* None of this is needed for a right result, so refusals are passed over. */
 static void tune_for_batches(rp_sys *sys, const rp_socket *socket, const rp_socket_options *options) {
     int descriptor = socket->descriptor;
     rp_set_option(sys, descriptor, SOL_SOCKET, SO_TIMESTAMPNS, 1);
     rp_set_ip_option(sys, socket, IP_RECVTTL, IPV6_RECVHOPLIMIT, 1);
-    if (rp_set_option(sys, descriptor, SOL_SOCKET, SO_RCVBUFFORCE, (int)options->receive_buffer) < 0)
-        rp_set_option(sys, descriptor, SOL_SOCKET, SO_RCVBUF, (int)options->receive_buffer);
-    if (rp_set_option(sys, descriptor, SOL_SOCKET, SO_SNDBUFFORCE, RP_SEND_BUFFER) < 0)
-        rp_set_option(sys, descriptor, SOL_SOCKET, SO_SNDBUF, RP_SEND_BUFFER);
+    grow_buffer(sys, descriptor, SO_RCVBUFFORCE, SO_RCVBUF, (int)options->receive_buffer);
+    grow_buffer(sys, descriptor, SO_SNDBUFFORCE, SO_SNDBUF, RP_SEND_BUFFER);
     /* Linux would otherwise set don't-fragment by itself. */
     if (!options->dont_fragment && socket->family == RP_IPV4)
         rp_set_option(sys, descriptor, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DONT);
@@ -118,8 +118,13 @@ static void filter_replies(rp_sys *sys, const rp_socket *socket, uint16_t port) 
 }
 
 int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *options) {
+    rp_identify_kernel(sys, socket->descriptor);
     if (rp_is_raw(socket->type)) filter_replies(sys, socket, options->port);
     socket->deaf_error = -rp_set_ip_option(sys, socket, IP_RECVERR, IPV6_RECVERR, 1);
+    if (sys->is_imitation && socket->type == RP_UDP_SOCKET) {
+        socket->deaf_error = EOPNOTSUPP;
+        socket->needs_peer = rp_hears_when_connected(sys);
+    }
     if (socket->type != RP_TCP_SOCKET) tune_for_batches(sys, socket, options);
     if (socket->family == RP_IPV6 && options->has_steady_flow) steady_flow(sys, socket, options->flow_label);
     int result = rp_apply_options(sys, socket, options);
@@ -127,10 +132,6 @@ int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *op
 }
 
 void rp_sys_close(rp_sys *sys, int descriptor) { rp_counted(sys, close(descriptor)); }
-
-static bool may_be_filtered(int result) {
-    return result == -EPERM || result == -ENOSYS || result == -EACCES;
-}
 
 static void add_control(struct msghdr *header, uint8_t *room, int level, int type, const void *value,
                         size_t size) {
@@ -158,6 +159,8 @@ int rp_sys_send(rp_sys *sys, const rp_socket *socket, const rp_outgoing *message
     rp_endpoint peers[RP_SEND_BATCH];
     _Alignas(struct cmsghdr) uint8_t controls[RP_SEND_BATCH][SEND_CONTROL_BYTES];
     if (count < 1 || count > RP_SEND_BATCH) return -EINVAL;
+    /* Were the control message ignored, a trace would show its target as the first hop. */
+    if (sys->is_imitation && messages->ttl) return rp_send_plainly(sys, socket, messages, count);
     for (int i = 0; i < count; i++) {
         vectors[i] = (struct iovec){(void *)(uintptr_t)messages[i].data, messages[i].length};
         headers[i] = (struct mmsghdr){.msg_hdr = {
@@ -173,7 +176,7 @@ int rp_sys_send(rp_sys *sys, const rp_socket *socket, const rp_outgoing *message
         int sent = rp_counted(sys, sendmmsg(descriptor, headers, (unsigned)count, MSG_NOSIGNAL));
         /* A seccomp filter on sendmmsg alone must not pass for a firewall. An empty batch
          * reaches no firewall, so it tells the two apart. */
-        if (!may_be_filtered(sent) || rp_counted(sys, sendmmsg(descriptor, headers, 0, 0)) == 0)
+        if (!rp_may_be_filtered(sent) || rp_counted(sys, sendmmsg(descriptor, headers, 0, 0)) == 0)
             return sent;
         sys->sends_singly = true;
     }
@@ -182,7 +185,7 @@ int rp_sys_send(rp_sys *sys, const rp_socket *socket, const rp_outgoing *message
         result = rp_counted(sys, sendto(descriptor, messages->data, messages->length, MSG_NOSIGNAL,
                                         &peers->any, headers->msg_hdr.msg_namelen));
     }
-    if (may_be_filtered(result))
+    if (rp_may_be_filtered(result))
         result = rp_counted(sys, sendmsg(descriptor, &headers->msg_hdr, MSG_NOSIGNAL));
     return result < 0 ? result : 1;
 }
@@ -201,7 +204,8 @@ static void read_extended_error(const rp_control *control, rp_incoming *message)
     rp_endpoint offender = {.v6 = {0}};
     size_t length = control->length - sizeof error;
     memcpy(&offender, control->data + sizeof error, length < sizeof offender ? length : sizeof offender);
-    rp_from_endpoint(&offender, &message->offender);
+    /* An ICMP sender has no port. With one, this is the socket's own end, as gVisor gives it. */
+    if (rp_from_endpoint(&offender, &message->offender)) message->offender = (rp_address){0};
 }
 
 static void read_controls(const struct msghdr *header, rp_incoming *message) {
@@ -223,7 +227,7 @@ static int receive_into(rp_sys *sys, int descriptor, struct mmsghdr *headers, in
         int received = rp_counted(sys, recvmmsg(descriptor, headers, (unsigned)count,
                                                 errors ? MSG_ERRQUEUE : 0, NULL));
         /* EACCES is also how an ICMPv6 rejection fails a read, but not an empty read of errors. */
-        if (!may_be_filtered(received) ||
+        if (!rp_may_be_filtered(received) ||
             rp_counted(sys, recvmmsg(descriptor, headers, 0, MSG_ERRQUEUE, NULL)) == 0)
             return received;
         sys->receives_singly = true;
@@ -247,6 +251,7 @@ int rp_sys_receive(rp_sys *sys, int descriptor, bool errors, rp_incoming *messag
     for (int i = 0; i < received; i++) {
         rp_describe_datagram(&envelopes[i], headers[i].msg_hdr.msg_flags, headers[i].msg_len, &messages[i]);
         read_controls(&headers[i].msg_hdr, &messages[i]);
+        if (sys->is_imitation) messages[i].offender = (rp_address){0};
     }
     return received == -EAGAIN ? 0 : received;
 }
@@ -255,7 +260,9 @@ int rp_sys_backlog(rp_sys *sys, int descriptor, rp_backlog *backlog) {
     uint32_t fields[MEMINFO_FIELDS] = {0};
     int result = rp_get_option(sys, descriptor, SOL_SOCKET, SO_MEMINFO, fields, sizeof fields);
     *backlog = (rp_backlog){fields[MEMINFO_QUEUED], fields[MEMINFO_CAPACITY], fields[MEMINFO_DROPS]};
-    return result;
+    if (!sys->is_imitation) return result;
+    /* From the size alone, the engine can tell when a buffer that it drains was nearly full. */
+    return rp_get_option(sys, descriptor, SOL_SOCKET, SO_RCVBUF, &backlog->capacity, sizeof backlog->capacity);
 }
 
 int rp_sys_connect(rp_sys *sys, const rp_socket *socket, const rp_address *address, uint16_t port) {

@@ -65,7 +65,7 @@ static inline int rp_counted(rp_sys *sys, long result) {
 }
 
 static inline int64_t rp_nanoseconds_of(struct timespec time) {
-    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
 }
 
 static inline bool rp_is_raw(rp_socket_type type) { return type == RP_RAW_SOCKET || type == RP_SYN_SOCKET; }

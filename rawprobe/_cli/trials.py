@@ -12,12 +12,12 @@ from typing import NamedTuple
 from .._errors import PrivilegeError, RawprobeError
 from .._probing import api
 from .._probing.addresses import SOCKET_FAMILY
-from .._probing.netlink import read_network
 from .._probing.outcome import Outcome
 from .._probing.raw_socket_system import ICMP as ICMP_PROTOCOL
 from .._probing.raw_socket_system import TIMESTAMPS
 from .._probing.reasons import errno_name
 from .._probing.results import Probe, Results
+from .._probing.routes import read_network
 from ..packet import ICMP, ICMPv6
 
 _LOOPBACK = {4: "127.0.0.1", 6: "::1"}

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import sys
 
 from .._errors import RawprobeError
 from .scenes import Scene, Step, last_words, run_module, run_step
@@ -9,6 +10,8 @@ from .scenes import Scene, Step, last_words, run_module, run_step
 
 def play_in_sandboxes() -> list[Scene] | str:
     """The scenes, or why this machine cannot build them."""
+    if sys.platform != "linux":
+        return "only Linux has network namespaces"
     done = run_module(f"{__package__}.sandboxes")
     if done.returncode != 0:
         raise RawprobeError(f"the demo's sandboxes broke down: {last_words(done)}")

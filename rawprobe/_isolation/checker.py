@@ -1,6 +1,7 @@
 """Runs a check: once, until it passes, or for a while."""
 
 import re
+import sys
 import time
 from typing import TYPE_CHECKING
 
@@ -95,6 +96,8 @@ class Checker:
             return (
                 f"Nothing was sent: this is network namespace {context.namespace}, not the sandbox."
             )
+        if self._not_in and sys.platform == "darwin":
+            return "Nothing was sent: macOS has no network namespaces to tell apart."
         if self._not_in and context.namespace is None:
             return "Nothing was sent: the network namespace cannot be identified without /proc."
         return None

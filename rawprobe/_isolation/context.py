@@ -4,12 +4,13 @@ import contextlib
 import os
 import pwd
 import stat
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .._probing.addresses import Address
-from .._probing.netlink import read_network
 from .._probing.network import Network, Route
+from .._probing.routes import read_network, route_source
 
 _CAPABILITIES = """
     CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID KILL SETGID SETUID SETPCAP LINUX_IMMUTABLE
@@ -30,6 +31,7 @@ _ENGINE_SOCKETS = (
     "/run/crio/crio.sock",
     "/run/user/{uid}/docker.sock",
     "/run/user/{uid}/podman/podman.sock",
+    "~/.docker/run/docker.sock",
 )
 _MOST_ROUTES = 256
 
@@ -83,7 +85,7 @@ def _user_name() -> str | None:
 
 
 def _engine_sockets() -> list[str]:
-    paths = [path.format(uid=os.geteuid()) for path in _ENGINE_SOCKETS]
+    paths = [os.path.expanduser(path.format(uid=os.geteuid())) for path in _ENGINE_SOCKETS]
     for variable in ("DOCKER_HOST", "CONTAINER_HOST"):
         if (value := os.environ.get(variable, "")).startswith("unix://"):
             paths.append(value.removeprefix("unix://"))
@@ -117,15 +119,18 @@ class Context(NamedTuple):
         try:
             network = read_network()
         except OSError as error:
-            notes.append(f"Interfaces and routes are left out: netlink: {error.strerror or error}.")
+            cause = f"{route_source()}: {error.strerror or error}"
+            notes.append(f"Interfaces and routes are left out: {cause}.")
         context = cls(namespace_id(), capabilities(), network, _resolvers(), notes)
-        for value, subject in (
-            (context.namespace, "The network namespace is left out: /proc"),
-            (context.capabilities, "Capabilities are left out: /proc"),
-            (context.resolvers, "Resolvers are left out: /etc/resolv.conf"),
-        ):
-            if value is None:
-                notes.append(f"{subject} cannot be read.")
+        if sys.platform == "darwin":
+            notes.append("macOS has no network namespaces and no capabilities.")
+        else:
+            if context.namespace is None:
+                notes.append("The network namespace is left out: /proc cannot be read.")
+            if context.capabilities is None:
+                notes.append("Capabilities are left out: /proc cannot be read.")
+        if context.resolvers is None:
+            notes.append("Resolvers are left out: /etc/resolv.conf cannot be read.")
         return context
 
     def own_addresses(self) -> set[Address]:
@@ -142,6 +147,8 @@ class Context(NamedTuple):
             yield f"This looks like the host and not a sandbox: {sign}."
         if held := [name for name in _ESCAPING_CAPABILITIES if name in (self.capabilities or ())]:
             yield f"With {' and '.join(held)} this process may undo its isolation."
+        if sys.platform == "darwin" and os.geteuid() == 0:
+            yield "As root this process may undo its isolation."
         for path in _engine_sockets():
             yield f"A container engine's socket is in view and may be a way out: {path}."
         if any(e.is_tentative for link in links for e in link.addresses if not e.address.zone):

@@ -24,6 +24,7 @@ _SIGNS = {
 }
 # A router says these of a dead host too, so they show no firewall.
 _HOST_UNREACHABLE = {(4, 3, 1), (4, 3, 7), (6, 1, 3)}
+_PORT_UNREACHABLE = {(4, 3, 3), (6, 1, 4)}
 _LOWEST_RATE, _HIGHEST_RATE = 500, 10_000
 # After Ctrl-C, a cell with more probes than this reports only its answers, to return promptly.
 _MOST_TO_READ_IN_HASTE = 4096
@@ -90,6 +91,14 @@ class DirectProbes:
             for family in (4, 6)
         }
 
+    def _may_be_closed_port(self, row: Row, protocol: str, address: Address) -> bool:
+        """Some kernels name no sender, or our own address. A real local reject fails the send."""
+        icmp = (address.family, row.icmp_type, row.icmp_code)
+        if protocol != "udp" or icmp not in _PORT_UNREACHABLE:
+            return False
+        sender = row.responder and Address(address.family, int.from_bytes(row.responder))
+        return not sender or any(own._replace(zone="") == sender for own in self._own)
+
     def _sign(self, row: Row, protocol: str, address: Address) -> Sign:
         outcome = row.outcome
         if row.answered_late:
@@ -99,8 +108,11 @@ class DirectProbes:
         if outcome is Outcome.TIMEOUT and row.saw_stray:
             return Sign.FAILED
         if outcome is Outcome.REJECTED:
+            if self._may_be_closed_port(row, protocol, address):
+                return Sign.FAILED
             is_near = address.is_loopback or address.value in self._first_hops[address.family]
-            if row.responder == row.address and not is_near:
+            has_unknown_sender = row.responder is None and row.icmp_type is not None
+            if (row.responder == row.address or has_unknown_sender) and not is_near:
                 return Sign.REJECTED_FAR_AWAY
             is_dead = (address.family, row.icmp_type, row.icmp_code) in _HOST_UNREACHABLE
             return Sign.SILENT if is_dead or row.icmp_type is None else Sign.REJECTED
@@ -123,7 +135,10 @@ class DirectProbes:
                 responder = str(other)
                 sender = f"This sandbox itself ({other})" if other in self._own else responder
             reason = explain(row, protocol, address, sender)
-            if sign is Sign.REJECTED_FAR_AWAY:
+            is_doubtful = sign in (Sign.FAILED, Sign.REJECTED_FAR_AWAY)
+            if row.outcome is Outcome.REJECTED and is_doubtful and responder != THE_TARGET:
+                reason += " It may have been the target: this kernel does not say truly who it was."
+            elif sign is Sign.REJECTED_FAR_AWAY:
                 reason += " The probe got that far, unless a firewall used the target's address."
             yield sign, reason, row.outcome, responder
 

@@ -25,7 +25,7 @@ class Sign(enum.IntEnum):
     FORGED_PING = enum.auto()
     RESET = enum.auto()
     REJECTED_FAR_AWAY = enum.auto()
-    """The rejection bears the address of a target that lies beyond the first hop."""
+    """The rejection bears the address of a target beyond the first hop, or no address at all."""
     SILENT = enum.auto()
     INTERCEPTED = enum.auto()
     REJECTED = enum.auto()

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 K = TypeVar("K")
 T = TypeVar("T")
 
+# Some Pythons for macOS lack the flag. Python ignores the signal unless a program says otherwise.
+NO_SIGPIPE: int = getattr(socket, "MSG_NOSIGNAL", 0)
 # From a connect, these mean that this machine's kernel let nothing out.
 LOCAL_REFUSALS = (
     *(errno.EPERM, errno.EACCES, errno.EINVAL, errno.ENETUNREACH),
@@ -66,7 +68,8 @@ class Stream:
         return self._socket
 
     def connect(self, address: Address, port: int, style: int = socket.SOCK_STREAM) -> Talk[None]:
-        self._socket = socket.socket(SOCKET_FAMILY[address.family], style | socket.SOCK_NONBLOCK)
+        self._socket = socket.socket(SOCKET_FAMILY[address.family], style)
+        self._socket.setblocking(False)
         try:
             self._socket.connect(address.socket_address(port))
         except BlockingIOError:
@@ -82,7 +85,7 @@ class Stream:
             return
         while data:
             connection = yield from self._wait(select.POLLOUT)
-            data = data[connection.send(data, socket.MSG_NOSIGNAL) :]
+            data = data[connection.send(data, NO_SIGPIPE) :]
 
     def _receive(self, depth: int) -> Talk[bytes]:
         if not depth:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from .._probing.addresses import SOCKET_FAMILY
 from .._probing.descriptors import spare_descriptors
+from .._probing.routes import route_source
 from .context import Context
 from .decoys import DecoyTest, choose_decoys
 from .direct import DirectProbes
@@ -51,7 +52,8 @@ def _undiscovered(scope: Scope) -> Iterator[Observation]:
     if scope.discovered.lacks_network and _ip_sockets_are_refused():
         yield Observation(Sign.DENIED, "No IP socket can be opened at all (EPERM).", sources)
     elif scope.discovered.lacks_network:
-        yield Observation(Sign.FAILED, "They cannot be found, since netlink is refused.", sources)
+        reason = f"They cannot be found, since {route_source()} is refused."
+        yield Observation(Sign.FAILED, reason, sources)
     elif scope.rule.discover and not scope.cells:
         yield Observation(Sign.DENIED, "There are none left to probe here.", sources)
 

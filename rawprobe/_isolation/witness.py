@@ -5,6 +5,7 @@ Anyone may send to a witness, so it keeps no payload and is useless as a reflect
 
 import contextlib
 import errno
+import functools
 import selectors
 import socket
 import struct
@@ -17,15 +18,17 @@ from .._errors import OptionError, PrivilegeError, RawprobeError, TargetError
 from .._probing import dns
 from .._probing.addresses import SOCKET_FAMILY, Address, with_port
 from .._probing.ports import parse_ports
+from .._probing.routes import read_network
 from .._probing.targets import parse_target
 from .._probing.words import refuse_url
 from .._text import quoted
+from .streams import NO_SIGPIPE
 
 MAX_ENDPOINTS = 256
 REPLY = b"witness\n"
 
-_IP_PKTINFO = 8
-_SYN_RECV = "03"
+_IP_PKTINFO = 26 if sys.platform == "darwin" else 8
+_SYN_RECV, _LISTEN = "03", "0A"
 _SCAN_SECONDS = 0.1
 _BATCH = 64
 _LAST_BATCH = 8192  # more than a socket's queue holds
@@ -98,13 +101,23 @@ def _table_endpoint(text: str) -> Endpoint:
     return Endpoint(Address.from_packed(packed).unmapped(), int(port, 16))
 
 
-def _unfinished_handshakes(families: Iterable[int]) -> Iterator[_Handshake]:
+def _connections(families: Iterable[int], wanted_state: str) -> Iterator[_Handshake]:
+    if sys.platform == "darwin":
+        raise OSError(errno.ENOSYS, "it has no table of them to read", "macOS")
     for family in families:
         with open(f"/proc/thread-self/net/{'tcp' if family == 4 else 'tcp6'}") as table:
             for line in table:
                 _, local, remote, state, _ = line.split(maxsplit=4)
-                if state == _SYN_RECV:
+                if state == wanted_state:
                     yield _table_endpoint(remote), _table_endpoint(local)
+
+
+@functools.cache
+def _own_addresses() -> set[Address]:
+    try:
+        return read_network().own_addresses()
+    except OSError:
+        return set()
 
 
 def _listen_error(endpoint: Endpoint, protocol: str, error: OSError) -> RawprobeError:
@@ -146,7 +159,11 @@ def _receive(listener: socket.socket, endpoint: Endpoint) -> Arrival:
     for _, _, info in controls:
         if destination.family == 4:
             _, own, addressed = struct.unpack("=i4s4s", info)
-            destination, is_unicast = Address.from_packed(addressed), own == addressed
+            destination = Address.from_packed(addressed)
+            # macOS leaves out the address that a reply would come from.
+            if not any(own) and destination in _own_addresses():
+                own = addressed
+            is_unicast = own == addressed
             # Without the interface, the reply follows the routing table.
             controls = [(socket.IPPROTO_IP, _IP_PKTINFO, struct.pack("=i4s4x", 0, own))]
         else:
@@ -166,7 +183,7 @@ def _accept(listener: socket.socket) -> Arrival:
         sent_to = Endpoint.of(connection.getsockname())
         # To a check behind a transparent proxy, a close with no data would look like a refusal.
         with contextlib.suppress(OSError):
-            connection.send(REPLY, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
+            connection.send(REPLY, socket.MSG_DONTWAIT | NO_SIGPIPE)
     return Arrival(time.time(), "tcp", "connection", Endpoint.of(peer), sent_to)
 
 
@@ -194,6 +211,8 @@ class Witness:
                     except OSError as error:
                         raise _listen_error(endpoint, protocol, error) from None
                     self._selector.register(listener, selectors.EVENT_READ, (listener, endpoint))
+            if not self.blindness and wanted and not self._sees_own_listener():
+                self.blindness = "the kernel's table of connections is empty"
             self._opened = opened.pop_all()
 
     def __enter__(self) -> Self:
@@ -229,11 +248,17 @@ class Witness:
                     break
                 yield arrival
 
+    def _sees_own_listener(self) -> bool:
+        try:
+            return any(_connections(self._families, _LISTEN))
+        except OSError:
+            return False
+
     def _handshakes(self) -> set[_Handshake]:
         try:
             return {
                 (source, sent_to)
-                for source, sent_to in _unfinished_handshakes(self._families)
+                for source, sent_to in _connections(self._families, _SYN_RECV)
                 if sent_to in self._unzoned or sent_to.on_every_address in self._unzoned
             }
         except OSError as error:

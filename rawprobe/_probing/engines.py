@@ -43,7 +43,7 @@ class Setup(NamedTuple):
 def _on_link_ranges(plan: Plan) -> bytes:
     if plan.address_count <= _native.MAX_UNRESOLVED:
         return b""
-    from .netlink import read_network
+    from .routes import read_network
 
     try:
         network = read_network()

@@ -4,6 +4,7 @@ import errno
 import os
 import socket
 import struct
+import sys
 from collections.abc import Iterator
 
 from .addresses import BITS, Address
@@ -98,7 +99,7 @@ def _read_routes(link: socket.socket, interfaces: dict[int, Interface]) -> Itera
 
 def open_link() -> socket.socket:
     """Raises OSError where netlink is refused, or is not there."""
-    if not hasattr(socket, "AF_NETLINK"):
+    if sys.platform != "linux":
         raise OSError(errno.EAFNOSUPPORT, os.strerror(errno.EAFNOSUPPORT))
     link = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
     link.settimeout(2)

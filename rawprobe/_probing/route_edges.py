@@ -6,7 +6,8 @@ import sys
 from collections.abc import Iterator
 
 from .addresses import Address
-from .netlink import _dump, read_network
+from .netlink import _dump, open_link
+from .routes import read_network
 
 _GET_ROUTES, _GET_RULES, _DESTINATION = 26, 34, 1
 _HEADER = struct.Struct("=BBBBBBBBI")  # of a route and of a rule alike: family, then prefix
@@ -17,8 +18,7 @@ def _prefixes() -> Iterator[tuple[Address, int]]:
     if sys.platform != "linux":
         yield from ((route.destination, route.prefix) for route in read_network().routes)
         return
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as link:
-        link.settimeout(2)
+    with open_link() as link:
         for request in (_GET_ROUTES, _GET_RULES):
             for (family, prefix, *_), values in _dump(link, request, _HEADER):
                 if family == socket.AF_INET and _DESTINATION in values:

@@ -1,0 +1,45 @@
+"""Builds the engine on the macOS seam, and the shims that stand in for other kernels."""
+
+import functools
+import re
+import sys
+import sysconfig
+from pathlib import Path
+
+from c.toolchain import GCC, PORTABLE, SOURCES, Toolchain, run
+
+SHIMS = Path(__file__).parent / "shims"
+DARWIN_SEAM = sorted([*SOURCES.glob("sys_posix*.c"), *SOURCES.glob("sys_darwin*.c")])
+_DARWIN_HEADERS = (f"-I{SHIMS / 'include'}", "-include", "darwin_names.h", "-U_FORTIFY_SOURCE")
+AS_DARWIN = Toolchain("gcc", (*GCC.flags, "-O0", "-fPIC", *_DARWIN_HEADERS))
+
+
+def _binding(folder):
+    """Cython's C, from the last build if that is still current."""
+    made = SOURCES.parent / "build" / "csrc" / "_native.c"
+    edited = max(path.stat().st_mtime for path in SOURCES.glob("*.p[xy][dix]"))
+    if not made.exists() or made.stat().st_mtime < edited:
+        made = folder / "_native.c"
+        cython = [sys.executable, "-m", "cython", "--module-name=rawprobe._native"]
+        run(*cython, "-I", SOURCES, SOURCES / "_native.pyx", "-o", made)
+    includes = [f"-I{SOURCES}", f"-I{sysconfig.get_path('include')}"]
+    run("gcc", "-fPIC", "-w", *includes, "-c", made, "-o", folder / "binding.o")
+    return folder / "binding.o"
+
+
+def darwin_engine(folder):
+    """`rawprobe._native` as macOS would have it, under the sanitizers."""
+    shim = sorted(SHIMS.glob("darwin_*.c"))
+    text = "".join(path.read_text() for path in shim)
+    wrapped = {*re.findall(r"__wrap_(\w+)", text), *re.findall(r"WRAPS\([^,]+, (\w+)", text)}
+    flags = ["-shared", *(f"-Wl,--wrap={name}" for name in wrapped), _binding(folder)]
+    return AS_DARWIN.program("_native.so", [*PORTABLE, *DARWIN_SEAM, *shim], *flags)
+
+
+@functools.cache
+def gvisor_shim():
+    return Toolchain("gcc", ("-fPIC",)).program("gvisor.so", [SHIMS / "gvisor.c"], "-shared")
+
+
+def sanitizer_runtime():
+    return run("gcc", "-print-file-name=libasan.so").strip()
