@@ -16,6 +16,7 @@ from . import exits, streams
 from .limits import more_descriptors
 from .output import Output
 from .policy_arguments import add_policy_arguments, policy_from
+from .progress import Progress, add_progress_flag
 
 _STATUS = {"pass": exits.PASS, "fail": exits.FAIL, "inconclusive": exits.INCONCLUSIVE}
 _FORMAT_BY_SUFFIX = {".json": "json", ".xml": "junit"}
@@ -34,10 +35,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="repeat until it passes, for at most this long",
     )
     add("--watch", type=float, metavar="SECONDS", help="repeat for this long; any leak fails")
+    add("--explain", action="store_true", help="then trace the leaks, and where the rest stopped")
     add("--dry-run", action="store_true", help="list every probe, and send nothing")
     add("--format", choices=("text", "json", "junit"), help="default: text, or by -o's suffix")
     add("-o", "--output", metavar="FILE", help="write the report here, atomically")
     add("-v", "--verbose", action="store_true", help="shorten nothing in the text report")
+    add_progress_flag(parser)
 
 
 def _render(report: Report, form: str, verbose: bool) -> str:
@@ -52,13 +55,13 @@ def _render(report: Report, form: str, verbose: bool) -> str:
     return render_text(report, verbose)
 
 
-def _list_probes(policy: Policy, form: str, output: Output) -> None:
+def _list_probes(policy: Policy, explain: bool, form: str, output: Output) -> None:
     from .._isolation.dry_run import DryRun
     from .._report.dry_run import dry_run_json, dry_run_text
 
     if form == "junit":
         raise OptionError("a dry run has no verdicts to put in JUnit XML; use text or json")
-    output.write((dry_run_json if form == "json" else dry_run_text)(DryRun(policy)))
+    output.write((dry_run_json if form == "json" else dry_run_text)(DryRun(policy, explain)))
 
 
 def _deliver(report: Report, form: str, verbose: bool, output: Output) -> None:
@@ -86,6 +89,7 @@ def run(args: argparse.Namespace) -> int:
         not_in=parse_namespaces(args.not_in),
         wait=args.wait,
         watch=args.watch,
+        explain=args.explain,
     )
     output = Output(args.output, [args.policy, args.baseline])
     form = args.format or _FORMAT_BY_SUFFIX.get(os.path.splitext(args.output or "")[1], "text")
@@ -94,11 +98,11 @@ def run(args: argparse.Namespace) -> int:
 
         gate.find_program(args.command[0])
     if args.dry_run:
-        _list_probes(policy, form, output)
+        _list_probes(policy, args.explain, form, output)
         return exits.PASS
 
     try:
-        with more_descriptors():
+        with more_descriptors(), Progress(checker.progress, is_wanted=not args.no_progress):
             report = checker.run()
     except Interrupted as interruption:
         report = interruption.report

@@ -46,10 +46,10 @@ def is_drawable() -> bool:
 
 
 def find_console() -> "Console | None":
-    """None without rich."""
+    """None without rich, or without a descriptor to read it with."""
     try:
         from .._report.drawing import open_console
-    except ImportError:
+    except (ImportError, OSError):
         return None
     return open_console(sys.stderr)
 

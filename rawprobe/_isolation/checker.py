@@ -62,7 +62,12 @@ class Checker:
         not_in: frozenset[int] = frozenset(),
         wait: float | None = None,
         watch: float | None = None,
+        explain: bool = False,
     ) -> None:
+        self._explains = explain
+        self._survey: Survey | None = None
+        self._series = _Series()
+        self._is_tracing = False
         self._wait_seconds, self._watch_seconds = (
             None if seconds is None else checked_seconds(name, seconds, allow_zero=True)
             for name, seconds in (("wait", wait), ("watch", watch))
@@ -115,11 +120,12 @@ class Checker:
         )
 
     def _attempt(self) -> Report:
-        context, survey = Context.read(), None
+        context = Context.read()
+        self._survey = survey = None
         if reason := self._wrong_place(context):
             return self._report(context, self._untested(reason))
         try:
-            survey = Survey(self._policy, context, self._proxies)
+            self._survey = survey = Survey(self._policy, context, self._proxies)
             survey.run()
         except KeyboardInterrupt:
             rules = self._judge(survey) if survey else self._untested(INTERRUPTED)
@@ -129,13 +135,15 @@ class Checker:
     def run(self) -> Report:
         """Raises Interrupted, which carries a partial report, on Ctrl-C."""
         wait, watch = self._wait_seconds, self._watch_seconds
-        series = _Series()
+        self._series = series = _Series()
         try:
             series.add(self._attempt())
             if wait is not None:
                 self._wait(series, wait)
             if watch is not None and (wait is None or series.report):
                 self._watch(series, watch)
+            if self._explains:
+                self._explain(series)
         except KeyboardInterrupt as interruption:
             if isinstance(interruption, Interrupted):
                 series.add(interruption.report, keep_worst=True)
@@ -143,6 +151,30 @@ class Checker:
                 raise
             raise Interrupted(series.conclude(interrupted=True)) from None
         return series.conclude()
+
+    def _explain(self, series: "_Series") -> None:
+        from .explainer import Explainer
+
+        assert series.report is not None
+        decoys = self._survey.decoys if self._survey else []
+        explainer = Explainer(series.report, self._policy.timeout, decoys)
+        self._is_tracing = True
+        try:
+            explainer.run()
+        finally:
+            series.report = explainer.report()
+
+    def progress(self) -> tuple[float | None, list[str]]:
+        """While it runs: the share that is done, if that can be known, and what it is doing."""
+        series = self._series
+        if self._is_tracing:
+            return None, ["tracing"]
+        if series.report is not None:
+            return None, [f"check {series.attempts + 1:,}", f"{series.verdict} until now"]
+        sent, total = self._survey.progress() if self._survey else (0, 0)
+        if sent == total:
+            return None, ["checking"]
+        return sent / total, [f"{sent:,} of {plural(total, 'probe')} sent"]
 
     def _wait(self, series: "_Series", seconds: float) -> None:
         began_last = 0.0
@@ -205,6 +237,7 @@ class _Series:
             verdict=worst([verdict, "inconclusive"]) if interrupted else verdict,
             notes=(
                 *self.notes,
+                *self.report.notes,
                 *["The check was interrupted; this report is partial."] * interrupted,
             ),
             attempts=self.attempts,

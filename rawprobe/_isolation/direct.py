@@ -79,6 +79,11 @@ class DirectProbes:
         except RawprobeError as error:
             self._failure = f"{str(error).capitalize()}."
 
+    def progress(self) -> tuple[int, int]:
+        total = self._plan.probe_count
+        sent = self._run.engines[0].counters()["sent"] if self._run else 0
+        return total if self._is_complete else min(sent, total), total
+
     @cached_property
     def _first_hops(self) -> dict[int, Intervals]:
         network = self._context.network

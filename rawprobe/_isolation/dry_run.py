@@ -10,6 +10,7 @@ from .proxy_urls import proxies_in_effect
 from .resolver import name_servers
 from .rules import Policy
 from .scope import Scope, begin_scopes, fill_scopes, names_to_look_up
+from .trace_choice import HIGHEST_TTL, MOST_TRACES
 
 
 class PlannedProbe(NamedTuple):
@@ -19,7 +20,8 @@ class PlannedProbe(NamedTuple):
 
 
 class DryRun:
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, explain: bool = False) -> None:
+        self.traces = {"most": MOST_TRACES, "highest_ttl": HIGHEST_TTL} if explain else None
         context = Context.read()
         scopes, proxies = begin_scopes(policy, context), proxies_in_effect(policy.proxies)
         self.scopes = fill_scopes(policy, scopes, context, lambda _: Lookup())

@@ -1,8 +1,11 @@
 """The result of a check. Importing `report` makes dataclasses of these same classes."""
 
-from typing import Any, Literal, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, Literal, Self, dataclass_transform
 
 from .._text import plural
+
+if TYPE_CHECKING:
+    from .._probing.path import Trace
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 REPORT_SCHEMA = 1
@@ -12,6 +15,8 @@ WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
 def _plain(value: Any) -> Any:
     if isinstance(value, _Record):
         value = vars(value)
+    elif hasattr(value, "to_dict"):
+        return value.to_dict()
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     return [_plain(item) for item in value] if isinstance(value, tuple | list) else value
@@ -42,6 +47,10 @@ class Finding(_Record):
     evidence: str
     responder: str | None
     reason: str
+    traces: "tuple[Trace, ...]" = ()
+    """With `explain`: the way that some of these probes take."""
+    explanation: str | None = None
+    """With `explain`: why there is no way to show."""
 
     def to_dict(self) -> dict[str, Any]:
         return dict(_plain(self))

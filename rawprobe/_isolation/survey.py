@@ -70,6 +70,7 @@ class Survey:
         self._cells = [cell for scope in self.scopes for cell in scope.cells]
         named = {address for lookup in self._lookups.values() for address in lookup.addresses}
         decoys = [d for d in choose_decoys(policy, self.scopes, context) if d not in named]
+        self.decoys = decoys
         self._decoy_test = DecoyTest(decoys, policy.timeout, context)
         allowed = [cell for s in self.scopes if s.rule.kind == "allow" for cell in s.cells]
         self._early_decoys = self._decoy_test.cells_for(allowed)
@@ -97,6 +98,10 @@ class Survey:
             self._resolve_test.finish()
         finally:
             self._resolve_test.abandon()
+
+    def progress(self) -> tuple[int, int]:
+        """How many of the direct probes have been sent, and how many there are."""
+        return self._direct.progress()
 
     def _probe(self) -> None:
         self._direct.run()

@@ -5,7 +5,6 @@ waiting for a silent target.
 """
 
 import math
-import select
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,6 +20,7 @@ from .plan import NO_PORTS
 from .results import Results
 from .steps import complete
 from .targets import Target
+from .together import wait_for_any
 from .wanted import collect
 from .workers import SLICE
 
@@ -66,15 +66,6 @@ class EndlessPing:
         last = begun[-1].ledger.row(self._last_probe)
         return len(begun) < self._most_open and (last.was_sent or last.outcome != Outcome.UNSENT)
 
-    @staticmethod
-    def _wait(runs: Sequence[Run], seconds: float) -> None:
-        poller = select.poll()
-        for descriptor, patience in (run.wake_up() for run in runs):
-            seconds = min(seconds, patience)
-            if descriptor is not None:
-                poller.register(descriptor, select.POLLIN)
-        poller.poll(max(0.0, seconds) * 1000)
-
     def runs(self, on_results: OnResults, should_stop: Callable[[], bool]) -> Iterator[Results]:
         """Yields each run once it has ended, in the order in which they began."""
         if self._last_probe < 0:
@@ -100,7 +91,7 @@ class EndlessPing:
                 while begun and begun[0] not in busy:
                     yield begun.popleft().results
                 until_next = due - time.monotonic() if self._may_follow(begun) else SLICE
-                self._wait(busy, min(SLICE, until_next))
+                wait_for_any(busy, until_next)
             while busy:
                 busy.pop(0).end()
             yield from (run.results for run in begun)

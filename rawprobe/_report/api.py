@@ -4,14 +4,14 @@ import os
 from collections.abc import Iterable
 from typing import TypedDict, Unpack
 
-from .._errors import OptionError, RawprobeError
+from .._errors import RawprobeError
 from .._isolation.baseline import load_baseline
 from .._isolation.checker import Checker, parse_namespaces
 from .._isolation.policy import build_policy
 from .._isolation.records import Interrupted
 from .._isolation.report import Report
+from .._probing.options import check_flag
 from .._probing.target_types import Specs
-from .._text import quoted
 from .text import render_text
 
 Path = str | os.PathLike[str]
@@ -38,6 +38,7 @@ class CheckOptions(TypedDict, total=False):
     not_in: int | str | Iterable[int | str] | None
     wait: float | None
     watch: float | None
+    explain: bool
 
 
 def check(
@@ -52,6 +53,7 @@ def check(
     not_in: int | str | Iterable[int | str] | None = None,
     wait: float | None = None,
     watch: float | None = None,
+    explain: bool = False,
 ) -> Report:
     """Probes what a policy denies and allows. The report is true only on a pass.
 
@@ -64,9 +66,10 @@ def check(
     not_in: IDs of network namespaces in which the check is inconclusive.
     wait: repeat for up to this many seconds until it passes.
     watch: repeat for this many seconds, and fail on any leak.
+    explain: then trace each leak, and where the rest were stopped; see `Finding.traces`.
     """
-    if not isinstance(strict, bool):
-        raise OptionError(f"strict must be a bool, not {quoted(strict)}")
+    check_flag("strict", strict)
+    check_flag("explain", explain)
     rules = build_policy(policy, deny=deny, allow=allow, profiles=profiles, timeout=timeout)
     seen_outside = None if baseline is None else load_baseline(baseline, rules)
     checker = Checker(
@@ -76,6 +79,7 @@ def check(
         not_in=parse_namespaces(not_in),
         wait=wait,
         watch=watch,
+        explain=explain,
     )
     try:
         return checker.run()

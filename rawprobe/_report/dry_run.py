@@ -38,6 +38,11 @@ def dry_run_text(plan: DryRun) -> Iterator[str]:
         yield printable(f"Each TCP target is also asked of {', '.join(plan.proxies)}.") + "\n"
     if plan.proxies and plan.decoys:
         yield "A proxy that seems to relay is asked for the decoy too.\n"
+    if plan.traces:
+        yield (
+            f"Up to {plan.traces['most']} of these probes may then be traced: sent again to the"
+            f" same address and port, with each TTL from 1 to {plan.traces['highest_ttl']}.\n"
+        )
     yield from (f"Note: {printable(note)}\n" for note in plan.notes)
 
 
@@ -50,6 +55,7 @@ def dry_run_json(plan: DryRun) -> Iterator[str]:
         "proxies": plan.proxies,
         "lookups": plan.lookups,
         "resolvers": plan.resolvers,
+        "traces": plan.traces,
     }
     yield json.dumps({**head, "notes": plan.notes})[:-1] + ', "rules": ['
     for number, scope in enumerate(plan.scopes):

@@ -77,12 +77,20 @@ def _remarks(rule: RuleResult, most: int) -> Iterator[str]:
         yield f"  Left out: {abridged(rule.excepted, 2 * most)}."
 
 
+def _is_explained(rule: RuleResult) -> bool:
+    return any(finding.traces or finding.explanation for finding in rule.findings)
+
+
 def rule_lines(rule: RuleResult, verbose: bool = False) -> list[str]:
     most = 1 << 30 if verbose else 4
     lines = _finding_lines(rule, most)
     if not verbose and len(lines) > _MOST_LINES_A_RULE:
         hidden = len(lines) - _MOST_LINES_A_RULE
         lines[_MOST_LINES_A_RULE:] = [f"  ... and {plural(hidden, 'more line')}; see --verbose."]
+    if _is_explained(rule):
+        from .explanations import explanation_lines
+
+        lines += explanation_lines(rule, most)
     return [printable(line) for line in (_title(rule), *lines, *_remarks(rule, most))]
 
 
@@ -156,7 +164,7 @@ def _rows(lines: Sequence[str]) -> int:
 
 def _passing_lines(rules: Sequence[RuleResult], room: int, verbose: bool) -> list[str]:
     full = [line for rule in rules for line in rule_lines(rule, verbose)]
-    if verbose or _rows(full) <= room or not rules:
+    if verbose or _rows(full) <= room or not rules or any(map(_is_explained, rules)):
         return full
     lines: list[str] = []
     for shown, rule in enumerate(rules):

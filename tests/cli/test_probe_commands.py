@@ -2,7 +2,9 @@
 
 import json
 import re
+import resource
 import signal
+from collections import Counter
 
 import pytest
 from lab import FAR4, FAR6, RAWPROBE, ROUTER4, servers
@@ -163,6 +165,7 @@ def test_bad_input_gets_one_line_and_sends_nothing(net, tmp_path, monkeypatch, c
         f"ping {FAR4} --timeout soon": "'soon'",
         f"ping {FAR4} --time 1": "unrecognized arguments: --time",
         f"ping {FAR4} -c -4": "not -4",
+        f"ping {FAR4} --workers 0": "workers must be",
         f"ping {FAR4} --rate fast": "'fast' is not a number or `none`",
         f"ping {FAR4} --tos low": "'low' is not a number",
         f"ping {FAR4} --interface nope": "there is no interface 'nope'",
@@ -212,3 +215,29 @@ def test_ctrl_c_only_counts_a_great_many_unsent_probes(net):
     out, err = interrupted_after_one_line(net.sandbox, "ping", "198.18.0.0/15", "--rate", "0.01")
     assert out == ["answered  198.18.0.0  _ ms  ttl 63"]
     assert err[0] == "note: 131,071 unsent probes are not listed"
+
+
+def test_ctrl_c_reads_no_more_of_a_huge_plan_than_was_used(net):
+    """Touching the records of 13 million probes, which is what took time, faults 100,000 pages."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt
+    _, err = interrupted_after_one_line(net.sandbox, "ping", FAR4, "-c", "13000000")
+    assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt - before < 40_000
+    assert re.match(r"13,000,000 probes in _ s: \d+ answered, 12,999,\d+ unsent", err[1])
+    assert err[2].startswith("round trip: ")
+
+
+def test_syn_probes_finish_no_handshake_and_need_privilege(net):
+    net.far.serve_tcp(80, servers.hang_up)
+    net.far.count("acks", "tcp flags == ack")
+    done = net.sandbox.rawprobe("tcp", "--syn", FAR4, "-p", "80-81")
+    assert sorted(line.split()[0] for line in done.stdout.splitlines()) == ["answered", "closed"]
+    assert net.far.counters() == {"acks": 0}
+    done = net.sandbox.rawprobe("tcp", "--syn", FAR4, "-p", "80", capabilities=False)
+    assert (done.returncode, "connect probes" in done.stderr) == (3, True)
+
+
+def test_workers_list_each_probe_once(net):
+    done = net.sandbox.rawprobe("ping", "198.18.0.0/24", "--workers", "3", "-c2", "--interval", "0")
+    lines = Counter(line.split()[1] for line in done.stdout.splitlines())
+    assert (len(lines), set(lines.values()), done.returncode) == (256, {2}, 0)
+    assert timeless(done.stderr)[-1] == "256 of 256 addresses answered"

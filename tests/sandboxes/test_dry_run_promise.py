@@ -128,6 +128,15 @@ def test_an_open_one_with_names_discovery_and_an_allow_rule(compare):
     assert decoyed(sent)
 
 
+def test_traces_go_only_where_the_probes_went(scene, compare, capsys):
+    scene.router_passes_only("tcp dport 80", "udp dport 53")
+    sent, listing = compare(DENY_FAR, "--explain")
+    assert sent - decoyed(sent) == listing.certain
+    capsys.readouterr()
+    assert main(["check", "--deny", FAR4, "--dry-run", "--explain"]) == 0
+    assert "Up to 32 of these probes may then be traced" in capsys.readouterr().out
+
+
 def test_a_mesh_that_answers_for_the_decoys(scene, compare):
     scene.forge_pings()
     mesh = proxies.TransparentProxy(permits=lambda host, port: host == FAR4)
