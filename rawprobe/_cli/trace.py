@@ -11,6 +11,7 @@ from .._probing.path import Trace
 from .._probing.steps import complete
 from .._probing.tracing import DEFAULT_PORTS, DEFAULTS, OPTIONS, Tracer
 from .._report import trace_table
+from .._text import plural
 from . import exits
 from .limits import more_descriptors
 from .probe_arguments import add_packet_options, add_timing_options
@@ -57,7 +58,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def _trace_once(tracer: Tracer, shows_progress: bool) -> tuple[Trace, bool]:
     """With whether it was interrupted."""
     progress = Progress(
-        lambda: (None, [f"tracing, {len(tracer.result().hops)} hops found"]),
+        lambda: (None, ["tracing", f"{plural(len(tracer.result().hops), 'hop')} found"]),
         is_wanted=shows_progress,
     )
     with contextlib.suppress(KeyboardInterrupt), progress:

@@ -27,6 +27,12 @@ from .workers import SLICE
 _OVERLAP = 8  # runs that are meant to be open at once
 _MOST_OPEN = _OVERLAP + 4
 _SHORTEST_PERIOD = 1e-4
+_LIKELY_TOP_RATE = 200_000  # sizes the runs where nothing else limits the rate
+
+
+def _has_sent(run: Run, index: int) -> bool:
+    row = run.ledger.row(index)
+    return row.was_sent or row.outcome is not Outcome.UNSENT
 
 
 class EndlessPing:
@@ -36,7 +42,8 @@ class EndlessPing:
         self._options = options = Options(**given)
         size = sum(target.size for target in targets)
         self._period = max(options.interval, size / (options.rate or math.inf), _SHORTEST_PERIOD)
-        rounds_in_flight = options.timeout * (options.retries + 1) / self._period
+        round_takes = max(self._period, size / _LIKELY_TOP_RATE)
+        rounds_in_flight = options.timeout * (options.retries + 1) / round_takes
         room = _native.MAX_PROBES // _MOST_OPEN // size
         self.rounds = max(1, min(math.ceil(rounds_in_flight / _OVERLAP), room))
         self._most_open = min(_MOST_OPEN, max(1, _native.MAX_PROBES // size))
@@ -63,8 +70,7 @@ class EndlessPing:
         """Not while the last is still sending, as when a round takes longer than the interval."""
         if not begun:
             return True
-        last = begun[-1].ledger.row(self._last_probe)
-        return len(begun) < self._most_open and (last.was_sent or last.outcome != Outcome.UNSENT)
+        return len(begun) < self._most_open and _has_sent(begun[-1], self._last_probe)
 
     def runs(self, on_results: OnResults, should_stop: Callable[[], bool]) -> Iterator[Results]:
         """Yields each run once it has ended, in the order in which they began."""
@@ -75,11 +81,13 @@ class EndlessPing:
         begun: deque[Run] = deque()
         busy: list[Run] = []
         length, due = self._period * self.rounds, time.monotonic()
+        before_last_round: Run | None = None
         try:
             while not should_stop():
                 if self._may_follow(begun) and (now := time.monotonic()) >= due:
                     begun.append(self._open(on_results))
                     busy.append(begun[-1])
+                    before_last_round = begun[-1] if self.rounds > 1 else None
                     # Time lost, as to Ctrl-Z, is not made up for with a burst.
                     due = (due if now - due < self._period / 2 else now) + length
                 for run in list(busy):
@@ -88,10 +96,16 @@ class EndlessPing:
                         run.end()
                     else:
                         run.publish()
+                if before_last_round and _has_sent(before_last_round, self.rounds - 1):
+                    # A run's rounds fall slightly behind, and the next run keeps its distance.
+                    before_last_round, due = None, max(due, time.monotonic() + self._period)
                 while begun and begun[0] not in busy:
                     yield begun.popleft().results
                 until_next = due - time.monotonic() if self._may_follow(begun) else SLICE
                 wait_for_any(busy, until_next)
+            # All first, since each run's workers take a moment to stop.
+            for run in busy:
+                run.close()
             while busy:
                 busy.pop(0).end()
             yield from (run.results for run in begun)

@@ -95,7 +95,7 @@ def test_json_matches_its_schema_and_the_python_report(net, three_verdicts, sche
     assert stored["rules"][0]["name"] == HOSTILE_NAME
     assert set(stored) == set(validator.schema["properties"])
     assert set(stored["rules"][0]["findings"][0]) == set(
-        validator.schema["$defs"]["finding"]["required"]
+        validator.schema["$defs"]["finding"]["properties"]
     )
     assert stored["context"]["namespace"] == net.sandbox.namespace_id
     default = {
