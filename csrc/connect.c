@@ -27,32 +27,31 @@ static int send_datagram(rp_engine *engine, const rp_socket *socket, const rp_pr
     return sent > 0 ? 0 : sent ? sent : -EAGAIN;
 }
 
-/* Returns the descriptor, or -1 and the reason. */
-static int dial(rp_engine *engine, const rp_probe *probe, int64_t *sent_at, rp_result *failure) {
+/* False, with the reason, if nothing left. */
+static bool dial(rp_engine *engine, const rp_probe *probe, rp_socket *socket, int64_t *sent_at,
+                 rp_result *failure) {
     rp_sys *sys = &engine->sys;
-    rp_socket socket;
     rp_socket_type type = probe->kind == RP_TCP ? RP_TCP_SOCKET : RP_UDP_SOCKET;
-    int error = -rp_sys_open(sys, type, probe->address.family, &socket);
+    int error = -rp_sys_open(sys, type, probe->address.family, socket);
     if (error) {
         *failure = rp_classify_open_error(error);
-        return -1;
+        return false;
     }
     engine->stats.socket_types |= 1u << type;
     int refusal = 0;
     rp_socket_options options = rp_options_for(engine, probe->flow);
     if (probe->ttl) options.ttl = probe->ttl;
-    error = -rp_sys_configure(sys, &socket, &options);
+    error = -rp_sys_configure(sys, socket, &options);
     /* The next probe needs this port, even if this one connects just as it is given up. */
-    if (!error && options.port) rp_sys_abort_on_close(sys, socket.descriptor);
+    if (!error && options.port) rp_sys_abort_on_close(sys, socket->descriptor);
     *sent_at = rp_sys_monotonic();
-    if (!error) error = refusal = -rp_sys_connect(sys, &socket, &probe->address, probe->port);
-    if (!error && type == RP_UDP_SOCKET) error = refusal = -send_datagram(engine, &socket, probe);
-    if (!error) error = -rp_sys_watch(sys, engine->poller, &socket, tag_of(engine, probe->index));
-    if (!error) return socket.descriptor;
-    rp_sys_close(sys, socket.descriptor);
+    if (!error) error = refusal = -rp_sys_connect(sys, socket, &probe->address, probe->port);
+    if (!error && type == RP_UDP_SOCKET) error = refusal = -send_datagram(engine, socket, probe);
+    if (!error) return true;
+    rp_sys_close(sys, socket->descriptor);
     *failure = refusal ? classify_connect_error(engine, probe, error)
                        : (rp_result){RP_ERROR, .error = error};
-    return -1;
+    return false;
 }
 
 /* True if the probe should stay next in line until there is room. */
@@ -64,21 +63,35 @@ static bool waits_for_room(rp_engine *engine, const rp_result *failure, int64_t 
     return true;
 }
 
+/* A probe that cannot be watched has left all the same, so trying again is a repeat. */
+static bool watch(rp_engine *engine, const rp_probe *probe, const rp_socket *socket, int64_t now) {
+    int error = -rp_sys_watch(&engine->sys, engine->poller, socket, tag_of(engine, probe->index));
+    if (!error) return true;
+    rp_result failure = {RP_ERROR, .error = error};
+    if (rp_is_shortage(error) && rp_repeat(engine, probe)) waits_for_room(engine, &failure, now);
+    else rp_settle(engine, probe, &failure);
+    return false;
+}
+
 void rp_connects_start(rp_engine *engine, int64_t now) {
     rp_queue *queue = &engine->streams;
     rp_probe probe;
     for (int i = 0; i < RP_SEND_BATCH && rp_queue_peek(engine, queue, now, &probe); i++) {
         rp_result failure;
+        rp_socket socket;
         int64_t sent_at;
-        int descriptor = dial(engine, &probe, &sent_at, &failure);
-        if (descriptor < 0 && waits_for_room(engine, &failure, now)) return;
+        bool has_left = dial(engine, &probe, &socket, &sent_at, &failure);
+        if (!has_left && waits_for_room(engine, &failure, now)) return;
         rp_queue_take(engine, queue, &probe, now);
-        if (descriptor < 0) {
+        if (!has_left) {
             rp_settle(engine, &probe, &failure);
             continue;
         }
-        engine->records[probe.index].flight.descriptor = descriptor;
+        rp_flight *flight = &engine->records[probe.index].flight;
+        flight->descriptor = socket.descriptor;
+        flight->deaf_error = (uint8_t)socket.deaf_error;
         rp_launch(engine, &probe, sent_at, rp_sys_monotonic());
+        if (!watch(engine, &probe, &socket, now)) return;
         rp_backoff_succeed(&queue->backoff);
         /* A window that a shortage narrowed feels its way back. */
         if (engine->window < engine->config.window && i == 0) engine->window++;

@@ -110,20 +110,26 @@ int rp_engine_open(const rp_plan *plan, const rp_config *config, rp_record *reco
     return 0;
 }
 
+static rp_result silence_unless(int deaf_error) {
+    if (deaf_error) return (rp_result){RP_ERROR, .error = deaf_error, .detail = RP_CAUSE_DEAF};
+    return (rp_result){.outcome = RP_TIMEOUT};
+}
+
 /* Silence only counts as a timeout if we could have heard a reply. */
 static rp_result judge_silence(rp_engine *engine, const rp_probe *probe, int64_t now) {
-    if (rp_is_connected(engine, probe->kind)) return (rp_result){.outcome = RP_TIMEOUT};
     rp_record *record = &engine->records[probe->index];
+    /* The hops of a trace speak only in ICMP errors. */
+    bool is_trace = engine->config.trace.is_on;
+    if (rp_is_connected(engine, probe->kind)) return silence_unless(is_trace ? record->flight.deaf_error : 0);
     rp_channel *channel = rp_channel_of(engine, probe);
     rp_check_drops(engine, channel, now);
     if (channel->stray_at >= record->time) record->flags |= RP_SAW_STRAY;
     /* For UDP, an ICMP error may be the only sign that the target was reached. */
     int deaf_error = channel->receive_error;
-    if (!deaf_error && probe->kind == RP_UDP) deaf_error = channel->socket.deaf_error;
-    if (deaf_error) return (rp_result){RP_ERROR, .error = deaf_error, .detail = RP_CAUSE_DEAF};
-    if (channel->lost_at >= record->time)
+    if (!deaf_error && (probe->kind == RP_UDP || is_trace)) deaf_error = channel->socket.deaf_error;
+    if (!deaf_error && channel->lost_at >= record->time)
         return (rp_result){RP_ERROR, .error = ENOBUFS, .detail = RP_CAUSE_REPLY_DROPPED};
-    return (rp_result){.outcome = RP_TIMEOUT};
+    return silence_unless(deaf_error);
 }
 
 static int64_t first_deadline(const rp_engine *engine, const rp_queue *queue) {

@@ -43,6 +43,7 @@ typedef struct {
     uint8_t attempt;         /* tells a reply to this send from one to an earlier send */
     uint8_t retries;         /* asked for by the caller */
     uint8_t repeats;         /* forced by a local mishap */
+    uint8_t deaf_error;      /* connects only; as in rp_socket */
 } rp_flight;
 
 typedef struct {

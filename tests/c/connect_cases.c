@@ -55,12 +55,26 @@ static void few_descriptors_narrow_the_window_and_lose_no_probe(void) {
     CHECK(all(RP_ANSWERED) && t.packets == 500 && sim.most_connects == 7);
 }
 
+static int failing_after_each_connect(void) { return sim.open_connects ? ENOSPC : 0; }
+
+/* As when the limit on watched descriptors has been reached. */
+static void a_connect_that_cannot_be_watched_still_counts_as_sent(void) {
+    prepare(answering);
+    add(RP_TCP, RP_IPV4, 2);
+    t.config.rate = 10;
+    sim.trouble = failing_after_each_connect;
+    run();
+    CHECK(all(RP_ERROR) && t.packets == 2 * 4 && t.stats.sent == t.packets);
+    for (uint32_t i = 1; i < t.packets; i++) CHECK(t.sent_at[i] - t.sent_at[i - 1] > 95 * MS);
+}
+
 int main(int argc, char **argv) {
     static const test_case cases[] = {
         CASE(a_connect_that_met_itself_is_tried_again),
         CASE(an_errno_with_no_icmp_error_behind_it_is_read_for_what_it_says),
         CASE(an_errno_from_the_call_itself_is_a_denial_only_if_it_refuses_the_target),
         CASE(few_descriptors_narrow_the_window_and_lose_no_probe),
+        CASE(a_connect_that_cannot_be_watched_still_counts_as_sent),
     };
     return run_case(cases, LENGTH(cases), argc, argv);
 }

@@ -140,12 +140,19 @@ static bool end_handshake(descriptor_state *socket, const parcel *arrived) {
     return false;
 }
 
+static bool hears(const descriptor_state *socket, const sim_message *message) {
+    if (message->is_for_error_queue && sim.deaf_error) return false;
+    if (socket->type != RP_UDP_SOCKET) return true;
+    if (!socket->dialled_at) return !message->is_for_error_queue || !sim.needs_peer;
+    return message->header.port == socket->peer_port && rp_address_equal(&message->header.address, &socket->peer);
+}
+
 static bool deliver(parcel *arrived) {
     descriptor_state *socket = &descriptors[arrived->descriptor];
     bool is_error = arrived->message.is_for_error_queue;
     if (!socket->is_open || socket->generation != arrived->generation) return false;
+    if (!hears(socket, &arrived->message)) return false;
     if (socket->type == RP_TCP_SOCKET && !end_handshake(socket, arrived)) return false;
-    if (is_error && sim.deaf_error && socket->type == RP_UDP_SOCKET) return false;
     if (is_error) socket->pending_error = arrived->message.header.error;
     if (socket->queued + SIM_PACKET_COST > sim.capacity) {
         socket->drops += !is_error;
@@ -279,6 +286,10 @@ int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *op
     state->own_port = socket->port = options->port ? options->port : (uint16_t)(SIM_FIRST_PORT + socket->descriptor);
     state->ttl = options->ttl < 0 ? 0 : (uint8_t)options->ttl;
     socket->deaf_error = sim.deaf_error;
+    if (sim.needs_peer && socket->type == RP_UDP_SOCKET) {
+        socket->deaf_error = EOPNOTSUPP;
+        socket->needs_peer = !sim.deaf_error;
+    }
     return 0;
 }
 
@@ -369,7 +380,7 @@ int rp_sys_connect(rp_sys *sys, const rp_socket *socket, const rp_address *addre
     descriptor_state *state = opened(socket->descriptor);
     RETURN_IF_FAILING(sys);
     sim.now += sim.send_delay;
-    int error = transmit(socket->descriptor, &(rp_outgoing){.address = *address, .port = port});
+    int error = socket->type == RP_TCP_SOCKET ? transmit(socket->descriptor, &(rp_outgoing){*address, .port = port}) : 0;
     if (error) return -error;
     state->peer = *address;
     state->peer_port = port;

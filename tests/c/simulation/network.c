@@ -186,6 +186,8 @@ static void send_error(const sim_packet *packet, transmission *sent, sim_icmp wh
         meaning.label = (16 + below(1000)) << 12 | 1 << 8 | 1;
         sim_add_label(packet, &error, meaning.label);
     }
+    /* Without errors, only UDP and traces lose the difference between reached and not reached. */
+    if (sim.deaf_error && packet->type != RP_UDP_SOCKET && !t.config.trace.is_on) meaning.is_binding = false;
     meaning.icmp_type = error.header.icmp_type;
     meaning.icmp_code = error.header.icmp_code;
     send_back(packet, sent, error, meaning);
@@ -229,7 +231,7 @@ static void reach_target(const sim_packet *packet, transmission *sent) {
     case IMPERSONATED: forge(packet); break;
     case DEAD: break;
     case REDIRECTED:
-        if (kind != RP_TCP) {
+        if (kind == RP_ICMP || kind == RP_SYN) {
             sim_message advice = sim_error_about(packet, SIM_REDIRECT, router);
             sim_post(packet, &advice, 0);
             truth.reply_count++;
@@ -247,11 +249,8 @@ int carry(const sim_packet *packet) {
     if (happens(scene.odds.shortage)) return happens(500) ? ENOBUFS : EAGAIN;
 
     CHECK(truth.transmission_count < MOST_TRANSMISSIONS && truth.reply_count + 8 < LENGTH(replies));
-    /* A connect that could not be watched has left, but never becomes a probe in flight. */
-    if (truth.launched < truth.transmission_count && transmissions[truth.launched].is_connect) truth.launched++;
     transmission *sent = &transmissions[truth.transmission_count++];
-    *sent = (transmission){.descriptor = packet->descriptor, .slot = slot, .own_port = packet->own_port,
-                           .is_connect = packet->type == RP_TCP_SOCKET, .sent_at = sim.now};
+    *sent = (transmission){.descriptor = packet->descriptor, .slot = slot, .own_port = packet->own_port, .sent_at = sim.now};
     if (kind_of(packet) == RP_ICMP) sent->checksum = rp_load16(packet->data + 2);
     if (scene.is_verbose) fprintf(stderr, "%" PRId64 ": slot %u leaves by %d\n", sim.now, slot, packet->descriptor);
 

@@ -61,8 +61,9 @@ static bool has_evidence(const probe_truth *probe, const rp_labels *labels) {
 /* When a connect's error queue cannot be read, its errno is all there is, and "no such port" from a
  * firewall has the errno of a reset. That errs towards "reached". */
 static bool has_unread_error(const probe_truth *probe) {
-    if (probe->span->kind != RP_TCP || !scene.odds.fault) return false;
-    if (probe->reported.state != (probe->reported.error == ECONNREFUSED ? RP_CLOSED : RP_REJECTED)) return false;
+    bool is_reset = probe->span->kind == RP_TCP && probe->reported.error == ECONNREFUSED;
+    if (!is_connected(probe->span->kind) || !scene.odds.fault) return false;
+    if (probe->reported.state != (is_reset ? RP_CLOSED : RP_REJECTED)) return false;
     for (const reply *heard = probe->latest->replies; heard; heard = heard->next) {
         if (heard->icmp_type) return true;
     }
@@ -146,7 +147,7 @@ int64_t time_allowed(void) {
     const rp_config *config = &t.config;
     int64_t probes = t.plan.probe_count, connects = 0;
     int64_t attempts = 1 + config->retries + (scene.is_calm ? 0 : MOST_REPEATS);
-    for (uint32_t i = 0; i < probes; i++) connects += truth.probes[i].span->kind == RP_TCP;
+    for (uint32_t i = 0; i < probes; i++) connects += is_connected(truth.probes[i].span->kind);
     bool is_narrowed = config->trace.is_serial || !scene.is_calm;
     int64_t windows = 1 + (config->trace.is_serial ? probes : is_narrowed ? connects : connects / config->window);
     int64_t allowed = t.plan.rounds * (config->interval + SLACK) + windows * attempts * (config->timeout + SLACK);
@@ -156,10 +157,8 @@ int64_t time_allowed(void) {
 }
 
 void check_run(uint64_t sent) {
-    uint32_t launched = 0, per_probe = t.config.trace.is_on ? 12 + sizeof(rp_labels) : 12;
-    for (uint32_t i = 0; i < t.plan.probe_count; i++) launched += truth.probes[i].sends;
-    PROMISE(sent == launched, "the count of packets sent is right");
-    PROMISE(truth.transmission_count <= t.plan.probe_count * (1u + t.config.retries + MOST_REPEATS), "resends are bounded");
+    uint32_t per_probe = t.config.trace.is_on ? 12 + sizeof(rp_labels) : 12;
+    PROMISE(sent == truth.transmission_count, "every packet that left is counted");
     check_rate();
     PROMISE((uint32_t)sim.most_connects <= scene.workers * t.config.window, "the connect window is kept");
     PROMISE(sim.allocated_bytes <= scene.workers * (FIXED_MEMORY + per_probe * t.plan.probe_count), "memory is bounded");

@@ -72,6 +72,7 @@ static void draw_mishaps(void) {
     if (happens(150)) sim.descriptor_limit = MOST_WORKERS + (int)below(40);
     if (happens(50)) sim.deaf_error = ENOPROTOOPT;
     if (happens(50)) sim.open_errors[RP_RAW_SOCKET] = sim.open_errors[RP_SYN_SOCKET] = EPERM;
+    sim.needs_peer = happens(150);
     sim.omits_stamps = happens(100);
     sim.ignores_filters = happens(100);
     sim.trouble = make_trouble;
@@ -116,7 +117,7 @@ void describe_scenario(void) {
     fprintf(stderr, "in 1000: lost %u, late %u, copied %u, corrupt %u, forged %u, short %u, failed %u, "
             "stalled %u, stepped %u\n", o->loss, o->lateness, o->duplication, o->corruption, o->forgery,
             o->shortage, o->fault, o->stall, o->clock_step);
-    fprintf(stderr, "buffer %u, hidden %d, batch %d, descriptors %d, deaf %d, raw ICMP %d, overflows %u\n",
-            sim.capacity, sim.hides_backlog, sim.most_sent, sim.descriptor_limit, sim.deaf_error,
+    fprintf(stderr, "buffer %u, hidden %d, batch %d, descriptors %d, deaf %d, needs peer %d, raw ICMP %d, overflows %u\n",
+            sim.capacity, sim.hides_backlog, sim.most_sent, sim.descriptor_limit, sim.deaf_error, sim.needs_peer,
             sim.open_errors[RP_PING_SOCKET] != 0, sim.overflows);
 }

@@ -46,7 +46,6 @@ typedef struct transmission {
     int descriptor;
     uint32_t slot;
     uint16_t own_port, checksum;
-    bool is_connect;
     int64_t sent_at;
     reply *replies;
 } transmission;
@@ -74,6 +73,11 @@ extern ground_truth truth;
 
 static inline uint32_t below(uint32_t limit) { return random_below(&scene.random, limit); }
 static inline bool happens(uint32_t chance) { return chance && below(1000) < chance; }
+
+/* Whether such a probe has a socket to itself. */
+static inline bool is_connected(uint32_t kind) {
+    return kind == RP_TCP || (kind == RP_UDP && sim.needs_peer && !sim.deaf_error && !t.config.trace.is_on);
+}
 
 /* scenario.c */
 void draw_scenario(uint64_t seed);
