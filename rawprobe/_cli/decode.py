@@ -5,7 +5,7 @@
   rawprobe decode capture.pcapng --format jsonl
 
 Hex may have spaces, colons or 0x, or be a dump from tcpdump, xxd, hexdump or Wireshark, with or
-without a link-layer header. Capture files need the pcap extra: pip install 'rawprobe[pcap]'.
+without a link-layer header. Capture files need the [pcap] extra: pip install dpkt.
 """
 
 import argparse

@@ -25,7 +25,7 @@ def _view(tracer: Tracer) -> Iterator[_Show]:
     console = find_console() if is_drawable() else None
     if console is None:
         if is_drawable():
-            tell("note: the updating view needs rich: pip install 'rawprobe[ui]'")
+            tell("note: the updating view needs the [ui] extra: pip install rich")
         yield _tell_round
         return
     from rich.live import Live

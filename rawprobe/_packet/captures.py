@@ -55,7 +55,7 @@ def _dpkt(module: str) -> Any:
         return import_module(f"dpkt.{module}")
     except ImportError:
         raise RawprobeError(
-            "reading a capture file needs dpkt: pip install 'rawprobe[pcap]'. Hex needs nothing,"
+            "reading a capture file needs the [pcap] extra: pip install dpkt. Hex needs nothing,"
             " so `tcpdump -r FILE -x | rawprobe decode -` also works"
         ) from None
 

@@ -204,7 +204,7 @@ def test_live_without_rich_gives_a_line_a_round(chain):
     assert terminal.finish() == 0
     way = " > ".join(f"{hop} _ ms" for hop in V4.hops)
     assert timeless("\n".join(terminal.screen))[:4] == [
-        "note: the updating view needs rich: pip install 'rawprobe[ui]'",
+        "note: the updating view needs the [ui] extra: pip install rich",
         f"round 1 of 2: {way}",
         f"round 2 of 2: {way}",
         f"Trace to {FAR4} by icmp",

@@ -219,7 +219,7 @@ def test_without_dpkt_the_extra_is_named_and_hex_still_works(decode, saved, monk
     for data in (PCAP, PCAPNG):
         status, out, err = decode(saved(data))
         assert (status, out, err.count("\n")) == (3, "", 1)
-        assert "pip install 'rawprobe[pcap]'" in err
+        assert "[pcap] extra: pip install dpkt" in err
     assert decode(bytes(SYN).hex())[0] == 0
 
 
