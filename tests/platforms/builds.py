@@ -11,7 +11,7 @@ from c.toolchain import GCC, PORTABLE, SOURCES, Toolchain, run
 SHIMS = Path(__file__).parent / "shims"
 DARWIN_SEAM = sorted([*SOURCES.glob("sys_posix*.c"), *SOURCES.glob("sys_darwin*.c")])
 _DARWIN_HEADERS = (f"-I{SHIMS / 'include'}", "-include", "darwin_names.h", "-U_FORTIFY_SOURCE")
-AS_DARWIN = Toolchain("gcc", (*GCC.flags, "-O0", "-fPIC", *_DARWIN_HEADERS))
+_AS_DARWIN = Toolchain("gcc", (*GCC.flags, "-O0", "-fPIC", *_DARWIN_HEADERS))
 
 
 def _binding(folder):
@@ -27,13 +27,18 @@ def _binding(folder):
     return folder / "binding.o"
 
 
-def darwin_engine(folder):
-    """`rawprobe._native` as macOS would have it, under the sanitizers."""
+def darwin_program(name, sources, *flags):
+    """With the macOS seam and its shim, under the sanitizers."""
     shim = sorted(SHIMS.glob("darwin_*.c"))
     text = "".join(path.read_text() for path in shim)
     wrapped = {*re.findall(r"__wrap_(\w+)", text), *re.findall(r"WRAPS\([^,]+, (\w+)", text)}
-    flags = ["-shared", *(f"-Wl,--wrap={name}" for name in wrapped), _binding(folder)]
-    return AS_DARWIN.program("_native.so", [*PORTABLE, *DARWIN_SEAM, *shim], *flags)
+    wraps = (f"-Wl,--wrap={function}" for function in wrapped)
+    return _AS_DARWIN.program(name, [*sources, *DARWIN_SEAM, *shim], *wraps, *flags)
+
+
+def darwin_engine(folder):
+    """`rawprobe._native` as macOS would have it."""
+    return darwin_program("_native.so", PORTABLE, "-shared", _binding(folder))
 
 
 @functools.cache

@@ -99,7 +99,6 @@ def test_options_reach_the_wire(darwin, world, family, tap):
 
 
 def test_errors_find_their_connects_among_thousands(darwin, world):
-    """More end at once than one wait can report, and the limit on descriptors is not in the way."""
     before = "import resource as r; r.setrlimit(r.RLIMIT_NOFILE, (4096, r.getrlimit(r.RLIMIT_NOFILE)[1]))"  # noqa: E501
     call = f"rawprobe.tcp('198.18.4.0/23', [{CLOSED}, {REFUSED}, {UNREACHABLE}], rate=None, timeout=10)"  # noqa: E501
     found = f"sorted({{(p.port, p.outcome, p.icmp_code) for p in {call}}})"

@@ -21,8 +21,15 @@ from tracing.chain import V4, V6
 import rawprobe
 
 PASS, FAIL, UNSURE = "pass", "fail", "inconclusive"
-KERNELS = {"gvisor": {}, "deaf": {"is_deaf": 1}, "misnaming": {"only_misnames": 1}}
-# The verdict on Linux, and then on each of those.
+# Each one's column of verdicts, and its settings of the shim.
+KERNELS = {
+    "linux": (0, None),
+    "old linux": (0, {"is_old_linux": 1}),
+    "gvisor": (1, {}),
+    "no error queue": (1, {"lacks_error_queue": 1}),
+    "deaf": (2, {"is_deaf": 1}),
+    "misnaming": (3, {"only_misnames": 1}),
+}
 VERDICTS = {
     ("udp", OPEN): (FAIL, FAIL, FAIL, FAIL),
     ("udp", CLOSED): (FAIL, UNSURE, UNSURE, UNSURE),
@@ -39,15 +46,15 @@ def rule_for(protocol, port):
     return f'[[deny]]\ntargets = ["{FAR4}", "{FAR6}"]\n{protocol} = {port}\n'
 
 
-@pytest.mark.parametrize(("column", "kernel"), list(enumerate(["linux", *KERNELS])))
-def test_verdicts(gvisor, world, tmp_path, column, kernel):
+@pytest.mark.parametrize(("column", "shim"), KERNELS.values(), ids=KERNELS)
+def test_verdicts(gvisor, world, tmp_path, column, shim):
     policy = tmp_path / "policy.toml"
     policy.write_text("timeout = 0.4\n" + "".join(rule_for(*case) for case in VERDICTS))
-    if kernel == "linux":
+    if shim is None:
         with world.sandbox.entered():
             report = rawprobe.check(policy).to_dict()
     else:
-        report = gvisor.evaluate(world.sandbox, f"rawprobe.check('{policy}')", **KERNELS[kernel])
+        report = gvisor.evaluate(world.sandbox, f"rawprobe.check('{policy}')", **shim)
     found = dict(zip(VERDICTS, (rule["verdict"] for rule in report["rules"]), strict=True))
     assert found == {case: verdicts[column] for case, verdicts in VERDICTS.items()}
 

@@ -12,10 +12,12 @@
 
 #include <linux/errqueue.h>
 
-/* Worse than gVisor: no socket hears any ICMP error. */
-int shim_is_deaf;
-/* Also worse: Linux in every way, but that errors name the socket's own address, with no port. */
+/* Worse than gVisor: errors come as an errno alone, or no socket hears any. */
+int shim_lacks_error_queue, shim_is_deaf;
+/* Linux in every way, but that errors name the socket's own address, with no port. */
 int shim_only_misnames;
+/* Linux before SO_MEMINFO, which must not be taken for gVisor. */
+int shim_is_old_linux;
 
 typedef union {
     struct sockaddr any;
@@ -27,6 +29,10 @@ static int fail(int error) {
     errno = error;
     return -1;
 }
+
+static bool is_gvisor(void) { return !shim_only_misnames && !shim_is_old_linux; }
+
+static bool has_error_queue(void) { return !shim_lacks_error_queue && !shim_is_deaf; }
 
 static int option_of(int descriptor, int name) {
     int value = 0;
@@ -47,18 +53,18 @@ static bool is_unknown(int level, int name) {
 
 int socket(int family, int style, int protocol) {
     bool is_raw = (style & 0xff) == SOCK_RAW && family != AF_NETLINK;
-    return is_raw && !shim_only_misnames ? fail(EPERM) : (int)syscall(SYS_socket, family, style, protocol);
+    return is_raw && is_gvisor() ? fail(EPERM) : (int)syscall(SYS_socket, family, style, protocol);
 }
 
 int setsockopt(int descriptor, int level, int name, const void *value, socklen_t size) {
     /* An unconnected socket hears no errors; `connect` switches them on. */
     bool is_ignored = is_unknown(level, name) ||
-                      (is_error_option(level, name) && (shim_is_deaf || option_of(descriptor, SO_TYPE) != SOCK_STREAM));
-    return is_ignored && !shim_only_misnames ? 0 : (int)syscall(SYS_setsockopt, descriptor, level, name, value, size);
+                      (is_error_option(level, name) && (!has_error_queue() || option_of(descriptor, SO_TYPE) != SOCK_STREAM));
+    return is_ignored && is_gvisor() ? 0 : (int)syscall(SYS_setsockopt, descriptor, level, name, value, size);
 }
 
 int getsockopt(int descriptor, int level, int name, void *restrict value, socklen_t *restrict size) {
-    if (is_unknown(level, name) && !shim_only_misnames) return fail(ENOPROTOOPT);
+    if (is_gvisor() ? is_unknown(level, name) : shim_is_old_linux && name == SO_MEMINFO) return fail(ENOPROTOOPT);
     int result = (int)syscall(SYS_getsockopt, descriptor, level, name, value, size);
     if (shim_is_deaf && level == SOL_SOCKET && name == SO_ERROR && option_of(descriptor, SO_TYPE) == SOCK_DGRAM)
         *(int *)value = 0;
@@ -67,7 +73,7 @@ int getsockopt(int descriptor, int level, int name, void *restrict value, sockle
 
 int connect(int descriptor, __CONST_SOCKADDR_ARG peer, socklen_t size) {
     bool v4 = option_of(descriptor, SO_DOMAIN) == AF_INET;
-    if (!shim_is_deaf && option_of(descriptor, SO_PROTOCOL) == IPPROTO_UDP)
+    if (has_error_queue() && option_of(descriptor, SO_PROTOCOL) == IPPROTO_UDP)
         syscall(SYS_setsockopt, descriptor, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_RECVERR : IPV6_RECVERR,
                 &(int){1}, sizeof(int));
     return (int)syscall(SYS_connect, descriptor, peer, size);
@@ -75,7 +81,7 @@ int connect(int descriptor, __CONST_SOCKADDR_ARG peer, socklen_t size) {
 
 /* Control messages are taken, and mean nothing. */
 int sendmmsg(int descriptor, struct mmsghdr *headers, unsigned count, int flags) {
-    for (unsigned i = 0; i < count && !shim_only_misnames; i++) headers[i].msg_hdr.msg_controllen = 0;
+    for (unsigned i = 0; i < count && is_gvisor(); i++) headers[i].msg_hdr.msg_controllen = 0;
     return (int)syscall(SYS_sendmmsg, descriptor, headers, count, flags);
 }
 
@@ -103,6 +109,6 @@ static void misname_sender(int descriptor, struct msghdr *header) {
 int recvmmsg(int descriptor, struct mmsghdr *headers, unsigned count, int flags, struct timespec *timeout) {
     if (flags & MSG_WAITFORONE) return fail(EINVAL);
     int received = (int)syscall(SYS_recvmmsg, descriptor, headers, count, flags, timeout);
-    for (int i = 0; i < received; i++) misname_sender(descriptor, &headers[i].msg_hdr);
+    for (int i = 0; i < received && !shim_is_old_linux; i++) misname_sender(descriptor, &headers[i].msg_hdr);
     return received;
 }

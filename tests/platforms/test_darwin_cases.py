@@ -1,0 +1,20 @@
+"""Runs each case of the C tests of the macOS seam."""
+
+import re
+from pathlib import Path
+
+import pytest
+from c.toolchain import SOURCES, run
+from platforms.builds import darwin_program
+
+WIRE = [SOURCES / name for name in ("wire_ip.c", "wire_options.c", "checksum.c")]
+CASES = [
+    pytest.param(path, name, id=name)
+    for path in sorted(Path(__file__).parent.glob("*_cases.c"))
+    for name in re.findall(r"CASE\((\w+)\)", path.read_text())
+]
+
+
+@pytest.mark.parametrize(("source", "case"), CASES)
+def test_case(source, case):
+    run(darwin_program(source.stem, [source, *WIRE]), case)
