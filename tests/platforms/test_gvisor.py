@@ -81,6 +81,12 @@ def test_no_route_still_passes(gvisor, lab):
     assert verdict(gvisor, lab.host("alone"), [FAR4, FAR6]) == (PASS, "denied")
 
 
+def test_doctor_is_not_fooled_by_options_that_do_nothing(gvisor, world):
+    failing = "sorted({trial.name for trial in run_trials() if not trial.works})"
+    found = gvisor.evaluate(world.sandbox, failing, "from rawprobe._cli.trials import run_trials")
+    assert found == ["kernel timestamps", "raw socket", "syn probes"]
+
+
 def test_probes_without_control_messages(gvisor, world, family):
     calls = f"[rawprobe.sweep('{family.far}'), rawprobe.udp('{family.far}', {OPEN})]"
     for results in gvisor.evaluate(world.sandbox, calls):
