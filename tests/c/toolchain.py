@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,8 +51,9 @@ class Toolchain:
         program = self._directory / name
         if not program.exists():
             objects = {source: self._directory / f"{source.stem}.o" for source in sources}
-            if missing := [source for source, built in objects.items() if not built.exists()]:
-                self._call("-c", *missing)
+            missing = [source for source, built in objects.items() if not built.exists()]
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                list(pool.map(functools.partial(self._call, "-c"), missing))
             self._call(*objects.values(), *link_flags, "-o", program)
         return program
 

@@ -200,15 +200,16 @@ static void send_answer(const sim_packet *packet, transmission *sent) {
     send_back(packet, sent, answer, meaning_of(packet, RP_ANSWERED, packet->address, is_whole));
 }
 
-/* Nearly an answer: from another address or port, or to another run. It is evidence of nothing. */
+/* Nearly an answer: from another address or port, or to another run or probe. It is evidence of nothing. */
 static void forge(const sim_packet *packet) {
     if (packet->type == RP_TCP_SOCKET) return;
     bool is_error = happens(300);
+    uint32_t to_another_target = t.config.trace.is_on ? MOST_SIMULATED : t.plan.rounds;
     sim_message forged = is_error ? sim_error_about(packet, SIM_NO_PORT, packet->address) : sim_answer_to(packet);
-    uint8_t *body = forged.bytes + forged.body;
+    uint8_t *body = forged.bytes + forged.body, *sequence = body + (is_error ? 4 : 8);
     if (happens(500)) forged.header.address.bytes[13] ^= 1;
     else if (packet->type == RP_UDP_SOCKET) forged.header.port = 9999;
-    else if (packet->type == RP_SYN_SOCKET) body[is_error ? 4 : 8] ^= 0x40;
+    else if (packet->type == RP_SYN_SOCKET) rp_store32(sequence, rp_load32(sequence) + to_another_target);
     else if (t.config.echo_size) body[RP_ICMP_HEADER] ^= 1;
     else body[6] ^= 0x40;
     if (kind_of(packet) == RP_ICMP && !is_error) sim_seal(&forged);
