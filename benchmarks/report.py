@@ -5,7 +5,7 @@ import statistics
 import textwrap
 
 from .rows import ROWS
-from .samples import Series, Spread
+from .samples import Sample, Series, Spread
 from .scoring import MB, Figure, Table
 
 _CPU = Figure("CPU s", lambda sample: sample.cpu, ".2f")
@@ -23,9 +23,21 @@ def _grid(lines: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
+def _spread(samples: dict[int, Sample], figure: Figure) -> Spread | None:
+    return Spread.of(value for value in map(figure.read, samples.values()) if value is not None)
+
+
 def spread_of(series: Series, figure: Figure) -> Spread | None:
-    values = map(figure.read, series.whole.values())
-    return Spread.of(value for value in values if value is not None)
+    return _spread(series.whole, figure)
+
+
+def _cell(series: Series, figure: Figure, *, with_range: bool = True) -> str:
+    """Where every run lost replies, their figures are shown struck out."""
+    spread = _spread(series.whole or series.samples, figure)
+    if spread is None:
+        return ""
+    text = spread.show(figure.form) if with_range else f"{spread.median:{figure.form}}"
+    return text if series.whole else f"~~{text}~~"
 
 
 def _received(series: Series) -> str:
@@ -46,14 +58,9 @@ def figures(table: Table) -> str:
     headings = [figure.heading for figure in table.figures]
     lines = [["", *headings, "Runs", table.counted, *(cost.heading for cost in costs)]]
     for name, series in table.results.items():
-        line = [name]
-        for figure in table.figures:
-            spread = spread_of(series, figure)
-            line.append(spread.show(figure.form) if spread else "")
+        line = [name, *(_cell(series, figure) for figure in table.figures)]
         line += [str(len(series.samples)), _received(series)]
-        for cost in costs:
-            spread = spread_of(series, cost)
-            line.append(f"{spread.median:{cost.form}}" if spread else "")
+        line += [_cell(series, cost, with_range=False) for cost in costs]
         lines.append(line)
     return f"{paragraph(table.work)}\n\n{_grid(lines)}"
 

@@ -20,6 +20,7 @@ if stats.sent != len(results) or socket_type not in (None, stats.socket_type):
     sys.exit(f"not one packet a probe, on the socket asked for: {stats}")
 said = {"done": counts["closed" if name == "tcp" else "answered"], "seconds": seconds}
 said |= {"system_calls": stats.system_calls, "call_cpu": cpu}
-if wants_rtts and (rtts := sorted(probe.rtt for probe in results.where("answered"))):
+if wants_rtts:
+    rtts = sorted(probe.rtt for probe in results.where("answered")) or sys.exit("no reply")
     said |= {"median_rtt": rtts[len(rtts) // 2], "high_rtt": rtts[len(rtts) * 99 // 100]}
 print(json.dumps(said))

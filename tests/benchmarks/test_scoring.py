@@ -48,6 +48,7 @@ def test_a_peers_lossy_run_is_no_win_for_either_side():
     assert report.spread_of(some.results["peer"], RATE) == (1000, 1000, 1000)
     every = table(runs(1), runs(99, lost_in=[0]))
     assert TWICE.judge(every.results) == (False, "not measured: no whole run of peer", None)
+    assert "~~10~~" in report.figures(every)
 
 
 def test_contenders_take_turns_and_a_failure_stops_only_its_own():
