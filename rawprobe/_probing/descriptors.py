@@ -3,9 +3,14 @@
 import os
 import resource
 
+_LOWEST_USUAL_LIMIT = 256
+
 
 def spare_descriptors() -> int:
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    try:
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    except (OSError, ValueError):
+        limit = _LOWEST_USUAL_LIMIT
     if limit == resource.RLIM_INFINITY:
         return 1 << 20
     try:

@@ -23,6 +23,7 @@ _LINK_NAME = 3
 _UP, _LOOPBACK, _POINT_TO_POINT, _NO_ARP = 0x1, 0x8, 0x10, 0x80
 _ADDRESS_PEER, _ADDRESS_LOCAL, _TENTATIVE = 1, 2, 0x40
 _DESTINATION, _INTERFACE, _GATEWAY, _MULTIPATH, _VIA = 1, 4, 5, 9, 18
+_CACHED = 0x200  # no route, but what was learnt about one host, such as its path MTU
 _ROUTE_KINDS = {1: "unicast", 2: "local", 6: "blackhole", 7: "unreachable", 8: "prohibit"}
 _FAMILIES: dict[int, int] = {socket.AF_INET: 4, socket.AF_INET6: 6}
 
@@ -78,8 +79,8 @@ def _read_interfaces(link: socket.socket) -> dict[int, Interface]:
 
 
 def _read_routes(link: socket.socket, interfaces: dict[int, Interface]) -> Iterator[Route]:
-    for (family, prefix, *_, kind, _), values in _dump(link, _GET_ROUTES, _ROUTE):
-        if family not in _FAMILIES or kind not in _ROUTE_KINDS:
+    for (family, prefix, *_, kind, flags), values in _dump(link, _GET_ROUTES, _ROUTE):
+        if family not in _FAMILIES or kind not in _ROUTE_KINDS or flags & _CACHED:
             continue
         everywhere = bytes(BITS[_FAMILIES[family]] // 8)
         destination = Address.from_packed(values.get(_DESTINATION, everywhere))

@@ -49,8 +49,9 @@ def parse_ports(ports: object) -> list[int]:
     is_taken = bytearray(65536)
     for first, last in port_ranges(ports):
         while (first := is_taken.find(0, first, last + 1)) > 0:
-            is_taken[first] = True
-            ordered.append(first)
+            end = max(is_taken.find(1, first, last + 1), 0) or last + 1
+            is_taken[first:end] = b"\1" * (end - first)
+            ordered += range(first, end)
     if not ordered:
         raise TargetError("no ports were given")
     return ordered

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import sys
 
 from .._icmp_names import CODE_NAMES
 from .addresses import Address
@@ -11,6 +12,8 @@ INTERRUPTED = "The run was interrupted first."
 ICMP_FIXES = (
     "allow ping sockets with `sysctl -w net.ipv4.ping_group_range='0 2147483647'`,"
     " or run with CAP_NET_RAW"
+    if sys.platform == "linux"
+    else "allow ICMP sockets in the sandbox's profile"
 )
 SYN_FIXES = (
     "run with CAP_NET_RAW (on macOS, as root), or leave out `syn` to use connect probes,"

@@ -3,6 +3,7 @@
 from tracing.chain import AMPLE, BRIEF, V4, addresses
 
 import rawprobe
+from rawprobe._probing.routes import read_network
 
 SIZED = ["icmp", "udp"]
 TOO_BIG = ["icmp type destination-unreachable drop", "icmpv6 type packet-too-big drop"]
@@ -53,3 +54,10 @@ def test_it_is_unknown_when_the_target_is_not_reached(chain):
     found = rawprobe.trace(V4.far, mtu=True, timeout=AMPLE)
     assert found.mtu is None
     assert "not reached" in found.notes[0]
+
+
+def test_a_learnt_mtu_is_not_reported_as_a_route(chain, way):
+    narrow(chain, 1, 1300)
+    before = read_network().routes
+    assert rawprobe.trace(way.far, mtu=True, timeout=AMPLE).mtu == 1300
+    assert read_network().routes == before
