@@ -30,6 +30,7 @@ lint: $(DEV)/installed
 	$(DEV)/bin/ruff check
 	$(DEV)/bin/ruff format --check
 	$(DEV)/bin/mypy
+	$(DEV)/bin/mypy --platform darwin
 	$(DEV)/bin/python -m mypy.stubtest $(NATIVE_MODULES)
 
 dist: dist-tools $(DIST)/requirements

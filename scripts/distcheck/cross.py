@@ -7,7 +7,13 @@ from pathlib import Path
 
 from commands import CACHE, Failure, run
 
-TARGETS = ["aarch64-macos.11.0", "x86_64-macos.11.0", "aarch64-linux-gnu.2.17", "x86_64-linux-musl"]
+TARGETS = [
+    "aarch64-macos.11.0",
+    "x86_64-macos.11.0",
+    "aarch64-linux-gnu.2.17",
+    "aarch64-linux-musl",
+    "x86_64-linux-musl",
+]
 
 _STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]
 # Runs setup.py as if on another platform, and prints the extensions that it asks for.
