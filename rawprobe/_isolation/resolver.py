@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from .._probing import dns
 from .._probing.addresses import Address
-from .._probing.names import Failure, Lookups, patience
+from .._probing.names import Failure, Lookups, look_up_doubtingly, patience
 from .._probing.payloads import DNS_PORT
 from .._probing.reasons import INTERRUPTED, errno_name
 from .._probing.targets import Target
@@ -73,7 +73,7 @@ class ResolveTest:
         self._is_complete = False
 
     def start(self) -> None:
-        self._lookups = Lookups(self._names)
+        self._lookups = Lookups(self._names, look_up_doubtingly)
 
     def abandon(self) -> None:
         self._lookups.abandon()

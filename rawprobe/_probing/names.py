@@ -62,6 +62,12 @@ def _look_up(name: str) -> Lookup:
     return Lookup(tuple(dict.fromkeys(Address.from_text(_socket_host(row[4])) for row in found)))
 
 
+def look_up_doubtingly(name: str) -> Lookup:
+    """glibc also says "no such name" when a passing fault kept it from reading its own settings."""
+    lookup = _look_up(name)
+    return _look_up(name) if lookup.failure is Failure.NO_SUCH_NAME else lookup
+
+
 def _look_up_name(address: str) -> Lookup:
     try:
         where = Address.from_text(address).socket_address(0)
