@@ -27,7 +27,7 @@ HELD = {
 }
 SHOWN = {"all C": ["csrc/*.c"], "all Python": ["rawprobe/*.py"]}
 # These build programs of their own or end without saving counts.
-LEFT_OUT = ["faults", "fuzz", "project", "wheel"]
+LEFT_OUT = ["benchmarks", "faults", "fuzz", "project", "wheel"]
 SETTINGS = """
 [run]
 branch = true

@@ -1,0 +1,42 @@
+"""Each system call and each allocation of a run fails in turn, on the real kernel."""
+
+import pytest
+from lab import FAR4, FAR6, Network
+
+BOTH = [FAR4, FAR6]
+QUICK = "timeout=0.2"  # the far host's kernel answers inside the send call
+LOCAL_FAILURES = {"RawprobeError", "OSError", "MemoryError"}
+RUNS = {
+    "ping socket": (f"sweep({BOTH}, {QUICK})", "answered"),
+    "raw socket": (f"sweep({BOTH}, {QUICK})", "answered"),
+    "connect": (f"tcp({BOTH}, 80, {QUICK})", "closed"),
+    "syn": (f"tcp({BOTH}, 80, syn=True, {QUICK})", "closed"),
+    "udp": (f"udp({BOTH}, 53, {QUICK})", "closed"),
+    "workers": (f"sweep({BOTH}, workers=2, {QUICK})", "answered"),
+}
+
+
+def expect_only(truth, trials):
+    faulty, clean = trials
+    assert clean["value"] == sorted(truth)
+    for trial in faulty:
+        if trial["raised"]:
+            is_pythons_own = "can't allocate lock" in trial["output"]
+            assert LOCAL_FAILURES & set(trial["raised"]) or is_pythons_own, trial["output"]
+        else:
+            assert set(trial["value"]) <= {*truth, "error"}, trial
+
+
+@pytest.mark.parametrize("kind", RUNS)
+def test_a_probe_gets_its_true_outcome_or_an_error(lab, in_turn, kind):
+    call, truth = RUNS[kind]
+    net = Network(lab, ping_sockets=kind != "raw socket")
+    expect_only([truth], in_turn(net.sandbox, f"rawprobe.{call}"))
+
+
+@pytest.mark.parametrize("protocol", ["icmp", "udp", "tcp"])
+def test_no_hop_of_a_trace_falls_silent(net, in_turn, protocol):
+    call = f"rawprobe.trace({FAR4!r}, {protocol!r}, count=1, ttl=3, {QUICK})"
+    expect_only(
+        ["expired", "answered" if protocol == "icmp" else "closed"], in_turn(net.sandbox, call)
+    )
