@@ -70,8 +70,8 @@ static int configure(rp_engine *engine, rp_channel *channel, uint32_t lane) {
 /* The replies to one batch must fit the receive buffer with room to spare. */
 static void size_batches(rp_engine *engine, rp_channel *channel) {
     rp_backlog backlog;
-    bool is_known = rp_sys_backlog(&engine->sys, channel->socket.descriptor, &backlog) == 0;
-    channel->capacity = is_known && backlog.capacity ? backlog.capacity : ASSUMED_CAPACITY;
+    channel->capacity = ASSUMED_CAPACITY;
+    rp_read_backlog(engine, channel, &backlog);
     size_t fitting = channel->capacity / (2 * (engine->receive_capacity + RP_PACKET_OVERHEAD));
     channel->batch = fitting < 1 ? 1 : fitting > RP_SEND_BATCH ? RP_SEND_BATCH : (int)fitting;
 }

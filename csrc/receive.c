@@ -55,11 +55,17 @@ static int drain(rp_engine *engine, rp_channel *channel, bool errors, bool must_
     return icmp_errors;
 }
 
+/* The buffer's size is taken each time, in case the call failed when the socket was opened. */
+bool rp_read_backlog(rp_engine *engine, rp_channel *channel, rp_backlog *backlog) {
+    if (rp_sys_backlog(&engine->sys, channel->socket.descriptor, backlog) < 0) return false;
+    if (backlog->capacity) channel->capacity = backlog->capacity;
+    return true;
+}
+
 int rp_drain_errors(rp_engine *engine, rp_channel *channel) {
     /* The kernel keeps no count of ICMP errors that it had no room for. */
     rp_backlog backlog;
-    if (rp_sys_backlog(&engine->sys, channel->socket.descriptor, &backlog) == 0 &&
-        is_nearly_full(channel, backlog.queued))
+    if (rp_read_backlog(engine, channel, &backlog) && is_nearly_full(channel, backlog.queued))
         channel->lost_at = rp_sys_monotonic();
     return drain(engine, channel, true, false);
 }
@@ -72,8 +78,7 @@ void rp_check_drops(rp_engine *engine, rp_channel *channel, int64_t now) {
     rp_backlog backlog;
     if (channel->drops_checked_at == now) return;
     channel->drops_checked_at = now;
-    if (rp_sys_backlog(&engine->sys, channel->socket.descriptor, &backlog) < 0) return;
-    if (backlog.drops == channel->drops) return;
+    if (!rp_read_backlog(engine, channel, &backlog) || backlog.drops == channel->drops) return;
     engine->stats.kernel_drops += backlog.drops - channel->drops;
     channel->drops = backlog.drops;
     channel->lost_at = now;

@@ -150,6 +150,7 @@ void rp_send_due(rp_engine *engine, int64_t now);
 int rp_drain_errors(rp_engine *engine, rp_channel *channel);
 /* `must_empty` spends one more call to be sure that no reply is left behind. */
 void rp_drain_replies(rp_engine *engine, rp_channel *channel, bool must_empty);
+bool rp_read_backlog(rp_engine *engine, rp_channel *channel, rp_backlog *backlog);
 void rp_check_drops(rp_engine *engine, rp_channel *channel, int64_t now);
 
 /* replies.c: what one message means. Each returns false if it is about no probe of ours. */

@@ -80,6 +80,19 @@ static void replies_and_errors_that_fill_a_buffer_between_them_are_noticed(void)
     }
 }
 
+static void a_small_buffer_is_noticed_though_its_size_was_not_given_at_first(void) {
+    EACH_DATAGRAM_KIND(kind) {
+        prepare(rejecting);
+        add(kind, RP_IPV6, 30);
+        sim.capacity = 16384;
+        sim.hides_backlog = true;
+        send_all();
+        sim.hides_backlog = false;
+        finish();
+        CHECK(sim.overflows > 0 && count(RP_TIMEOUT) == 0);
+    }
+}
+
 static void udp_silence_is_an_error_where_icmp_errors_cannot_be_heard(void) {
     EACH_DATAGRAM_KIND(kind) {
         prepare(silent);
@@ -137,6 +150,7 @@ int main(int argc, char **argv) {
         CASE(errors_that_overflow_during_a_read_are_noticed),
         CASE(an_overflow_that_goes_on_is_an_error),
         CASE(replies_and_errors_that_fill_a_buffer_between_them_are_noticed),
+        CASE(a_small_buffer_is_noticed_though_its_size_was_not_given_at_first),
         CASE(udp_silence_is_an_error_where_icmp_errors_cannot_be_heard),
         CASE(a_flood_that_never_ends_holds_up_no_deadline_and_is_no_timeout),
         CASE(a_sequence_number_is_not_used_twice_at_once),

@@ -153,7 +153,13 @@ int64_t time_allowed(void) {
     int64_t allowed = t.plan.rounds * (config->interval + SLACK) + windows * attempts * (config->timeout + SLACK);
     if (config->rate > 0) allowed += (int64_t)((double)(probes * attempts * RP_SECOND) / config->rate);
     if (config->on_link_count) allowed += attempts * (probes * scene.workers / RP_MAX_UNRESOLVED) * 3200 * MS;
-    return scene.is_calm ? allowed : allowed + truth.stalled + 10 * RP_SECOND + probes * attempts * 10 * MS;
+    if (scene.is_calm) return allowed;
+    /* With no descriptor to confirm a blackhole route, each probe of one may wait out a shortage. */
+    for (uint32_t i = 0; i < probes; i++) {
+        const probe_truth *probe = &truth.probes[i];
+        if (refusal_of(&probe->address, (rp_kind)probe->span->kind) == EINVAL) allowed += 4 * RP_SECOND;
+    }
+    return allowed + 10 * RP_SECOND + probes * attempts * 10 * MS;
 }
 
 void check_run(uint64_t sent) {
