@@ -1,6 +1,7 @@
 """Seals the whole run from the machine's network, and provides the test hosts."""
 
 import os
+import signal
 
 import pytest
 from lab import Lab, Network, seal
@@ -8,6 +9,8 @@ from lab import Lab, Network, seal
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config):
+    # A suite that a shell runs in the background inherits an ignored SIGINT, and passes it on.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         if not seal.was_entered():
             # The new process must inherit the real standard streams, not pytest's capture files.

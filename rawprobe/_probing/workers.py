@@ -51,7 +51,9 @@ class Crew:
         self._settled: deque[bytes] = deque()
         self._seen = [(engine.counters(), engine.socket_types()) for engine in engines]
         self._failure: Exception | None = None
-        self._running: list[threading.Thread] = []
+        # Not `Thread.join`: interrupted by Ctrl-C, it can take a running thread for ended.
+        self._ended = [threading.Event() for _ in engines]
+        self._started: list[threading.Thread] = []
         self._unstarted = [
             threading.Thread(target=self._serve, args=[number], name="rawprobe-worker", daemon=True)
             for number in range(len(engines))
@@ -69,10 +71,12 @@ class Crew:
                 self._look(number)
         except Exception as error:
             self._failure = error
+        finally:
+            self._ended[number].set()
 
     def _start(self) -> None:
         while self._unstarted:
-            self._running.append(thread := self._unstarted.pop())
+            self._started.append(thread := self._unstarted.pop())
             try:
                 thread.start()
             except RuntimeError as error:
@@ -80,18 +84,16 @@ class Crew:
 
     def advance(self, seconds: float) -> bool:
         self._start()
-        self._running = [thread for thread in self._running if thread.is_alive()]
+        is_done = all(ended.wait(seconds) for ended in self._ended)
         if self._failure:
             raise self._failure
-        if self._running and seconds:
-            self._running[0].join(seconds)
-        return not self._running
+        return is_done
 
     def wake_up(self) -> tuple[int | None, float]:
         return None, SLICE / 4
 
     def join(self) -> None:
-        for thread in self._running:
+        for thread in self._started:
             if thread.is_alive():
                 thread.join()
         for number in range(len(self._engines)):

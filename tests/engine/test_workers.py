@@ -81,7 +81,12 @@ def test_ctrl_c_ends_every_worker_and_reports_every_probe():
     timer.start()
     with pytest.raises(KeyboardInterrupt):
         rawprobe.sweep(
-            "203.0.113.0/24", workers=3, count=3, rate=500, timeout=600, on_results=batches.append
+            "203.0.113.0/24",
+            workers=3,
+            count=3,
+            rate=500,
+            timeout=2 * AMPLE,
+            on_results=batches.append,
         )
     assert time.monotonic() - began < AMPLE
     assert sum(batch.counts()["unsent"] for batch in batches) == 768
