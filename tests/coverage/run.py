@@ -7,7 +7,6 @@ import argparse
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 from collections import defaultdict
@@ -129,8 +128,6 @@ def main():
     arguments, for_pytest = parser.parse_known_args()
     work = arguments.directory.resolve() / "rawprobe-coverage"
     tree = work / "tree"
-    # A background job inherits an ignored SIGINT, which would hang the tests of Ctrl-C.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     if arguments.append:
         shutil.copytree(ROOT / "tests", tree / "tests", dirs_exist_ok=True)
     else:
