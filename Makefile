@@ -24,7 +24,7 @@ demo: demo-tools $(DEMO)/installed
 	@$(DEMO)/bin/rawprobe demo
 
 test: test-tools $(DEV)/installed
-	$(DEV)/bin/python -m pytest $(PYTEST_ARGS)
+	$(IN_DEV) scripts/run-tests $(PYTEST_ARGS)
 
 lint: $(DEV)/installed
 	$(DEV)/bin/ruff check

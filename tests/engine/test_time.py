@@ -78,8 +78,7 @@ def test_a_dead_target_ends_at_its_deadline_amid_other_traffic(net, icmp_socket,
 
 
 WAITER = f"""
-import rawprobe, signal
-signal.signal(signal.SIGINT, signal.default_int_handler)
+import rawprobe
 def show(batch): print(*(probe.outcome for probe in batch), flush=True)
 rawprobe.sweep([{FAR4!r}, {IPV4.dead!r}], timeout=600, on_results=show)
 """

@@ -103,9 +103,7 @@ class Scene(Network):
         return Checked(done.returncode, done.stdout, done.stderr)
 
     def start_check(self, policy, *args):
-        # A suite that a shell runs in the background inherits an ignored SIGINT.
-        wrapper = ["env", "--default-signal=INT"]
-        return self.sandbox.popen([*RAWPROBE, *self._arguments(policy, args)], wrapper=wrapper)
+        return self.sandbox.popen([*RAWPROBE, *self._arguments(policy, args)])
 
     def finish_check(self, process):
         stdout, stderr = process.communicate(timeout=20)
