@@ -175,6 +175,7 @@ static void handle(rp_engine *engine, const rp_event *event, int64_t now) {
 
 int rp_engine_step(rp_engine *engine, int64_t patience) {
     if (rp_engine_is_done(engine)) return 0;
+    engine->waits_itself = patience > 0;
     rp_event events[RP_EVENT_BATCH];
     int64_t began = rp_sys_monotonic();
     int64_t wait = sooner(rp_engine_due(engine) - began, sooner(patience, RP_SECOND));

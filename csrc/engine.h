@@ -84,7 +84,8 @@ int rp_engine_run(rp_engine *engine, int64_t duration);
 
 bool rp_engine_is_done(const rp_engine *engine);
 
-/* For an event loop: step with no patience when this is readable, or at the monotonic time due. */
+/* For an event loop: step with no patience when this is readable, or at the monotonic time due.
+ * An engine is stepped either always with patience, or always without. */
 int rp_engine_descriptor(const rp_engine *engine);
 int64_t rp_engine_due(const rp_engine *engine);
 

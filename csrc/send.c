@@ -85,6 +85,8 @@ void rp_send_due(rp_engine *engine, int64_t now) {
     if (engine->staged_count == 0) fill_batch(engine, now);
     if (engine->staged_count == 0) return;
     rp_channel *channel = rp_channel_of(engine, &engine->staged[0]);
+    if (engine->waits_itself && engine->config.rate == 0 && engine->staged_count == RP_SEND_BATCH)
+        rp_sys_expect_flood(&engine->sys, engine->poller, &channel->socket, (uint64_t)(channel - engine->channels));
     while (engine->staged_done < engine->staged_count) {
         if (!advance_batch(engine, channel)) return;
     }

@@ -66,6 +66,7 @@ struct rp_engine {
     rp_turn turn;
     rp_queue datagrams, streams;
     uint32_t window;
+    bool waits_itself; /* and no event loop watches the poller */
     bool connects_udp; /* this kernel gives ICMP errors only to a connected socket */
     rp_channel channels[RP_CHANNELS];
     rp_echo echo;

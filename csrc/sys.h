@@ -17,6 +17,11 @@ typedef struct {
     bool sends_singly, receives_singly; /* set once the batch call proves to be filtered */
     bool knows_kernel, is_imitation;    /* not Linux, but something like gVisor */
     bool has_tried_connected, hears_when_connected;
+    struct {
+        bool is_set;
+        int descriptor;
+        uint64_t tag;
+    } polled;                           /* Linux; see rp_sys_expect_flood */
     struct rp_sorter *sorter;           /* macOS; it comes and goes with the poller */
 } rp_sys;
 
@@ -95,6 +100,9 @@ int64_t rp_sys_wall(void);
 int rp_sys_open_poller(rp_sys *sys);
 /* A TCP socket reports once, when its handshake ends; any other whenever it is readable. */
 int rp_sys_watch(rp_sys *sys, int poller, const rp_socket *socket, uint64_t tag);
+/* A hint that this watched socket will be busy, and that nobody but rp_sys_wait is waiting on the
+ * poller. The platform may then look at the socket in each wait, and not be told of each packet. */
+void rp_sys_expect_flood(rp_sys *sys, int poller, const rp_socket *socket, uint64_t tag);
 int rp_sys_wait(rp_sys *sys, int poller, rp_event events[RP_EVENT_BATCH], int64_t nanoseconds);
 
 /* Non-blocking and closed on exec. */

@@ -112,6 +112,11 @@ static rp_event report(rp_mailbox *mailbox) {
     return event;
 }
 
+/* Unmeasured here, so the hint is not taken. */
+void rp_sys_expect_flood(rp_sys *sys, int poller, const rp_socket *socket, uint64_t tag) {
+    (void)sys, (void)poller, (void)socket, (void)tag;
+}
+
 int rp_sys_wait(rp_sys *sys, int poller, rp_event events[RP_EVENT_BATCH], int64_t nanoseconds) {
     rp_sorter *sorter = sys->sorter;
     struct kevent ready[MOST_EVENTS];

@@ -1,7 +1,6 @@
 #include "sys_linux.h"
 
 #include <netinet/tcp.h>
-#include <sys/epoll.h>
 #include <unistd.h>
 
 #include <linux/errqueue.h>
@@ -24,30 +23,6 @@ enum { MEMINFO_QUEUED = 0, MEMINFO_CAPACITY = 1, MEMINFO_DROPS = 8, MEMINFO_FIEL
 
 #define SEND_CONTROL_BYTES (CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(struct in_pktinfo)))
 
-int rp_sys_open_poller(rp_sys *sys) { return rp_counted(sys, epoll_create1(EPOLL_CLOEXEC)); }
-
-int rp_sys_watch(rp_sys *sys, int poller, const rp_socket *socket, uint64_t tag) {
-    struct epoll_event event = {
-        .events = socket->type == RP_TCP_SOCKET ? EPOLLOUT | EPOLLONESHOT : EPOLLIN,
-        .data.u64 = tag,
-    };
-    return rp_counted(sys, epoll_ctl(poller, EPOLL_CTL_ADD, socket->descriptor, &event));
-}
-
-int rp_sys_wait(rp_sys *sys, int poller, rp_event events[RP_EVENT_BATCH], int64_t nanoseconds) {
-    struct epoll_event ready[RP_EVENT_BATCH];
-    int milliseconds = (int)((nanoseconds + 999999) / 1000000);
-    int count = rp_counted(sys, epoll_wait(poller, ready, RP_EVENT_BATCH, milliseconds));
-    for (int i = 0; i < count; i++) {
-        events[i] = (rp_event){
-            .tag = ready[i].data.u64,
-            .is_ready = ready[i].events & (EPOLLIN | EPOLLOUT),
-            .has_error = ready[i].events & (EPOLLERR | EPOLLHUP),
-        };
-    }
-    return count;
-}
-
 int rp_sys_open(rp_sys *sys, rp_socket_type type, uint32_t family, rp_socket *socket) {
     return rp_open_socket(sys, type, family, SOCK_NONBLOCK | SOCK_CLOEXEC, socket);
 }
@@ -64,9 +39,11 @@ static void tune_for_batches(rp_sys *sys, const rp_socket *socket, const rp_sock
     rp_set_ip_option(sys, socket, IP_RECVTTL, IPV6_RECVHOPLIMIT, 1);
     grow_buffer(sys, descriptor, SO_RCVBUFFORCE, SO_RCVBUF, (int)options->receive_buffer);
     grow_buffer(sys, descriptor, SO_SNDBUFFORCE, SO_SNDBUF, RP_SEND_BUFFER);
-    /* Linux would otherwise set don't-fragment by itself. */
+    /* Linux would otherwise set don't-fragment by itself. A SYN has it as any other does, and with
+     * PROBE the kernel spends no time on an IP ID for it. */
+    int discovery = socket->type == RP_SYN_SOCKET ? IP_PMTUDISC_PROBE : IP_PMTUDISC_DONT;
     if (!options->dont_fragment && socket->family == RP_IPV4)
-        rp_set_option(sys, descriptor, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DONT);
+        rp_set_option(sys, descriptor, IPPROTO_IP, IP_MTU_DISCOVER, discovery);
 }
 
 int rp_forbid_fragments(rp_sys *sys, const rp_socket *socket) {

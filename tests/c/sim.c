@@ -258,6 +258,10 @@ static int collect_events(int poller, rp_event *events) {
     return count;
 }
 
+void rp_sys_expect_flood(rp_sys *sys, int poller, const rp_socket *socket, uint64_t tag) {
+    (void)sys, (void)poller, (void)socket, (void)tag;
+}
+
 int rp_sys_wait(rp_sys *sys, int poller, rp_event events[RP_EVENT_BATCH], int64_t nanoseconds) {
     opened(poller);
     CHECK(nanoseconds >= 0);

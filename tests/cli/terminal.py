@@ -52,7 +52,7 @@ class Terminal:
         fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
         unset = [f"--unset={name}" for name in ("NO_COLOR", "COLUMNS", "LINES")]
         settings = {"TERM": "xterm", "PYTHONIOENCODING": "utf-8", **(env or {})}
-        wrapper = ["env", "--default-signal=INT", *unset, *map("=".join, settings.items())]
+        wrapper = ["env", *unset, *map("=".join, settings.items())]
         streams = {"stdin": slave, "stdout": slave, "stderr": slave, **streams}
         self.process = host.popen(argv, wrapper=wrapper, **streams)
         os.close(slave)

@@ -19,7 +19,7 @@ SILENT = "203.0.113.7"
 
 def test_it_streams_past_a_silent_target_and_sums_up_the_whole_time(net):
     arguments = ("ping", FAR4, SILENT, "--forever", "--interval", "0.002", "--timeout", "0.3")
-    process = net.sandbox.popen([*RAWPROBE, *arguments], wrapper=["env", "--default-signal=INT"])
+    process = net.sandbox.popen([*RAWPROBE, *arguments])
     lines = [process.stdout.readline() for _ in range(400)]
     process.send_signal(signal.SIGINT)
     lines += process.stdout

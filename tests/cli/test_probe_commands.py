@@ -195,7 +195,7 @@ def test_piping_into_head_gives_no_traceback(net):
 
 
 def interrupted_after_one_line(host, *args):
-    process = host.popen([*RAWPROBE, *args], wrapper=["env", "--default-signal=INT"])
+    process = host.popen([*RAWPROBE, *args])
     first = process.stdout.readline()
     process.send_signal(signal.SIGINT)
     assert process.wait(20) == 130

@@ -124,7 +124,7 @@ def test_bad_usage(arguments, message, capsys):
 def test_ctrl_c_gives_the_hops_so_far(chain):
     chain.routers[1].count("last", "tcp dport 22 ip ttl 29", hook="prerouting")
     arguments = ("trace", FAR4, "--tcp", "-p", "22", "--timeout", "600", "--format", "json")
-    process = chain.sandbox.popen([*RAWPROBE, *arguments], wrapper=["env", "--default-signal=INT"])
+    process = chain.sandbox.popen([*RAWPROBE, *arguments])
     wait_until(lambda: chain.routers[1].counters()["last"])
     process.send_signal(signal.SIGINT)
     found = json.loads(process.communicate(timeout=20)[0])

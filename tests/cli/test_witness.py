@@ -23,7 +23,7 @@ def host(lab):
 
 def start(host, *args, **options):
     argv = [*RAWPROBE, "witness", "--for", "60", *args]
-    witness = host.popen(argv, wrapper=["env", "--default-signal=INT"], **options)
+    witness = host.popen(argv, **options)
     assert witness.stderr.readline().startswith("listening on ")
     return witness
 

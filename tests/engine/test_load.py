@@ -4,6 +4,7 @@ import contextlib
 import errno
 import socket
 import threading
+import time
 
 import pytest
 from engine.support import (
@@ -18,7 +19,7 @@ from engine.support import (
     probe,
 )
 from engine.tap import echo_reply, prohibited
-from lab import FAR4, FAR_RANGE
+from lab import FAR4, FAR_RANGE, seccomp
 
 from rawprobe._probing import engines
 from rawprobe._probing.addresses import Address
@@ -149,3 +150,15 @@ def test_a_callback_that_raises_leaves_nothing_open(protocol):
     with pytest.raises(ZeroDivisionError):
         probe(protocol, [FAR4, IPV4.dead], on_results=lambda batch: 1 / 0)
     assert open_descriptors() == before
+
+
+@pytest.mark.parametrize("refused", [[], ["poll"]], ids=["polled", "poll-refused"])
+def test_a_flood_misses_no_error_no_other_socket_and_no_late_reply(net, refused):
+    net.router.chain("forward", "ip daddr 198.18.2.0/24 reject with icmpx admin-prohibited")
+    net.far.serve_udp(PORT, lambda data: time.sleep(0.1) or data, "198.18.3.255")
+    net.router.ip("route add prohibit 2001:db8:f::100/120")
+    net.far.serve_udp(PORT, bytes, "2001:db8:f::9")
+    targets = ["198.18.0.0/23", "2001:db8:f::9", "2001:db8:f::100/120", "198.18.2.0/23"]
+    call = f"rawprobe.udp({targets}, {PORT}, rate=None, timeout={AMPLE})"
+    results = evaluate(net.sandbox, call, wrapper=seccomp.refusing(*refused))
+    assert results["counts"] == {"answered": 2, "closed": 767, "rejected": 512}

@@ -9,6 +9,7 @@ import struct
 import sys
 
 _NUMBERS = {  # x86_64, then the generic table of aarch64 and riscv64
+    "poll": (7, 73),  # ppoll, where there is no poll
     "socket": (41, 198),
     "connect": (42, 203),
     "sendto": (44, 206),
