@@ -12,6 +12,11 @@ from .driver import Run
 from .steps import Steps, T
 
 
+# Linux starts to stamp packets a moment after it is asked to. A reply that came sooner would be
+# stamped when it is read, and so take on any time for which the loop was blocked.
+_UNTIL_STAMPS_START = 0.001
+
+
 async def _settle(returned: object) -> None:
     if inspect.isawaitable(returned):
         await returned
@@ -34,6 +39,7 @@ async def _nap(descriptor: int | None, seconds: float) -> None:
 
 async def _finish(run: Run) -> None:
     try:
+        await asyncio.sleep(_UNTIL_STAMPS_START)
         while not run.advance(may_wait=False):
             await _settle(run.publish())
             await _nap(*run.wake_up())

@@ -8,6 +8,7 @@ import time
 
 import pytest
 from engine.support import AMPLE, BRIEF, IPV4, PORT, open_descriptors, outcomes
+from engine.tap import echo_reply
 from lab import FAR4, servers
 
 import rawprobe
@@ -116,15 +117,17 @@ def test_waiting_does_not_spin():
     assert (outcomes(results), results.stats.system_calls < 40) == (["timeout"], True)
 
 
-def test_a_blocked_loop_does_not_lengthen_the_rtt():
+def test_a_blocked_loop_does_not_lengthen_the_rtt(tap):
     async def main():
-        task = asyncio.create_task(aio.ping(FAR4, count=1, timeout=0.25))
-        await asyncio.sleep(0)
-        assert not task.done()
-        time.sleep(0.5)
-        return await task
+        began = time.monotonic()
+        task = asyncio.create_task(aio.ping(IPV4.dead, count=1, timeout=AMPLE))
+        (request,) = await asyncio.to_thread(tap.packets, 1)
+        tap.send(echo_reply(request))
+        answered_after = time.monotonic() - began
+        time.sleep(0.2)
+        assert 0 < (await task).max_rtt < answered_after + 0.1
 
-    assert asyncio.run(main()).max_rtt < 0.25
+    asyncio.run(main())
 
 
 def test_on_results_may_be_a_coroutine_function_and_may_raise():

@@ -67,7 +67,7 @@ def test_the_github_steps(sealed, leaky, small_policy, program, tmp_path):
     (tmp_path / "ci").mkdir()
     shutil.copy(small_policy, tmp_path / "ci")
     summary = tmp_path / "summary"
-    env = program.env | {"RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": str(summary)}
+    env = program.env | {"RUNNER_TEMP": str(tmp_path / "temp"), "GITHUB_STEP_SUMMARY": str(summary)}
     assert steps[1]["shell"] == "bash"
 
     for net, status, headline in (sealed, 0, "    PASS"), (leaky, 1, "    FAIL"):
