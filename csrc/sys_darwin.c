@@ -109,7 +109,8 @@ int rp_sys_send(rp_sys *sys, const rp_socket *socket, const rp_outgoing *message
 
 int rp_receive_one(rp_sys *sys, int descriptor, rp_incoming *message, size_t capacity) {
     rp_envelope envelope;
-    struct msghdr header = rp_await_datagram(&envelope, message->data, capacity);
+    struct msghdr header;
+    rp_await_datagram(&header, &envelope, message->data, capacity);
     int length = rp_counted(sys, recvmsg(descriptor, &header, 0));
     if (length < 0) return length;
     rp_describe_datagram(&envelope, header.msg_flags, (size_t)length, message);

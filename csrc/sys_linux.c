@@ -223,7 +223,7 @@ int rp_sys_receive(rp_sys *sys, int descriptor, bool errors, rp_incoming *messag
     rp_envelope envelopes[RP_RECEIVE_BATCH];
     if (count < 1 || count > RP_RECEIVE_BATCH) return -EINVAL;
     for (int i = 0; i < count; i++)
-        headers[i] = (struct mmsghdr){.msg_hdr = rp_await_datagram(&envelopes[i], messages[i].data, capacity)};
+        rp_await_datagram(&headers[i].msg_hdr, &envelopes[i], messages[i].data, capacity);
     int received = receive_into(sys, descriptor, headers, count, errors);
     for (int i = 0; i < received; i++) {
         rp_describe_datagram(&envelopes[i], headers[i].msg_hdr.msg_flags, headers[i].msg_len, &messages[i]);

@@ -105,17 +105,17 @@ static inline uint16_t rp_from_endpoint(const rp_endpoint *in, rp_address *addre
     return ntohs(in->v6.sin6_port);
 }
 
-static inline struct msghdr rp_await_datagram(rp_envelope *envelope, uint8_t *data, size_t capacity) {
+static inline void rp_await_datagram(struct msghdr *header, rp_envelope *envelope, uint8_t *data,
+                                     size_t capacity) {
     envelope->vector = (struct iovec){data, capacity};
     envelope->peer.any.sa_family = AF_UNSPEC;
-    return (struct msghdr){
-        .msg_name = &envelope->peer,
-        .msg_namelen = sizeof envelope->peer,
-        .msg_iov = &envelope->vector,
-        .msg_iovlen = 1,
-        .msg_control = envelope->controls,
-        .msg_controllen = RP_CONTROL_BYTES,
-    };
+    memset(header, 0, sizeof *header);
+    header->msg_name = &envelope->peer;
+    header->msg_namelen = sizeof envelope->peer;
+    header->msg_iov = &envelope->vector;
+    header->msg_iovlen = 1;
+    header->msg_control = envelope->controls;
+    header->msg_controllen = RP_CONTROL_BYTES;
 }
 
 /* Fills in all but what control messages say. */

@@ -15,10 +15,15 @@ def each_address(first: str, count: int) -> list[str]:
     return [socket.inet_ntoa(number.to_bytes(4)) for number in range(start, start + count)]
 
 
-def with_rawprobe(first: str, count: int) -> int:
+def with_rawprobe(first: str, count: int, workers: int = 1) -> int:
     import rawprobe
 
-    return rawprobe.sweep(each_address(first, count), rate=None).counts()["answered"]
+    results = rawprobe.sweep(each_address(first, count), rate=None, workers=workers)
+    return results.counts()["answered"]
+
+
+def with_rawprobe_workers(first: str, count: int) -> int:
+    return with_rawprobe(first, count, workers=2)
 
 
 def with_gufo_ping(first: str, count: int) -> int:

@@ -21,7 +21,7 @@ def sweep(rig: Rig, socket_type: str) -> Table:
     contenders = [ours(one, 1), bare("bare loop", 1), ours(two, 2), bare("2 bare loops", 2)]
     return Table(
         f"One echo request to each of {count:,} addresses.",
-        in_turn(contenders, rig.rounds(7)),
+        in_turn(contenders, rig.rounds(13)),
         [RATE, SYSTEM_CALLS],
         [faster(one, "bare loop", 0.9), faster(two, "bare loop", 1.4)],
     )
@@ -51,6 +51,7 @@ def whole_process(rig: Rig) -> Table:
         Contender("zmap", peers.zmap(rig, pair, count, "-M", "icmp_echoscan"), 3),
         library("gufo_ping"),
         library("rawprobe")._replace(name=script),
+        library("rawprobe_workers")._replace(name=f"{script}, 2 workers"),
         library("icmplib", 2),
         Contender("nmap -sn", peers.nmap_hosts(rig, pair, count), 2),
         library("scapy", 2, few),
@@ -64,6 +65,7 @@ def whole_process(rig: Rig) -> Table:
             faster(one, "fping", 2),
             faster(two, "fping", 2),
             faster(script, "gufo_ping", 2),
+            faster(f"{script}, 2 workers", "gufo_ping", 2),
             faster(script, "icmplib", 20),
         ],
     )

@@ -14,7 +14,7 @@ def _syn(rig: Rig, pair: Pair, hosts: int, ports: int, peer: Contender, work: st
     bare = rig.self_timed(pair.near, [rig.compiled("bare_syn"), NEAR, _HOST, hosts, ports], count)
     return Table(
         f"{work} {peer.name} is timed as a whole process.",
-        in_turn([Contender("rawprobe", ours), Contender("bare loop", bare), peer], rig.rounds(7)),
+        in_turn([Contender("rawprobe", ours), Contender("bare loop", bare), peer], rig.rounds(13)),
         [RATE, SYSTEM_CALLS],
         [faster("rawprobe", "bare loop", 0.9)],
     )
