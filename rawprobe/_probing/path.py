@@ -44,6 +44,10 @@ class Reply(NamedTuple):
     def ends_path(self) -> bool:
         return self.outcome in ENDINGS
 
+    def came_from(self, target: str) -> bool:
+        """Any member answers for a multicast target."""
+        return self.outcome is Outcome.ANSWERED or (self.ends_path and self.responder == target)
+
     @property
     def was_heard(self) -> bool:
         return self.ends_path or self.outcome is Outcome.EXPIRED
@@ -202,7 +206,7 @@ def _paths(replies: Sequence[Reply]) -> tuple[tuple[str | None, ...], ...]:
 
 
 def _ending(address: str, replies: Sequence[Reply], last: int) -> tuple[bool, Outcome, str]:
-    if arrivals := [r for r in replies if r.ends_path and r.responder == address]:
+    if arrivals := [r for r in replies if r.came_from(address)]:
         best = _most_telling(arrivals)
         return True, best.outcome, f"Reached in {plural(best.ttl, 'hop')}. {best.reason}"
     if rejections := [reply for reply in replies if reply.ends_path]:
@@ -235,12 +239,8 @@ def assemble(
     ends = path_ends(replies)
     # A flow that never arrived counts as lost once for each probe sent as far as any flow went.
     final = [reply for reply in replies if reply.ttl == ends.get(reply.flow, last)]
-    missed = [
-        r
-        if r.responder == subject.address or not r.was_heard
-        else r._replace(outcome=Outcome.TIMEOUT)
-        for r in final
-    ]
+    lost = Reply(last, 0, Outcome.TIMEOUT)
+    missed = [lost if r.was_heard and not r.came_from(subject.address) else r for r in final]
     return Trace(
         **subject._asdict(),
         reached=reached,

@@ -185,6 +185,13 @@ def test_loopback_is_one_hop(plain_chain, traces):
             assert addresses(found) == [target], method
 
 
+def test_a_link_local_or_multicast_target_keeps_its_zone(chain):
+    chain.routers[0].ip("address add fe80::77/64 dev eth0")
+    assert addresses(rawprobe.trace("fe80::77%eth0", "udp", timeout=AMPLE)) == ["fe80::77%eth0"]
+    found = rawprobe.trace("ff02::2%eth0", timeout=AMPLE, ttl=2)
+    assert (found.reached, found.loss, found.hops[0].address[-5:]) == (True, 0, "%eth0")
+
+
 def test_a_name_that_does_not_resolve(plain_chain):
     found = rawprobe.trace("nowhere.example")
     assert (found.reached, found.outcome, found.address, found.hops) == (False, "error", "", ())
