@@ -42,7 +42,6 @@ extensions = [
         py_limited_api=abi3,
     )
     for name, paths in sources.items()
-    if Path(f"csrc/{name}.pyx").exists()
 ]
 
 extensions = cythonize(extensions, build_dir="build", include_path=["csrc"])
