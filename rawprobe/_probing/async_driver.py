@@ -11,7 +11,6 @@ from . import cancellation
 from .driver import Run
 from .steps import Steps, T
 
-
 # Linux starts to stamp packets a moment after it is asked to. A reply that came sooner would be
 # stamped when it is read, and so take on any time for which the loop was blocked.
 _UNTIL_STAMPS_START = 0.001
