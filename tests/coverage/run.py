@@ -28,6 +28,13 @@ HELD = {
 SHOWN = {"all C": ["csrc/*.c"], "all Python": ["rawprobe/*.py"]}
 # These build programs of their own or end without saving counts.
 LEFT_OUT = ["benchmarks", "faults", "fuzz", "project", "wheel"]
+DESELECTED = [
+    # In its read-only sandboxes, counts cannot be saved.
+    "sandboxes/test_confinement.py::test_bubblewrap",
+    # These measure a whole process's system calls or memory, to which counting adds.
+    "engine/test_load.py::test_a_full_rate_sweep_loses_nothing",
+    "engine/test_results.py::test_memory_grows",
+]
 SETTINGS = """
 [run]
 branch = true
@@ -66,8 +73,7 @@ def run_tests(work, tree, arguments):
         "RAWPROBE_C_COVERAGE": str(work / "c"),
     }
     ignored = [f"--ignore=tests/{name}" for name in LEFT_OUT]
-    # In its read-only sandboxes, counts cannot be saved.
-    ignored.append("--deselect=tests/sandboxes/test_confinement.py::test_bubblewrap")
+    ignored += [f"--deselect=tests/{name}" for name in DESELECTED]
     command = [sys.executable, "-m", "pytest", "-q", "--tb=no", *ignored, *arguments]
     return subprocess.call(command, cwd=tree, env=env)
 
