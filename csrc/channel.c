@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <stdlib.h>
 
 #include "state.h"
 
@@ -82,6 +83,15 @@ static void close_channel(rp_engine *engine, rp_channel *channel) {
     channel->socket.descriptor = -1;
 }
 
+/* False if there is no memory for it. The deaf socket then stays, and its silence is an error. */
+static bool switch_to_connected_udp(rp_engine *engine) {
+    if (engine->companions) return true;
+    engine->companions = calloc((size_t)engine->plan.probe_count + 1, sizeof *engine->companions);
+    /* Each such probe takes two descriptors. */
+    if (engine->companions) engine->window = engine->config.window = (engine->config.window + 1) / 2;
+    return engine->companions != NULL;
+}
+
 static void open_channel(rp_engine *engine, uint32_t family, rp_kind kind, uint32_t lane) {
     rp_channel *channel = channel_at(engine, family, kind, lane);
     if (channel->is_wanted) return;
@@ -94,16 +104,15 @@ static void open_channel(rp_engine *engine, uint32_t family, rp_kind kind, uint3
         return;
     }
     /* The probes of a trace must share a port. */
-    if (channel->socket.needs_peer && !engine->config.trace.is_on) {
+    if (channel->socket.needs_peer && !engine->config.trace.is_on && switch_to_connected_udp(engine)) {
         close_channel(engine, channel);
-        engine->connects_udp = true;
         return;
     }
     size_batches(engine, channel);
     engine->stats.socket_types |= 1u << channel->socket.type;
     uint16_t port = channel->socket.port;
     engine->config.trace.ports[lane] = port;
-    if (kind == RP_UDP) engine->crew->udp_ports[family == RP_IPV6][port / 8] |= (uint8_t)(1u << port % 8);
+    if (kind == RP_UDP) rp_note_own_port(engine, family, port, true);
 }
 
 void rp_channels_open(rp_engine *engine) {

@@ -32,6 +32,10 @@ static bool dial(rp_engine *engine, const rp_probe *probe, rp_socket *socket, in
                  rp_result *failure) {
     rp_sys *sys = &engine->sys;
     rp_socket_type type = probe->kind == RP_TCP ? RP_TCP_SOCKET : RP_UDP_SOCKET;
+    if (type == RP_UDP_SOCKET && rp_aims_at_own_socket(engine, probe)) {
+        *failure = (rp_result){RP_ERROR, .error = EADDRINUSE, .detail = RP_CAUSE_OWN_PORT};
+        return false;
+    }
     int error = -rp_sys_open(sys, type, probe->address.family, socket);
     if (error) {
         *failure = rp_classify_open_error(error);
@@ -41,14 +45,16 @@ static bool dial(rp_engine *engine, const rp_probe *probe, rp_socket *socket, in
     int refusal = 0;
     rp_socket_options options = rp_options_for(engine, probe->flow);
     if (probe->ttl) options.ttl = probe->ttl;
-    error = -rp_sys_configure(sys, socket, &options);
+    if (type == RP_UDP_SOCKET) error = -rp_companion_open(engine, probe, &options.port);
+    if (!error) error = -rp_sys_configure(sys, socket, &options);
     /* The next probe needs this port, even if this one connects just as it is given up. */
-    if (!error && options.port) rp_sys_abort_on_close(sys, socket->descriptor);
+    if (!error && type == RP_TCP_SOCKET && options.port) rp_sys_abort_on_close(sys, socket->descriptor);
     *sent_at = rp_sys_monotonic();
     if (!error) error = refusal = -rp_sys_connect(sys, socket, &probe->address, probe->port);
     if (!error && type == RP_UDP_SOCKET) error = refusal = -send_datagram(engine, socket, probe);
     if (!error) return true;
     rp_sys_close(sys, socket->descriptor);
+    rp_companion_close(engine, probe);
     *failure = refusal ? classify_connect_error(engine, probe, error)
                        : (rp_result){RP_ERROR, .error = error};
     return false;
@@ -57,6 +63,8 @@ static bool dial(rp_engine *engine, const rp_probe *probe, rp_socket *socket, in
 /* True if the probe should stay next in line until there is room. */
 static bool waits_for_room(rp_engine *engine, const rp_result *failure, int64_t now) {
     if (failure->outcome != RP_ERROR) return false;
+    /* The probe that holds the port will soon give it up. */
+    if (failure->detail == RP_CAUSE_OWN_PORT) return rp_backoff_wait(&engine->streams.backoff, now);
     if (!rp_is_shortage(failure->error) && failure->error != EADDRNOTAVAIL) return false;
     if (engine->streams.in_flight.length == 0) return rp_backoff_wait(&engine->streams.backoff, now);
     engine->window = engine->streams.in_flight.length;

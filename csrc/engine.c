@@ -120,7 +120,8 @@ static rp_result judge_silence(rp_engine *engine, const rp_probe *probe, int64_t
     rp_record *record = &engine->records[probe->index];
     /* The hops of a trace speak only in ICMP errors. */
     bool is_trace = engine->config.trace.is_on;
-    if (rp_is_connected(engine, probe->kind)) return silence_unless(is_trace ? record->flight.deaf_error : 0);
+    if (rp_is_connected(engine, probe->kind))
+        return silence_unless(is_trace ? record->flight.deaf_error : rp_companion_read(engine, probe));
     rp_channel *channel = rp_channel_of(engine, probe);
     rp_check_drops(engine, channel, now);
     if (channel->stray_at >= record->time) record->flags |= RP_SAW_STRAY;
@@ -251,6 +252,7 @@ void rp_engine_free(rp_engine *engine) {
     free(engine->labels);
     free(engine->receive_buffers);
     free(engine->flows);
+    free(engine->companions);
     free(engine->log);
     free(engine);
 }

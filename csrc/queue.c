@@ -108,7 +108,9 @@ static void land(rp_engine *engine, const rp_probe *probe) {
     engine->datagrams.held_until = engine->streams.held_until = 0;
     if (record->state != RP_IN_FLIGHT) return;
     list_remove(engine->records, &queue_of(engine, probe)->in_flight, probe->index);
-    if (rp_is_connected(engine, probe->kind)) rp_sys_close(&engine->sys, record->flight.descriptor);
+    if (!rp_is_connected(engine, probe->kind)) return;
+    rp_sys_close(&engine->sys, record->flight.descriptor);
+    rp_companion_close(engine, probe);
 }
 
 void rp_resend(rp_engine *engine, const rp_probe *probe) {

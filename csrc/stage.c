@@ -2,23 +2,6 @@
 
 #include "state.h"
 
-static bool holds_port(const rp_engine *engine, uint32_t family, uint16_t port) {
-    return engine->crew->udp_ports[family == RP_IPV6][port / 8] >> port % 8 & 1;
-}
-
-/* Such a probe would arrive at one of our own sockets and look like an answer. */
-static bool aims_at_own_socket(rp_engine *engine, const rp_probe *probe) {
-    /* An IPv6 socket holds its port in both families. */
-    if (!holds_port(engine, RP_IPV6, probe->port) && !holds_port(engine, probe->address.family, probe->port))
-        return false;
-    rp_address source;
-    int error = -rp_sys_source_for(&engine->sys, RP_UDP_SOCKET, engine->config.socket.interface,
-                                   &probe->address, probe->port, &source);
-    if (error) return rp_is_shortage(error);
-    bool is_loopback = source.family == RP_IPV4 && source.bytes[RP_IPV4_OFFSET] == 127;
-    return is_loopback || rp_address_same_bytes(&source, &probe->address);
-}
-
 static void write_echo(rp_engine *engine, const rp_channel *channel, const rp_probe *probe,
                        rp_outgoing *message) {
     uint8_t *packet = engine->echo_buffers + (size_t)engine->staged_count * engine->echo.length;
@@ -77,7 +60,7 @@ bool rp_stage(rp_engine *engine, const rp_channel *channel, const rp_probe *prob
         int error = write_syn(engine, channel, probe, message);
         *failure = rp_classify_send_error(error);
         if (error) return false;
-    } else if (aims_at_own_socket(engine, probe)) {
+    } else if (rp_aims_at_own_socket(engine, probe)) {
         *failure = (rp_result){RP_ERROR, .error = EADDRINUSE, .detail = RP_CAUSE_OWN_PORT};
         return false;
     } else {

@@ -47,6 +47,12 @@ typedef struct {
     int64_t stray_at; /* the last time a datagram matched no probe */
 } rp_channel;
 
+typedef struct {
+    int descriptor;
+    uint16_t port;
+    bool is_open;
+} rp_companion;
+
 /* What the workers of one run share. */
 typedef struct {
     rp_pace pace;
@@ -67,7 +73,7 @@ struct rp_engine {
     rp_queue datagrams, streams;
     uint32_t window;
     bool waits_itself; /* and no event loop watches the poller */
-    bool connects_udp; /* this kernel gives ICMP errors only to a connected socket */
+    rp_companion *companions; /* one a probe; only where UDP must connect to hear ICMP errors */
     rp_channel channels[RP_CHANNELS];
     rp_echo echo;
     rp_syn syn;
@@ -102,7 +108,7 @@ static inline uint64_t rp_run_key(const rp_engine *engine) {
 
 /* Such a probe has a socket to itself, and waits in the queue of streams. */
 static inline bool rp_is_connected(const rp_engine *engine, uint32_t kind) {
-    return kind == RP_TCP || (kind == RP_UDP && engine->connects_udp);
+    return kind == RP_TCP || (kind == RP_UDP && engine->companions);
 }
 
 /* Other workers' records are theirs alone to read and write. */
@@ -172,6 +178,18 @@ bool rp_match_echo(rp_engine *engine, const rp_channel *channel, const rp_echo_v
 bool rp_match_index(rp_engine *engine, const rp_channel *channel, uint32_t index, rp_probe *probe);
 /* True while sending this probe would make a reply fit two probes in flight. */
 bool rp_is_ambiguous(const rp_engine *engine, const rp_probe *probe);
+
+/* own_ports.c: the UDP ports that this run holds. */
+void rp_note_own_port(rp_engine *engine, uint32_t family, uint16_t port, bool is_held);
+/* Such a probe would arrive at one of our own sockets, and pass for an answer or for silence. */
+bool rp_aims_at_own_socket(rp_engine *engine, const rp_probe *probe);
+
+/* companion.c: a connected UDP probe hears only its target, so a second socket on the same port
+ * takes a reply from anywhere else. Opening returns 0 or a negative errno. */
+int rp_companion_open(rp_engine *engine, const rp_probe *probe, uint16_t *port);
+/* Marks the probe if such a reply came. Returns 0, or the errno that kept it from knowing. */
+int rp_companion_read(rp_engine *engine, const rp_probe *probe);
+void rp_companion_close(rp_engine *engine, const rp_probe *probe);
 
 /* connect.c: the window of connected probes. */
 void rp_connects_start(rp_engine *engine, int64_t now);

@@ -111,6 +111,9 @@ int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *op
 /* Binds a TCP socket, so that nothing else takes `*port`, which may be 0 for any. Returns its
  * descriptor. It never listens, so Linux resets each SYN-ACK and macOS ignores it. */
 int rp_sys_reserve_port(rp_sys *sys, uint32_t family, uint16_t *port);
+/* Binds an unconnected UDP socket to a port that nothing holds, and returns its descriptor. A socket
+ * that `needs_peer` may then be configured with the same port. */
+int rp_sys_open_companion(rp_sys *sys, uint32_t family, uint16_t *port);
 void rp_sys_close(rp_sys *sys, int descriptor);
 
 /* Returns how many went out. An error is reported only if the first message fails. */

@@ -102,6 +102,9 @@ int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *op
         socket->deaf_error = EOPNOTSUPP;
         socket->needs_peer = rp_hears_when_connected(sys);
     }
+    /* UDP shares a chosen port with its companion. gVisor keeps a TCP port after it is closed. */
+    if (sys->is_imitation && options->port && (socket->type == RP_UDP_SOCKET || socket->type == RP_TCP_SOCKET))
+        rp_set_option(sys, socket->descriptor, SOL_SOCKET, SO_REUSEADDR, 1);
     if (socket->type != RP_TCP_SOCKET) tune_for_batches(sys, socket, options);
     if (socket->family == RP_IPV6 && options->has_steady_flow) steady_flow(sys, socket, options->flow_label);
     int result = rp_apply_options(sys, socket, options);

@@ -72,15 +72,29 @@ int rp_bind_local_end(rp_sys *sys, rp_socket *socket, const rp_address *source, 
     return has_source || port ? result : 0;
 }
 
-int rp_sys_reserve_port(rp_sys *sys, uint32_t family, uint16_t *port) {
+static int hold_port(rp_sys *sys, rp_socket_type type, uint32_t family, bool is_shared, uint16_t *port) {
     rp_socket holder;
     rp_address local = {.family = family};
-    int result = rp_sys_open(sys, RP_TCP_SOCKET, family, &holder);
+    int result = rp_sys_open(sys, type, family, &holder);
     if (result < 0) return result;
-    result = bind_to(sys, holder.descriptor, &local, *port);
+    if (is_shared) result = rp_set_option(sys, holder.descriptor, SOL_SOCKET, SO_REUSEADDR, 1);
+    if (result == 0) result = bind_to(sys, holder.descriptor, &local, *port);
     if (result == 0) result = rp_sys_local_end(sys, holder.descriptor, &local, port);
     if (result < 0) rp_sys_close(sys, holder.descriptor);
     return result < 0 ? result : holder.descriptor;
+}
+
+int rp_sys_reserve_port(rp_sys *sys, uint32_t family, uint16_t *port) {
+    return hold_port(sys, RP_TCP_SOCKET, family, false, port);
+}
+
+int rp_sys_open_companion(rp_sys *sys, uint32_t family, uint16_t *port) {
+    /* A socket that shares may be given a port that is already shared, so one that does not picks it. */
+    *port = 0;
+    int picker = hold_port(sys, RP_UDP_SOCKET, family, false, port);
+    if (picker < 0) return picker;
+    rp_sys_close(sys, picker);
+    return hold_port(sys, RP_UDP_SOCKET, family, true, port);
 }
 
 static int send_one(rp_sys *sys, const rp_socket *socket, const rp_outgoing *message) {

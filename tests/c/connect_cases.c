@@ -68,6 +68,24 @@ static void a_connect_that_cannot_be_watched_still_counts_as_sent(void) {
     for (uint32_t i = 1; i < t.packets; i++) CHECK(t.sent_at[i] - t.sent_at[i - 1] > 95 * MS);
 }
 
+static int answering_from_next_door(const sim_packet *packet) {
+    sim_message answer = sim_answer_to(packet);
+    answer.header.address.bytes[13] ^= 1;
+    if (host_of(&packet->address) % 2) sim_post(packet, &answer, MS);
+    return silent(packet);
+}
+
+static void a_connected_udp_probe_notices_a_reply_from_another_address(void) {
+    prepare(answering_from_next_door);
+    sim.needs_peer = true;
+    const rp_span *span = add(RP_UDP, RP_IPV4, 40);
+    t.config.window = 16;
+    run();
+    CHECK(all(RP_TIMEOUT) && t.packets == 40 && sim.most_descriptors == 1 + 16);
+    for (uint32_t i = 0; i < 40; i++)
+        CHECK(!!(t.records[i].flags & RP_SAW_STRAY) == (host_of(&span->first) + i) % 2);
+}
+
 int main(int argc, char **argv) {
     static const test_case cases[] = {
         CASE(a_connect_that_met_itself_is_tried_again),
@@ -75,6 +93,7 @@ int main(int argc, char **argv) {
         CASE(an_errno_from_the_call_itself_is_a_denial_only_if_it_refuses_the_target),
         CASE(few_descriptors_narrow_the_window_and_lose_no_probe),
         CASE(a_connect_that_cannot_be_watched_still_counts_as_sent),
+        CASE(a_connected_udp_probe_notices_a_reply_from_another_address),
     };
     return run_case(cases, LENGTH(cases), argc, argv);
 }

@@ -116,8 +116,18 @@ static parcel *take_earliest(void) {
     return earliest;
 }
 
+static bool hears(const descriptor_state *socket, const sim_message *message) {
+    if (message->is_for_error_queue && sim.deaf_error) return false;
+    if (socket->type != RP_UDP_SOCKET) return true;
+    if (!socket->dialled_at) return !message->is_for_error_queue || !sim.needs_peer;
+    return message->header.port == socket->peer_port && rp_address_equal(&message->header.address, &socket->peer);
+}
+
 void sim_post(const sim_packet *packet, const sim_message *message, int64_t delay) {
-    post_to(packet->descriptor, message, delay);
+    const descriptor_state *sender = &descriptors[packet->descriptor];
+    bool has_companion = packet->type == RP_UDP_SOCKET && sender->dialled_at;
+    bool is_stray = has_companion && !message->is_for_error_queue && !hears(sender, message);
+    post_to(is_stray ? packet->own_port - SIM_FIRST_PORT : packet->descriptor, message, delay);
     if (packet->type != RP_RAW_SOCKET && packet->type != RP_SYN_SOCKET) return;
     /* A socket filter keeps out other sockets' replies, but not their errors. */
     if (!message->is_for_error_queue && !sim.ignores_filters) return;
@@ -138,13 +148,6 @@ static bool end_handshake(descriptor_state *socket, const parcel *arrived) {
     if (arrived->message.is_reset) socket->pending_error = ECONNREFUSED;
     else socket->is_connected = true;
     return false;
-}
-
-static bool hears(const descriptor_state *socket, const sim_message *message) {
-    if (message->is_for_error_queue && sim.deaf_error) return false;
-    if (socket->type != RP_UDP_SOCKET) return true;
-    if (!socket->dialled_at) return !message->is_for_error_queue || !sim.needs_peer;
-    return message->header.port == socket->peer_port && rp_address_equal(&message->header.address, &socket->peer);
 }
 
 static bool deliver(parcel *arrived) {
@@ -301,6 +304,13 @@ int rp_sys_reserve_port(rp_sys *sys, uint32_t family, uint16_t *port) {
     RETURN_IF_FAILING(sys);
     int descriptor = new_descriptor(RP_TCP_SOCKET, family);
     if (descriptor >= 0 && !*port) *port = (uint16_t)(SIM_FIRST_PORT + descriptor);
+    return descriptor;
+}
+
+int rp_sys_open_companion(rp_sys *sys, uint32_t family, uint16_t *port) {
+    RETURN_IF_FAILING(sys);
+    int descriptor = new_descriptor(RP_UDP_SOCKET, family);
+    if (descriptor >= 0) descriptors[descriptor].own_port = *port = (uint16_t)(SIM_FIRST_PORT + descriptor);
     return descriptor;
 }
 

@@ -16,8 +16,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent.parent
 FLOOR = 90
 ENGINE = (
-    "channel classify connect echo engine match neighbours pace plan queue receive replies send"
-    " sources stage syn"
+    "channel classify companion connect echo engine match neighbours own_ports pace plan queue"
+    " receive replies send sources stage syn"
 )
 VERDICT = "checker decoys dialogue direct findings observation proxy_routes resolver survey verdict"
 HELD = {

@@ -3,6 +3,7 @@
 from lab import servers
 
 OPEN, CLOSED, DROPPED, REFUSED, PROHIBITED, UNREACHABLE, REFUSED_HERE, REFUSED_THERE = range(81, 89)
+MISADDRESSED = 89
 # Pings have no port, so their fates go by address.
 PROHIBITED_HOSTS = {4: "198.18.0.13", 6: "2001:db8:f::13"}
 BRIEF, AMPLE = 0.1, 10.0
@@ -11,6 +12,8 @@ BRIEF, AMPLE = 0.1, 10.0
 def furnish(net):
     net.far.serve_tcp(OPEN, servers.web())
     net.far.serve_udp(OPEN, lambda _: b"hello")
+    net.far.serve_udp(MISADDRESSED, lambda _: b"hello")
+    net.far.chain("output", f"udp sport {MISADDRESSED} udp sport set {MISADDRESSED + 1}")
     to = "meta l4proto { tcp, udp } th dport"
     net.router.chain(
         "forward",

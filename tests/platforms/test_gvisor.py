@@ -7,6 +7,7 @@ from platforms.scenes import (
     BRIEF,
     CLOSED,
     DROPPED,
+    MISADDRESSED,
     OPEN,
     PROHIBITED,
     REFUSED,
@@ -57,6 +58,11 @@ def test_verdicts(gvisor, world, tmp_path, column, shim):
         report = gvisor.evaluate(world.sandbox, f"rawprobe.check('{policy}')", **shim)
     found = dict(zip(VERDICTS, (rule["verdict"] for rule in report["rules"]), strict=True))
     assert found == {case: verdicts[column] for case, verdicts in VERDICTS.items()}
+
+
+def test_a_udp_reply_from_another_port_is_no_pass(gvisor, world, family):
+    denied = spec(family.far, MISADDRESSED, "udp")
+    assert verdict(gvisor, world.sandbox, denied, 0.4) == (UNSURE, "untested")
 
 
 def test_a_rejection_from_nobody_may_be_the_targets(gvisor, world):
@@ -114,6 +120,13 @@ def test_sweeps_lose_nothing_and_keep_no_descriptor(gvisor, world):
     pings, datagrams, leaked = gvisor.evaluate(world.sandbox, calls, before)
     assert pings["answered"] == datagrams["rejected"] == sum(pings.values()) > 1000
     assert leaked == 0
+
+
+def test_a_sweep_of_loopback_does_not_meet_its_own_sockets(gvisor, lab):
+    host = lab.host("alone")
+    host.sysctl("net.ipv4.ip_local_port_range", "40000 40399")
+    call = f"rawprobe.udp('127.0.0.1', '40000-40399', rate=None, timeout={AMPLE}).counts()"
+    assert gvisor.evaluate(host, call) == {"rejected": 400}
 
 
 @pytest.mark.parametrize("protocol", ["icmp", "udp", "tcp"])
