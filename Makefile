@@ -16,7 +16,7 @@ PACKAGE := $(shell find rawprobe -type f ! -name '*.pyc' ! -name '*.so')
 NATIVE_MODULES := $(patsubst csrc/%.pyx,rawprobe.%,$(wildcard csrc/*.pyx))
 
 export PYTHON
-.PHONY: demo test lint dist dist-matrix bench fuzz soak coverage clean
+.PHONY: demo test lint dist dist-matrix bench fuzz soak coverage gvisor clean
 .PHONY: build-tools demo-tools test-tools dist-tools bench-tools
 .NOTPARALLEL:
 
@@ -50,6 +50,9 @@ soak: test-tools $(DEV)/installed
 
 coverage: test-tools $(DEV)/installed
 	$(IN_DEV) python tests/coverage/run.py $(COVERAGE_ARGS)
+
+gvisor: test-tools $(DEV)/installed
+	$(IN_DEV) scripts/run-tests tests/runsc/cases.py $(PYTEST_ARGS)
 
 clean:
 	rm -rf $(DEV) $(DEMO) $(DIST) build dist rawprobe.egg-info rawprobe/*.so
