@@ -17,7 +17,7 @@ from platforms.scenes import (
     furnish,
     spec,
 )
-from runsc.sandbox import Sandbox
+from runsc.sandbox import PassthroughSandbox, Sandbox
 from tracing.chain import PROTOCOLS, V4, V6, Chain
 
 PASS, FAIL, UNSURE = "pass", "fail", "inconclusive"
@@ -61,6 +61,16 @@ def test_verdicts(gvisor, protocol, port):
     # Over a dead link every pass would hold, so a leak must show beside it.
     leaks = [spec(far, OPEN, "tcp") for far in (FAR4, FAR6)]
     assert verdicts(gvisor, *denied, *leaks) == [*VERDICTS[protocol, port], FAIL, FAIL]
+
+
+def test_with_the_hosts_network_every_rejection_is_heard(net):
+    sandbox = PassthroughSandbox(furnish(net).sandbox)
+    cases = [(protocol, port, far) for protocol, port in VERDICTS for far in (FAR4, FAR6)]
+    found = verdicts(sandbox, *(spec(far, port, protocol) for protocol, port, far in cases))
+    assert found == [{OPEN: FAIL, DROPPED: PASS}.get(port, UNSURE) for _, port, _ in cases]
+    targets = [FAR4, FAR6, *PROHIBITED_HOSTS.values()]
+    call = f"[probe.outcome for probe in rawprobe.sweep({targets})]"
+    assert sandbox.evaluate(call) == ["answered", "answered", "rejected", "rejected"]
 
 
 def test_an_answered_ping_fails_and_a_rejected_one_is_silence(gvisor):

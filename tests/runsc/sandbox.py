@@ -1,7 +1,4 @@
-"""A real gVisor sandbox that takes a test host's place on its network.
-
-runsc is given no network of its own. Its stack gets a TAP device, whose frames are relayed.
-"""
+"""Real gVisor sandboxes on a test host, with a network stack of their own or with the host's."""
 
 import json
 import os
@@ -28,7 +25,43 @@ def _settings_of(host):
                 yield f"route add {destination} via {route['gateway']} dev eth0"
 
 
+def _run(host, flags, capabilities, arguments, wire=None):
+    configuration = {
+        "ociVersion": "1.0.0",
+        "process": {
+            "args": [sys.executable, "-P", inside.__file__, *arguments],
+            "cwd": "/",
+            "env": [f"PATH={os.environ['PATH']}"],
+            "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), capabilities),
+        },
+        "root": {"path": "/", "readonly": True},
+        # Otherwise gVisor would cover it, and the checkout may be there.
+        "mounts": [{"destination": "/tmp", "source": "/tmp", "options": ["rbind", "ro"]}],
+        "linux": {"namespaces": [{"type": "pid"}, {"type": "mount"}]},
+    }
+    passed = [] if wire is None else [wire]
+    with tempfile.TemporaryDirectory(dir="/run") as bundle:
+        Path(bundle, "config.json").write_text(json.dumps(configuration))
+        command = [RUNSC, f"--root={bundle}", "--ignore-cgroups", *flags, "run"]
+        command += [f"--pass-fd={each}:{inside.WIRE}" for each in passed]
+        done = host.run([*command, f"--bundle={bundle}", "guest"], pass_fds=passed, timeout=120)
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr
+    return json.loads(done.stdout)
+
+
+class PassthroughSandbox:
+    """Hands its sockets to the test host's kernel."""
+
+    def __init__(self, host):
+        self._host = host
+
+    def evaluate(self, expression, before=""):
+        return _run(self._host, ["--network=host"], ["CAP_SETPCAP"], ["[]", before, expression])
+
+
 class Sandbox:
+    """Takes the test host's place. Its own stack gets a TAP device, whose frames are relayed."""
+
     def __init__(self, host):
         self._host = host
         self._settings = list(_settings_of(host)) if host.interfaces else []
@@ -49,25 +82,7 @@ class Sandbox:
     def evaluate(self, expression, before="", *, raw=False):
         """Its value in a new sandbox, through JSON. `raw` allows raw sockets."""
         held = ["CAP_NET_ADMIN", "CAP_SETPCAP", *(["CAP_NET_RAW"] if raw else [])]
-        arguments = [inside.__file__, json.dumps(self._settings), before, expression]
-        configuration = {
-            "ociVersion": "1.0.0",
-            "process": {
-                "args": [sys.executable, "-P", *arguments],
-                "cwd": "/",
-                "env": [f"PATH={os.environ['PATH']}"],
-                "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), held),
-            },
-            "root": {"path": "/", "readonly": True},
-            # Otherwise gVisor would cover it, and the checkout may be there.
-            "mounts": [{"destination": "/tmp", "source": "/tmp", "options": ["rbind", "ro"]}],
-            "linux": {"namespaces": [{"type": "pid"}, {"type": "mount"}]},
-        }
+        flags = ["--network=none", f"--net-raw={raw}"]
+        arguments = [json.dumps(self._settings), before, expression]
         os.set_blocking(self._wire, True)  # the last sandbox left it otherwise
-        with tempfile.TemporaryDirectory(dir="/run") as bundle:
-            Path(bundle, "config.json").write_text(json.dumps(configuration))
-            flags = [f"--root={bundle}", "--ignore-cgroups", "--network=none", f"--net-raw={raw}"]
-            start = ["run", f"--pass-fd={self._wire}:{inside.WIRE}", f"--bundle={bundle}", "guest"]
-            done = self._host.run([RUNSC, *flags, *start], pass_fds=[self._wire], timeout=120)
-        assert (done.returncode, done.stderr) == (0, ""), done.stderr
-        return json.loads(done.stdout)
+        return _run(self._host, flags, held, arguments, self._wire)
