@@ -33,7 +33,7 @@ static bool dial(rp_engine *engine, const rp_probe *probe, rp_socket *socket, in
     rp_sys *sys = &engine->sys;
     rp_socket_type type = probe->kind == RP_TCP ? RP_TCP_SOCKET : RP_UDP_SOCKET;
     if (type == RP_UDP_SOCKET && rp_aims_at_own_socket(engine, probe)) {
-        *failure = (rp_result){RP_ERROR, .error = EADDRINUSE, .detail = RP_CAUSE_OWN_PORT};
+        *failure = rp_own_port_error();
         return false;
     }
     int error = -rp_sys_open(sys, type, probe->address.family, socket);
@@ -121,7 +121,7 @@ static void finish_connected(rp_engine *engine, const rp_probe *probe, int error
     if (!error) rp_sys_abort_on_close(&engine->sys, descriptor);
     if (met_itself(engine, descriptor, probe)) {
         if (rp_repeat(engine, probe)) return;
-        result = (rp_result){RP_ERROR, .error = EADDRINUSE, .detail = RP_CAUSE_OWN_PORT};
+        result = rp_own_port_error();
     } else if (now - record->time > RP_MILLISECOND) {
         /* The time may be ours and not the network's, if the caller kept us away. */
         int64_t measured = rp_sys_handshake_time(&engine->sys, descriptor);

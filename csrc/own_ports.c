@@ -1,3 +1,5 @@
+#include <errno.h>
+
 #include "state.h"
 
 static uint8_t *byte_of(rp_engine *engine, uint32_t family, uint16_t port) {
@@ -24,4 +26,8 @@ bool rp_aims_at_own_socket(rp_engine *engine, const rp_probe *probe) {
     if (error) return rp_is_shortage(error);
     bool is_loopback = source.family == RP_IPV4 && source.bytes[RP_IPV4_OFFSET] == 127;
     return is_loopback || rp_address_same_bytes(&source, &probe->address);
+}
+
+rp_result rp_own_port_error(void) {
+    return (rp_result){RP_ERROR, .error = EADDRINUSE, .detail = RP_CAUSE_OWN_PORT};
 }

@@ -61,7 +61,7 @@ bool rp_stage(rp_engine *engine, const rp_channel *channel, const rp_probe *prob
         *failure = rp_classify_send_error(error);
         if (error) return false;
     } else if (rp_aims_at_own_socket(engine, probe)) {
-        *failure = (rp_result){RP_ERROR, .error = EADDRINUSE, .detail = RP_CAUSE_OWN_PORT};
+        *failure = rp_own_port_error();
         return false;
     } else {
         write_udp(engine, probe, message);

@@ -183,6 +183,7 @@ bool rp_is_ambiguous(const rp_engine *engine, const rp_probe *probe);
 void rp_note_own_port(rp_engine *engine, uint32_t family, uint16_t port, bool is_held);
 /* Such a probe would arrive at one of our own sockets, and pass for an answer or for silence. */
 bool rp_aims_at_own_socket(rp_engine *engine, const rp_probe *probe);
+rp_result rp_own_port_error(void);
 
 /* companion.c: a connected UDP probe hears only its target, so a second socket on the same port
  * takes a reply from anywhere else. Opening returns 0 or a negative errno. */
