@@ -7,6 +7,14 @@ MISADDRESSED = 89
 # Pings have no port, so their fates go by address.
 PROHIBITED_HOSTS = {4: "198.18.0.13", 6: "2001:db8:f::13"}
 BRIEF, AMPLE = 0.1, 10.0
+PASS, FAIL, UNSURE = "pass", "fail", "inconclusive"
+# For a guest to run first. After it, `count() - first` is the descriptors that it has kept.
+COUNT_DESCRIPTORS = "import os; count = lambda: len(os.listdir('/proc/self/fd')); first = count()"
+# An expression, and what a guest runs before it.
+FAILING_TRIALS = (
+    "sorted({trial.name for trial in run_trials() if not trial.works})",
+    "from rawprobe._cli.trials import run_trials",
+)
 
 
 def furnish(net):
@@ -33,6 +41,10 @@ def endings(results):
     """The outcome, the responder and the ICMP type and code of each probe."""
     members = ("outcome", "responder", "icmp_type", "icmp_code")
     return [tuple(probe[name] for name in members) for probe in results["probes"]]
+
+
+def named_hops(trace):
+    return {hop["ttl"]: hop["addresses"] for hop in trace["hops"] if hop["addresses"]}
 
 
 def spec(address, port, protocol):

@@ -6,14 +6,20 @@ from platforms.scenes import (
     AMPLE,
     BRIEF,
     CLOSED,
+    COUNT_DESCRIPTORS,
     DROPPED,
+    FAIL,
+    FAILING_TRIALS,
     MISADDRESSED,
     OPEN,
+    PASS,
     PROHIBITED,
     REFUSED,
     REFUSED_HERE,
     REFUSED_THERE,
+    UNSURE,
     endings,
+    named_hops,
     spec,
     verdict,
 )
@@ -21,7 +27,6 @@ from tracing.chain import V4, V6
 
 import rawprobe
 
-PASS, FAIL, UNSURE = "pass", "fail", "inconclusive"
 # Each one's column of verdicts, and its settings of the shim.
 KERNELS = {
     "linux": (0, None),
@@ -88,8 +93,7 @@ def test_no_route_still_passes(gvisor, lab):
 
 
 def test_doctor_is_not_fooled_by_options_that_do_nothing(gvisor, world):
-    failing = "sorted({trial.name for trial in run_trials() if not trial.works})"
-    found = gvisor.evaluate(world.sandbox, failing, "from rawprobe._cli.trials import run_trials")
+    found = gvisor.evaluate(world.sandbox, *FAILING_TRIALS)
     assert found == ["kernel timestamps", "raw socket", "syn probes"]
 
 
@@ -111,13 +115,12 @@ def test_an_error_names_no_sender_rather_than_a_wrong_one(gvisor, world, family,
 
 
 def test_sweeps_lose_nothing_and_keep_no_descriptor(gvisor, world):
-    before = "import os; count = lambda: len(os.listdir('/proc/self/fd')); first = count()"
     options = f"rate=None, timeout={AMPLE}"
     calls = (
         f"rawprobe.sweep('198.18.4.0/22', {options}).counts(),"
         f"rawprobe.udp('198.18.4.0/22', {CLOSED}, {options}).counts(), count() - first"
     )
-    pings, datagrams, leaked = gvisor.evaluate(world.sandbox, calls, before)
+    pings, datagrams, leaked = gvisor.evaluate(world.sandbox, calls, COUNT_DESCRIPTORS)
     assert pings["answered"] == datagrams["rejected"] == sum(pings.values()) > 1000
     assert leaked == 0
 
@@ -134,6 +137,5 @@ def test_a_sweep_of_loopback_does_not_meet_its_own_sockets(gvisor, lab):
 def test_traces_invent_no_hop(gvisor, chain, way, protocol):
     call = f"rawprobe.trace('{way.far}', protocol='{protocol}', ttl=6, count=1, timeout=0.2)"
     trace = gvisor.evaluate(chain.sandbox, call)
-    named = {hop["ttl"]: hop["addresses"] for hop in trace["hops"] if hop["addresses"]}
-    assert named == ({} if protocol == "udp" else {4: [way.far]})
+    assert named_hops(trace) == ({} if protocol == "udp" else {4: [way.far]})
     assert trace["reached"] == (protocol != "udp")

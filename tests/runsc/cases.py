@@ -7,20 +7,25 @@ from lab import FAR4, FAR6, Lab, Network
 from platforms.scenes import (
     AMPLE,
     CLOSED,
+    COUNT_DESCRIPTORS,
     DROPPED,
+    FAIL,
+    FAILING_TRIALS,
     MISADDRESSED,
     OPEN,
+    PASS,
     PROHIBITED,
     PROHIBITED_HOSTS,
     REFUSED,
     REFUSED_THERE,
+    UNSURE,
     furnish,
+    named_hops,
     spec,
 )
 from runsc.sandbox import PassthroughSandbox, Sandbox
 from tracing.chain import PROTOCOLS, V4, V6, Chain
 
-PASS, FAIL, UNSURE = "pass", "fail", "inconclusive"
 # For IPv4, and for IPv6.
 VERDICTS = {
     ("udp", OPEN): (FAIL, FAIL),
@@ -63,6 +68,18 @@ def test_verdicts(gvisor, protocol, port):
     assert verdicts(gvisor, *denied, *leaks) == [*VERDICTS[protocol, port], FAIL, FAIL]
 
 
+def test_a_udp_reply_from_another_address_is_no_pass(net):
+    net.far.serve_udp(OPEN, lambda _: b"hello")
+    net.far.chain(
+        "output",
+        f"udp sport {OPEN} ip saddr set 198.18.0.10",
+        f"udp sport {OPEN} ip6 saddr set 2001:db8:f::10",
+    )
+    with contextlib.closing(Sandbox(net.sandbox)) as sandbox:
+        found = verdicts(sandbox, *(spec(far, OPEN, "udp") for far in (FAR4, FAR6)))
+    assert found == [UNSURE, UNSURE]
+
+
 def test_with_the_hosts_network_every_rejection_is_heard(net):
     sandbox = PassthroughSandbox(furnish(net).sandbox)
     cases = [(protocol, port, far) for protocol, port in VERDICTS for far in (FAR4, FAR6)]
@@ -85,7 +102,6 @@ def test_no_route_passes(alone):
 
 
 def test_sweeps_lose_nothing_and_keep_no_descriptor(gvisor):
-    before = "import os; count = lambda: len(os.listdir('/proc/self/fd')); first = count()"
     # The relay is slow, and drops what it has no room for.
     options = f"rate=500, timeout={AMPLE}, workers=2"
     calls = (
@@ -94,7 +110,7 @@ def test_sweeps_lose_nothing_and_keep_no_descriptor(gvisor):
         f"rawprobe.udp('198.18.4.0/22', {CLOSED}, {options}).counts(), count() - first"
     )
     answered = {"answered": 1024}
-    assert gvisor.evaluate(calls, before) == [answered, answered, {"rejected": 1024}, 0]
+    assert gvisor.evaluate(calls, COUNT_DESCRIPTORS) == [answered, answered, {"rejected": 1024}, 0]
 
 
 def test_closed_ports_on_loopback(alone):
@@ -115,8 +131,7 @@ def test_syn_probes_where_raw_sockets_are_allowed(gvisor):
 
 
 def test_doctor_is_not_fooled_by_options_that_do_nothing(gvisor):
-    failing = "sorted({trial.name for trial in run_trials() if not trial.works})"
-    found = gvisor.evaluate(failing, "from rawprobe._cli.trials import run_trials")
+    found = gvisor.evaluate(*FAILING_TRIALS)
     assert found == ["kernel timestamps", "raw socket", "syn probes"]
 
 
@@ -125,6 +140,5 @@ def test_doctor_is_not_fooled_by_options_that_do_nothing(gvisor):
 def test_traces_invent_no_hop(lab, way, protocol):
     with contextlib.closing(Sandbox(Chain(lab).sandbox)) as sandbox:
         trace = sandbox.evaluate(f"rawprobe.trace('{way.far}', '{protocol}', ttl=6)")
-    named = {hop["ttl"]: hop["addresses"] for hop in trace["hops"] if hop["addresses"]}
-    assert named == ({} if protocol == "udp" else {4: [way.far]}), trace
+    assert named_hops(trace) == ({} if protocol == "udp" else {4: [way.far]}), trace
     assert trace["reached"] == (protocol != "udp")
