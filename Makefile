@@ -11,9 +11,9 @@ DEMO := .venv-demo
 DIST := .venv-dist
 IN_DEV := PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
 PIP := -m pip install --quiet --disable-pip-version-check
-BUILD_INPUTS := pyproject.toml setup.py csrc $(wildcard csrc/*)
+BUILD_INPUTS := pyproject.toml setup.py $(shell find csrc)
 PACKAGE := $(shell find rawprobe -type f ! -name '*.pyc' ! -name '*.so')
-NATIVE_MODULES := $(patsubst csrc/%.pyx,rawprobe.%,$(wildcard csrc/*.pyx))
+NATIVE_MODULES := $(patsubst csrc/bindings/%.pyx,rawprobe.%,$(wildcard csrc/bindings/*.pyx))
 
 export PYTHON
 .PHONY: demo test lint dist dist-matrix bench fuzz soak coverage gvisor clean

@@ -17,23 +17,27 @@ abi3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
 # In-place and editable builds keep their symbols, for debuggers and profilers.
 stripped = "bdist_wheel" in sys.argv
 
-c_files = sorted(Path("csrc").glob("*.c"))
-included = sorted(str(path) for path in Path("csrc").iterdir() if path.suffix in {".h", ".pxi"})
-portable = [path for path in c_files if not path.match("sys_*")]
-seam = [path for path in c_files if path.name.startswith(("sys_posix", f"sys_{sys.platform}"))]
-wire = [path for path in portable if path.name.startswith(("wire", "checksum"))]
+CSRC = Path("csrc")
+
+
+def c_files(*folders: str) -> list[str]:
+    return sorted(str(path) for folder in folders for path in (CSRC / folder).glob("*.c"))
+
+
+included = sorted(str(path) for path in CSRC.rglob("*") if path.suffix in {".h", ".pxi"})
+platform = c_files("platform", f"platform/{sys.platform}")
 # Each module is loaded only by the commands that need it.
 sources = {
-    "_native": [*portable, *seam],
-    "_wire": wire,
-    # The macOS seam reads packet headers.
-    "_batch": [*seam, *wire] if sys.platform == "darwin" else seam,
+    "_native": [*c_files("engine", "results", "wire"), *platform],
+    "_wire": c_files("wire"),
+    # The macOS platform layer reads packet headers.
+    "_batch": [*platform, *c_files("wire")] if sys.platform == "darwin" else platform,
 }
 
 extensions = [
     Extension(
         f"rawprobe.{name}",
-        sources=[f"csrc/{name}.pyx", *map(str, paths)],
+        sources=[f"csrc/bindings/{name}.pyx", *paths],
         depends=included,
         include_dirs=["csrc"],
         define_macros=[("Py_LIMITED_API", "0x030B0000")] if abi3 else [],
@@ -44,7 +48,7 @@ extensions = [
     for name, paths in sources.items()
 ]
 
-extensions = cythonize(extensions, build_dir="build", include_path=["csrc"])
+extensions = cythonize(extensions, build_dir="build", include_path=["csrc/bindings"])
 # Cython's start-up code imports `inspect`, which is slow, only to read a few constants.
 for generated in (Path(extension.sources[0]) for extension in extensions):
     slow, quick = b'ImportModule("inspect")', b'ImportModule("rawprobe._code_flags")'

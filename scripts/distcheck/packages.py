@@ -54,7 +54,7 @@ def _check_contents(wheel: Path, tree: Path, unpacked: Path) -> None:
         raise Failure(f"{wheel.name} has unstripped modules: {', '.join(with_symbols)}")
 
     expected = {f"rawprobe/{name}" for name in _files(tree / "rawprobe")}
-    expected |= {f"rawprobe/{source.stem}.so" for source in tree.glob("csrc/*.pyx")}
+    expected |= {f"rawprobe/{source.stem}.so" for source in tree.glob("csrc/bindings/*.pyx")}
     packed = {
         f"{name.partition('.')[0]}.so" if name.endswith(".so") else name
         for name in _files(unpacked)

@@ -2,7 +2,7 @@
  * prints the choice, so that a run under an emulator shows what it tested. */
 #define _POSIX_C_SOURCE 200112L
 #include "check.h"
-#include "checksum.h"
+#include "wire/checksum.h"
 
 enum { ALIGNMENTS = 64, LONGEST = 640 };
 

@@ -5,7 +5,7 @@
 #include <errno.h>
 
 #include "check.h"
-#include "engine.h"
+#include "engine/engine.h"
 #include "sim.h"
 
 #define MS RP_MILLISECOND

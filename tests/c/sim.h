@@ -4,8 +4,8 @@
 #ifndef SIM_H
 #define SIM_H
 
-#include "pace.h"
-#include "sys.h"
+#include "engine/pace.h"
+#include "platform/sys.h"
 
 #define SIM_PACKET_BYTES 320
 #define SIM_MESSAGE_BYTES 448

@@ -1,9 +1,9 @@
 #include <errno.h>
 
 #include "check.h"
-#include "checksum.h"
+#include "wire/checksum.h"
 #include "sim.h"
-#include "wire.h"
+#include "wire/wire.h"
 
 #define IP_HEADER 24 /* with options, so that a reader that assumes 20 goes wrong */
 #define REPLY_TTL 61

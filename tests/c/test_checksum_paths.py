@@ -38,7 +38,7 @@ def build(tmp_path_factory):
     def built(machine, *flags):
         program = tmp_path_factory.mktemp("checksum") / machine
         compiler = "gcc" if machine == MACHINE else f"{machine}-linux-gnu-gcc"
-        sources = [PROGRAM, *SOURCES.glob("checksum*.c")]
+        sources = [PROGRAM, *SOURCES.glob("wire/checksum*.c")]
         run(compiler, *STRICT, *flags, f"-I{SOURCES}", *sources, "-o", program)
         return program
 

@@ -2,8 +2,8 @@
 #include <pthread.h>
 
 #include "check.h"
-#include "engine.h"
-#include "pace.h"
+#include "engine/engine.h"
+#include "engine/pace.h"
 
 #define WORKERS 4
 #define HOSTS 150

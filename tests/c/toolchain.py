@@ -13,8 +13,9 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 SOURCES = HERE.parent.parent / "csrc"
-PORTABLE = [path for path in sorted(SOURCES.glob("*.c")) if not path.match("sys_*")]
-LINUX_SEAM = sorted([*SOURCES.glob("sys_posix*.c"), *SOURCES.glob("sys_linux*.c")])
+WIRE = sorted(SOURCES.glob("wire/*.c"))
+PORTABLE = sorted([*SOURCES.glob("engine/*.c"), *SOURCES.glob("results/*.c"), *WIRE])
+LINUX_SEAM = sorted([*SOURCES.glob("platform/*.c"), *SOURCES.glob("platform/linux/*.c")])
 SIMULATED = [*PORTABLE, HERE / "sim.c", HERE / "sim_replies.c", HERE / "rig.c"]
 COUNTED_MEMORY = "-Wl,--wrap=malloc,--wrap=calloc,--wrap=free"
 STRICT = ["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]

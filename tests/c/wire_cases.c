@@ -1,9 +1,9 @@
 /* Checksums and echo parsing. Every buffer has its exact size, so a read past it is caught. */
 #include "check.h"
-#include "checksum.h"
-#include "echo.h"
-#include "syn.h"
-#include "wire.h"
+#include "wire/checksum.h"
+#include "engine/echo.h"
+#include "engine/syn.h"
+#include "wire/wire.h"
 
 static const uint8_t SEED[RP_SEED_BYTES] = "twelve byte";
 static const size_t SIZES[] = {0, 1, 7, 8, 12, 13, 14, 15, 16, 17, 56, 201};

@@ -15,15 +15,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent.parent
 FLOOR = 90
-ENGINE = (
-    "channel classify companion connect echo engine match neighbours own_ports pace plan queue"
-    " receive replies send sources stage syn"
-)
-VERDICT = "checker decoys dialogue direct findings observation proxy_routes resolver survey verdict"
 HELD = {
-    "engine": [f"csrc/{name}.c" for name in ENGINE.split()],
-    "parser": ["csrc/wire*.c", "rawprobe/_packet/*.py"],
-    "verdict": [f"rawprobe/_isolation/{name}.py" for name in VERDICT.split()],
+    "engine": ["csrc/engine/*.c"],
+    "parser": ["csrc/wire/*.c", "rawprobe/_packet/*.py", "rawprobe/_decode/*.py"],
+    "verdict": [f"rawprobe/_isolation/{part}/*.py" for part in ("channels", "middlebox", "verdict")],
 }
 SHOWN = {"all C": ["csrc/*.c"], "all Python": ["rawprobe/*.py"]}
 # These build programs of their own or end without saving counts.

@@ -6,7 +6,7 @@
 
 #include "check.h"
 #include "input.h"
-#include "sys.h"
+#include "platform/sys.h"
 
 #define CAPACITY 64
 

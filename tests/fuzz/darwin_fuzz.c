@@ -1,5 +1,5 @@
 /* libFuzzer target: the macOS seam's reading of ICMP messages and BPF records. */
-#include "sys_darwin.h"
+#include "platform/darwin/darwin.h"
 
 #include "check.h"
 #include "input.h"

@@ -1,9 +1,9 @@
-/* libFuzzer target: every reader in wire.h, and splitting and joining in wire_stack.h. Views must
+/* libFuzzer target: every reader in wire.h, and splitting and joining in stack.h. Views must
  * stay inside the bytes, and a packet that is split and joined again must not change. */
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "wire_stack.h"
+#include "wire/stack.h"
 
 #define REQUIRE(condition) require(condition, #condition, __LINE__)
 

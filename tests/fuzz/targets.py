@@ -12,13 +12,13 @@ from c.toolchain import (
     SANITIZED,
     SIMULATED,
     SOURCES,
+    WIRE,
     Toolchain,
 )
 
 HERE = Path(__file__).parent
 DARWIN_HEADERS = f"-idirafter{HERE.parent / 'platforms/shims/include'}"
 CLANG = Toolchain("clang-14", (*SANITIZED, "-fsanitize=fuzzer-no-link", DARWIN_HEADERS))
-WIRE = [*SOURCES.glob("wire*.c"), *SOURCES.glob("checksum*.c")]
 
 
 class Target(NamedTuple):
@@ -31,7 +31,7 @@ TARGETS = {
     "parse": Target(WIRE, [], 1500),
     "match": Target(SIMULATED, [COUNTED_MEMORY], 512),
     "control": Target([*LINUX_SEAM, *PORTABLE], ["-Wl,--wrap=recvmmsg,--wrap=recvmsg"], 300),
-    "darwin": Target([SOURCES / "sys_darwin_packets.c", *WIRE], [], 400),
+    "darwin": Target([SOURCES / "platform/darwin/decode.c", *WIRE], [], 400),
 }
 
 

@@ -10,7 +10,7 @@ SOURCES = HERE.parent.parent / "csrc"
 
 
 def test_no_cut_of_any_layer_is_read_past_its_end(tmp_path):
-    sources = [*SOURCES.glob("wire*.c"), *SOURCES.glob("checksum*.c")]
+    sources = SOURCES.glob("wire/*.c")
     drivers = [HERE / "replay.c", HERE.parent / "fuzz" / "parse_fuzz.c"]
     flags = ["-std=c11", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     program = tmp_path / "replay"

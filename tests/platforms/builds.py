@@ -9,19 +9,19 @@ from pathlib import Path
 from c.toolchain import GCC, PORTABLE, SOURCES, Toolchain, run
 
 SHIMS = Path(__file__).parent / "shims"
-DARWIN_SEAM = sorted([*SOURCES.glob("sys_posix*.c"), *SOURCES.glob("sys_darwin*.c")])
+DARWIN_SEAM = sorted([*SOURCES.glob("platform/*.c"), *SOURCES.glob("platform/darwin/*.c")])
 _DARWIN_HEADERS = (f"-I{SHIMS / 'include'}", "-include", "darwin_names.h", "-U_FORTIFY_SOURCE")
 _AS_DARWIN = Toolchain("gcc", (*GCC.flags, "-O0", "-fPIC", *_DARWIN_HEADERS))
 
 
 def _binding(folder):
     """Cython's C, from the last build if that is still current."""
-    made = SOURCES.parent / "build" / "csrc" / "_native.c"
-    edited = max(path.stat().st_mtime for path in SOURCES.glob("*.p[xy][dix]"))
+    made = SOURCES.parent / "build" / "csrc" / "bindings" / "_native.c"
+    edited = max(path.stat().st_mtime for path in SOURCES.glob("bindings/*"))
     if not made.exists() or made.stat().st_mtime < edited:
         made = folder / "_native.c"
         cython = [sys.executable, "-m", "cython", "--module-name=rawprobe._native"]
-        run(*cython, "-I", SOURCES, SOURCES / "_native.pyx", "-o", made)
+        run(*cython, "-I", SOURCES / "bindings", SOURCES / "bindings/_native.pyx", "-o", made)
     includes = [f"-I{SOURCES}", f"-I{sysconfig.get_path('include')}"]
     run("gcc", "-fPIC", "-w", *includes, "-c", made, "-o", folder / "binding.o")
     return folder / "binding.o"

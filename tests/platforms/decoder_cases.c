@@ -1,5 +1,5 @@
 /* The macOS decoders, on bytes that are cut short or damaged. The sanitizers catch a stray read. */
-#include "sys_darwin.h"
+#include "platform/darwin/darwin.h"
 
 #include <net/bpf.h>
 

@@ -1,5 +1,5 @@
 /* The macOS seam called directly, on the sealed loopback, for what the engine cannot be made to do. */
-#include "sys_darwin.h"
+#include "platform/darwin/darwin.h"
 
 #include <poll.h>
 #include <sys/resource.h>

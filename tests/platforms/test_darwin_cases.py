@@ -7,7 +7,7 @@ import pytest
 from c.toolchain import SOURCES, run
 from platforms.builds import darwin_program
 
-WIRE = [SOURCES / name for name in ("wire_ip.c", "wire_options.c", "checksum.c")]
+WIRE = [SOURCES / "wire" / name for name in ("ip.c", "options.c", "checksum.c")]
 CASES = [
     pytest.param(path, name, id=name)
     for path in sorted(Path(__file__).parent.glob("*_cases.c"))

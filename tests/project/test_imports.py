@@ -31,9 +31,9 @@ def imports():
         parts = path.relative_to(ROOT).with_suffix("").parts
         names = imports_in(path.read_text(), ".".join(parts[:-1]))
         found.setdefault(parts[1], set()).update(names)
-    for path in ROOT.glob("csrc/*.pyx"):
+    for path in ROOT.glob("csrc/bindings/*.pyx"):
         source = re.sub(
-            r'include "(.*)"', lambda m: (ROOT / "csrc" / m[1]).read_text(), path.read_text()
+            r'include "(.*)"', lambda m: (ROOT / "csrc/bindings" / m[1]).read_text(), path.read_text()
         )
         lines = re.findall(r"(?m)^ *((?:from \S+ )?import (?:\([^)]*\)|.*))", source)
         found[path.stem] = set(imports_in("\n".join(lines), "rawprobe"))

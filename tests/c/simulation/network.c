@@ -1,9 +1,9 @@
 /* The hosts, routers and mishaps of a scenario, and the record of all that they did. */
 #include <inttypes.h>
 
-#include "checksum.h"
+#include "wire/checksum.h"
 #include "simulation.h"
-#include "wire.h"
+#include "wire/wire.h"
 
 #define MOST_TRANSMISSIONS (16 * MOST_SIMULATED)
 

@@ -1,0 +1,121 @@
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+
+cdef extern from "engine/engine.h" nogil:
+    enum:
+        RP_ADDRESS_BYTES
+        RP_INTERFACE_NAME
+        RP_SEED_BYTES
+        RP_MAX_PROBES
+        RP_MAX_LANES
+        RP_MAX_WORKERS
+        RP_ECHO_TOKEN
+        RP_STEADY_PAYLOAD
+        RP_MAX_UNRESOLVED
+        RP_OUTCOMES
+        RP_ANSWERED
+        RP_WAS_SENT
+        RP_HAS_RTT
+        RP_HAS_RESPONDER
+        RP_HAS_ICMP
+        RP_ANSWERED_LATE
+        RP_SAW_STRAY
+        RP_PING_SOCKET
+        RP_RAW_SOCKET
+        RP_UDP_SOCKET
+        RP_TCP_SOCKET
+        RP_SYN_SOCKET
+
+    ctypedef struct rp_address:
+        uint8_t bytes[16]
+
+    ctypedef struct rp_range:
+        pass
+
+    ctypedef struct rp_span:
+        pass
+
+    ctypedef struct rp_plan:
+        rp_span *spans
+        uint32_t span_count
+        const uint16_t *ports
+        uint32_t port_count
+        uint32_t rounds
+        uint32_t probe_count
+
+    ctypedef struct rp_probe:
+        rp_address address
+        uint32_t span
+        uint16_t port
+
+    ctypedef struct rp_record:
+        uint8_t responder[16]
+        int64_t time
+        uint16_t detail
+        uint8_t flags, icmp_type, icmp_code, reply_ttl, error
+
+    ctypedef struct rp_socket_options:
+        rp_address source
+        char interface[16]
+        int ttl, tos
+        bint dont_fragment
+        uint32_t receive_buffer
+
+    ctypedef struct rp_payload:
+        uint16_t port
+        const uint8_t *data
+        size_t length
+
+    ctypedef struct rp_engine:
+        pass
+
+    ctypedef struct rp_tracing:
+        bint is_on, is_serial
+        uint32_t token_at
+        uint16_t ports[32]
+
+    ctypedef struct rp_config:
+        int64_t timeout, interval
+        bint hurry
+        double rate
+        uint8_t retries
+        uint32_t window, lanes, echo_size
+        const rp_payload *payloads
+        uint32_t payload_count
+        const rp_range *on_link
+        uint32_t on_link_count
+        rp_socket_options socket
+        uint8_t seed[12]
+        bint keeps_log, skips_unsent
+        const uint32_t *route_edges
+        uint32_t route_edge_count
+        rp_tracing trace
+        uint32_t worker, workers
+        rp_engine *leader
+
+    ctypedef struct rp_stats:
+        uint64_t sent, duplicates, late, corrupted, ignored, kernel_drops, system_calls, anonymous
+        uint32_t socket_types
+        bint lacks_icmp_socket, lacks_syn_socket
+
+    ctypedef struct rp_labels:
+        uint32_t count
+        uint32_t entries[1]
+
+    bint rp_plan_prepare(rp_plan *plan)
+    void rp_plan_locate(const rp_plan *plan, uint32_t index, rp_probe *probe)
+    int rp_record_outcome(const rp_record *record)
+
+    int rp_engine_open(const rp_plan *plan, const rp_config *config, rp_record *records,
+                       rp_engine **engine)
+    int rp_engine_run(rp_engine *engine, int64_t duration)
+    bint rp_engine_is_done(const rp_engine *engine)
+    uint32_t rp_engine_take_log(rp_engine *engine, const uint32_t **indices)
+    rp_stats rp_engine_stats(const rp_engine *engine)
+    int rp_engine_descriptor(const rp_engine *engine)
+    int64_t rp_engine_due(const rp_engine *engine)
+    const rp_labels *rp_engine_labels(const rp_engine *engine, uint32_t index)
+    uint16_t rp_engine_flow_port(const rp_engine *engine, uint32_t flow)
+    int64_t rp_sys_monotonic()
+    void rp_engine_stop(rp_engine *engine)
+    void rp_engine_free(rp_engine *engine)

@@ -1,0 +1,258 @@
+#include <errno.h>
+#include <stdlib.h>
+
+#include "engine/state.h"
+
+#define HEADER_ROOM 120 /* IPv4 and TCP headers at their longest */
+#define LONGEST_ICMP_ERROR 1280
+#define VECTOR_WORTHY 256 /* bytes from which it pays to ask the processor what it can do */
+#define MAX_EXPIRIES 4096 /* a step */
+
+static int64_t sooner(int64_t a, int64_t b) { return a < b ? a : b; }
+
+static size_t larger(size_t a, size_t b) { return a > b ? a : b; }
+
+static bool is_valid(const rp_config *config) {
+    return config->timeout > 0 && config->interval >= 0 && config->rate >= 0 && config->window > 0 &&
+           config->lanes > 0 && config->lanes <= RP_MAX_LANES && config->echo_size <= RP_MAX_PAYLOAD &&
+           config->workers <= RP_MAX_WORKERS && config->worker < larger(config->workers, 1) &&
+           (config->worker > 0) == (config->leader != NULL);
+}
+
+static uint32_t count_udp_probes(const rp_engine *engine) {
+    uint32_t slots = 0;
+    for (uint32_t i = 0, first, end; i < engine->plan.span_count; i++) {
+        const rp_span *span = &engine->plan.spans[i];
+        if (span->kind == RP_UDP && rp_slice(engine, span, &first, &end)) slots += end - first;
+    }
+    return slots * engine->plan.rounds;
+}
+
+static bool allocate_for_trace(rp_engine *engine) {
+    for (uint32_t i = 0; i < engine->config.payload_count; i++)
+        engine->udp_buffer_size = larger(engine->udp_buffer_size, engine->config.payloads[i].length);
+    engine->udp_buffers = malloc(RP_SEND_BATCH * engine->udp_buffer_size + 1);
+    engine->labels = calloc((size_t)engine->plan.probe_count + 1, sizeof *engine->labels);
+    return engine->udp_buffers && engine->labels;
+}
+
+static bool allocate(rp_engine *engine) {
+    const rp_config *config = &engine->config;
+    if (!rp_echo_init(&engine->echo, config->seed, config->echo_size, config->trace.is_on) ||
+        !rp_sources_init(&engine->sources, config->route_edges, config->route_edge_count) ||
+        (config->trace.is_on && !allocate_for_trace(engine)))
+        return false;
+    size_t length = engine->echo.length;
+    engine->receive_capacity = larger(length + HEADER_ROOM, config->trace.is_on ? LONGEST_ICMP_ERROR : 0);
+    engine->flow_count = 2 * count_udp_probes(engine) + 1;
+    engine->crew = config->leader ? config->leader->crew : calloc(1, sizeof *engine->crew);
+    engine->echo_buffers = malloc(RP_SEND_BATCH * length);
+    engine->receive_buffers = malloc(RP_RECEIVE_BATCH * engine->receive_capacity);
+    engine->flows = calloc(engine->flow_count, sizeof *engine->flows);
+    if (!engine->crew || !engine->echo_buffers || !engine->receive_buffers || !engine->flows) return false;
+    for (size_t i = 0; i < RP_SEND_BATCH; i++)
+        memcpy(engine->echo_buffers + i * length, engine->echo.blank, length);
+    for (size_t i = 0; i < RP_RECEIVE_BATCH; i++)
+        engine->incoming[i].data = engine->receive_buffers + i * engine->receive_capacity;
+    if (!config->keeps_log) return true;
+    /* Only the pages that one batch of results fills are ever touched. */
+    engine->log = malloc(((size_t)engine->plan.probe_count + 1) * sizeof *engine->log);
+    return engine->log != NULL;
+}
+
+static void fail_unresolved_names(rp_engine *engine) {
+    const rp_plan *plan = &engine->plan;
+    for (uint32_t i = 0, first, end; i < plan->span_count; i++) {
+        const rp_span *span = &plan->spans[i];
+        if (span->first.family != RP_NO_FAMILY || !rp_slice(engine, span, &first, &end)) continue;
+        for (uint32_t index = first * plan->rounds; index < end * plan->rounds; index++)
+            rp_settle_index(engine, index, &(rp_result){RP_ERROR, .detail = RP_CAUSE_UNRESOLVED});
+    }
+}
+
+static void take_share(rp_engine *engine) {
+    uint64_t slots = engine->plan.probe_count / engine->plan.rounds, worker = engine->config.worker;
+    uint32_t workers = engine->config.workers ? engine->config.workers : 1;
+    engine->first_slot = (uint32_t)(slots * worker / workers);
+    engine->end_slot = (uint32_t)(slots * (worker + 1) / workers);
+    engine->neighbours.limit = RP_MAX_UNRESOLVED / workers;
+}
+
+int rp_engine_open(const rp_plan *plan, const rp_config *config, rp_record *records, rp_engine **out) {
+    *out = NULL;
+    if (!is_valid(config)) return -EINVAL;
+    rp_engine *engine = calloc(1, sizeof *engine);
+    if (!engine) return -ENOMEM;
+    engine->plan = *plan;
+    engine->config = *config;
+    if (!config->trace.is_on && config->lanes > plan->rounds) engine->config.lanes = plan->rounds;
+    engine->records = records;
+    engine->window = config->window;
+    engine->neighbours.on_link = config->on_link;
+    engine->neighbours.range_count = config->on_link_count;
+    if (config->echo_size >= VECTOR_WORTHY) engine->checksum_path = rp_checksum_best_path();
+    take_share(engine);
+
+    engine->poller = allocate(engine) ? rp_sys_open_poller(&engine->sys) : -ENOMEM;
+    if (engine->poller < 0) {
+        int error = engine->poller;
+        rp_engine_free(engine);
+        return error;
+    }
+    rp_syn_init(&engine->syn, rp_run_key(engine));
+    engine->unsettled = (engine->end_slot - engine->first_slot) * plan->rounds;
+    fail_unresolved_names(engine);
+    rp_channels_open(engine);
+    rp_queue_start(engine, &engine->datagrams, false);
+    rp_queue_start(engine, &engine->streams, true);
+    rp_pace_start(&engine->crew->pace, config->rate, rp_sys_monotonic());
+    *out = engine;
+    return 0;
+}
+
+static rp_result silence_unless(int deaf_error) {
+    if (deaf_error) return (rp_result){RP_ERROR, .error = deaf_error, .detail = RP_CAUSE_DEAF};
+    return (rp_result){.outcome = RP_TIMEOUT};
+}
+
+/* Silence only counts as a timeout if we could have heard a reply. */
+static rp_result judge_silence(rp_engine *engine, const rp_probe *probe, int64_t now) {
+    rp_record *record = &engine->records[probe->index];
+    /* The hops of a trace speak only in ICMP errors. */
+    bool is_trace = engine->config.trace.is_on;
+    if (rp_is_connected(engine, probe->kind))
+        return silence_unless(is_trace ? record->flight.deaf_error : rp_companion_read(engine, probe));
+    rp_channel *channel = rp_channel_of(engine, probe);
+    rp_check_drops(engine, channel, now);
+    if (channel->stray_at >= record->time) record->flags |= RP_SAW_STRAY;
+    /* For UDP, an ICMP error may be the only sign that the target was reached. */
+    int deaf_error = channel->receive_error;
+    if (!deaf_error && (probe->kind == RP_UDP || is_trace)) deaf_error = channel->socket.deaf_error;
+    if (!deaf_error && channel->lost_at >= record->time)
+        return (rp_result){RP_ERROR, .error = ENOBUFS, .detail = RP_CAUSE_REPLY_DROPPED};
+    return silence_unless(deaf_error);
+}
+
+static int64_t first_deadline(const rp_engine *engine, const rp_queue *queue) {
+    if (queue->in_flight.length == 0) return RP_NEVER;
+    const rp_record *oldest = &engine->records[queue->in_flight.head];
+    return oldest->time + oldest->send_lag * RP_MILLISECOND + engine->config.timeout;
+}
+
+static void expire(rp_engine *engine, rp_queue *queue, int64_t heard_until, int64_t now) {
+    for (int i = 0; i < MAX_EXPIRIES && first_deadline(engine, queue) <= heard_until; i++) {
+        rp_probe probe;
+        rp_plan_locate(&engine->plan, queue->in_flight.head, &probe);
+        rp_flight *flight = &engine->records[probe.index].flight;
+        rp_result result = judge_silence(engine, &probe, now);
+        if (result.detail == RP_CAUSE_REPLY_DROPPED && rp_repeat(engine, &probe)) continue;
+        if (flight->retries < engine->config.retries) {
+            flight->retries++;
+            rp_resend(engine, &probe);
+        } else {
+            rp_settle(engine, &probe, &result);
+        }
+    }
+}
+
+int64_t rp_engine_due(const rp_engine *engine) {
+    const rp_queue *datagrams = &engine->datagrams, *streams = &engine->streams;
+    int64_t due = engine->staged_count ? datagrams->backoff.resume_at : rp_queue_due(engine, datagrams);
+    due = sooner(due, rp_queue_due(engine, streams));
+    return sooner(due, sooner(first_deadline(engine, datagrams), first_deadline(engine, streams)));
+}
+
+static void handle(rp_engine *engine, const rp_event *event, int64_t now) {
+    if (event->tag & RP_CONNECT_TAG) {
+        rp_connect_finish(engine, event, now);
+        return;
+    }
+    rp_channel *channel = &engine->channels[event->tag];
+    int icmp_errors = event->has_error ? rp_drain_errors(engine, channel) : 0;
+    /* An error with no queue entry stays pending until a read collects it. */
+    if (!event->is_ready && icmp_errors > 0) return;
+    rp_drain_replies(engine, channel, first_deadline(engine, &engine->datagrams) <= now);
+}
+
+int rp_engine_step(rp_engine *engine, int64_t patience) {
+    if (rp_engine_is_done(engine)) return 0;
+    engine->waits_itself = patience > 0;
+    rp_event events[RP_EVENT_BATCH];
+    int64_t began = rp_sys_monotonic();
+    int64_t wait = sooner(rp_engine_due(engine) - began, sooner(patience, RP_SECOND));
+    int count = rp_sys_wait(&engine->sys, engine->poller, events, wait > 0 ? wait : 0);
+    if (count < 0) return count;
+
+    int64_t now = rp_sys_monotonic();
+    for (int i = 0; i < count; i++) handle(engine, &events[i], now);
+    now = rp_sys_monotonic();
+    /* Whatever arrived before the wait began has now been read, unless events are left over. */
+    if (count < RP_EVENT_BATCH) {
+        expire(engine, &engine->datagrams, began, now);
+        expire(engine, &engine->streams, began, now);
+    }
+    rp_send_due(engine, now);
+    rp_connects_start(engine, now);
+    return 0;
+}
+
+int rp_engine_run(rp_engine *engine, int64_t duration) {
+    int64_t end = rp_sys_monotonic() + duration;
+    int result;
+    do {
+        result = rp_engine_step(engine, duration);
+        duration = end - rp_sys_monotonic();
+    } while (result == 0 && duration > 0 && !rp_engine_is_done(engine));
+    return result == -EINTR ? 0 : result;
+}
+
+bool rp_engine_is_done(const rp_engine *engine) { return engine->unsettled == 0; }
+
+int rp_engine_descriptor(const rp_engine *engine) { return engine->poller; }
+
+uint32_t rp_engine_take_log(rp_engine *engine, const uint32_t **indices) {
+    uint32_t length = engine->log_length;
+    *indices = engine->log;
+    engine->log_length = 0;
+    return length;
+}
+
+rp_stats rp_engine_stats(const rp_engine *engine) {
+    rp_stats stats = engine->stats;
+    stats.system_calls = engine->sys.calls;
+    return stats;
+}
+
+const rp_labels *rp_engine_labels(const rp_engine *engine, uint32_t index) {
+    return engine->labels && index < engine->plan.probe_count ? &engine->labels[index] : NULL;
+}
+
+uint16_t rp_engine_flow_port(const rp_engine *engine, uint32_t flow) {
+    return flow < RP_MAX_LANES ? engine->config.trace.ports[flow] : 0;
+}
+
+void rp_engine_stop(rp_engine *engine) {
+    if (engine->poller < 0) return;
+    rp_queue_abandon(engine, &engine->datagrams);
+    rp_queue_abandon(engine, &engine->streams);
+    engine->unsettled = 0;
+    rp_channels_close(engine);
+    rp_sys_close(&engine->sys, engine->poller);
+    engine->poller = -1;
+}
+
+void rp_engine_free(rp_engine *engine) {
+    if (!engine) return;
+    rp_engine_stop(engine);
+    rp_echo_free(&engine->echo);
+    rp_sources_free(&engine->sources);
+    if (!engine->config.leader) free(engine->crew);
+    free(engine->echo_buffers);
+    free(engine->udp_buffers);
+    free(engine->labels);
+    free(engine->receive_buffers);
+    free(engine->flows);
+    free(engine->companions);
+    free(engine->log);
+    free(engine);
+}

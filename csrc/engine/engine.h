@@ -1,0 +1,105 @@
+/* The probe engine: runs one plan and fills in one record a probe. It calls no Python, keeps no
+ * globals and prints nothing. One thread at a time may use an engine. */
+#ifndef RP_ENGINE_H
+#define RP_ENGINE_H
+
+#include "engine/echo.h"
+#include "engine/neighbours.h"
+#include "engine/plan.h"
+#include "engine/record.h"
+#include "platform/sys.h"
+
+#define RP_MAX_LANES 32
+#define RP_MAX_WORKERS 64
+#define RP_MAX_LABELS 15
+#define RP_MAX_PAYLOAD 65527
+
+typedef struct {
+    uint16_t port; /* 0: every port that no earlier entry names */
+    const uint8_t *data;
+    size_t length;
+} rp_payload;
+
+typedef struct rp_engine rp_engine;
+
+/* What a trace adds. Each flow has a lane of its own, whose packets a load balancer cannot tell
+ * apart, and errors are searched for MPLS labels. */
+typedef struct {
+    bool is_on;
+    bool is_serial;    /* one probe at a time, for replies that do not say which probe they answer */
+    uint32_t token_at; /* where in a UDP payload the probe's token goes */
+    uint16_t ports[RP_MAX_LANES]; /* each flow's source port or echo id; 0 for any */
+} rp_tracing;
+
+/* Whatever this points to must outlive the engine. Times are nanoseconds. */
+typedef struct {
+    int64_t timeout;
+    int64_t interval; /* from the start of one round to the start of the next */
+    bool hurry;       /* wait for no round once nothing is in flight, and pace no denied probe */
+    double rate;      /* probes a second; 0 for no limit */
+    uint8_t retries;
+    uint32_t window; /* TCP connects at once */
+    uint32_t lanes;  /* UDP or SYN sockets a family; rounds take turns, so their replies stay apart */
+    uint32_t echo_size;
+    const rp_payload *payloads;
+    uint32_t payload_count;
+    const rp_range *on_link;
+    uint32_t on_link_count;
+    rp_socket_options socket;
+    uint8_t seed[RP_SEED_BYTES];
+    bool keeps_log;
+    bool skips_unsent; /* the log leaves out the probes that a stop found still in the plan */
+    const uint32_t *route_edges; /* as in rp_sources */
+    uint32_t route_edge_count;
+    rp_tracing trace;
+    /* Engines that share a plan and its records each take a slice, and may each have a thread.
+     * Open them all before any runs. The first is the others' `leader`, and keeps the pace. */
+    uint32_t worker, workers; /* 0 workers is one */
+    rp_engine *leader;
+} rp_config;
+
+typedef struct {
+    uint64_t sent, duplicates, late, corrupted, ignored, kernel_drops, system_calls;
+    uint64_t anonymous;    /* replies to a trace that could be to any of several probes */
+    uint32_t socket_types; /* a bit for each rp_socket_type used */
+    bool lacks_icmp_socket, lacks_syn_socket;
+} rp_stats;
+
+typedef struct {
+    uint32_t count;
+    uint32_t entries[RP_MAX_LABELS]; /* as rp_icmp_extension_mpls gives them */
+} rp_labels;
+
+/* Opens the sockets and sends nothing. `plan` must be prepared and `records` zeroed.
+ * Returns 0 or a negative errno. */
+int rp_engine_open(const rp_plan *plan, const rp_config *config, rp_record *records,
+                   rp_engine **engine);
+
+/* Waits at most `patience` for something to do, then does a bounded amount of receiving,
+ * expiring and sending. Returns 0 or a negative errno, which is -EINTR after a signal. */
+int rp_engine_step(rp_engine *engine, int64_t patience);
+
+/* Steps until the plan is done, a signal arrives or `duration` has passed. */
+int rp_engine_run(rp_engine *engine, int64_t duration);
+
+bool rp_engine_is_done(const rp_engine *engine);
+
+/* For an event loop: step with no patience when this is readable, or at the monotonic time due.
+ * An engine is stepped either always with patience, or always without. */
+int rp_engine_descriptor(const rp_engine *engine);
+int64_t rp_engine_due(const rp_engine *engine);
+
+/* The probes settled since the last call. Valid until the next step. Needs `keeps_log`. */
+uint32_t rp_engine_take_log(rp_engine *engine, const uint32_t **indices);
+
+rp_stats rp_engine_stats(const rp_engine *engine);
+
+/* For a trace: the MPLS stack in the error that settled a probe, and the port that a flow has. */
+const rp_labels *rp_engine_labels(const rp_engine *engine, uint32_t index);
+uint16_t rp_engine_flow_port(const rp_engine *engine, uint32_t flow);
+
+/* Settles what is left as RP_UNSENT and closes every descriptor. May be repeated. */
+void rp_engine_stop(rp_engine *engine);
+void rp_engine_free(rp_engine *engine);
+
+#endif

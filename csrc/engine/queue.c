@@ -1,0 +1,191 @@
+#include "engine/state.h"
+
+#define MAX_REPEATS 3
+
+static const rp_list EMPTY_LIST = {RP_NONE, RP_NONE, 0};
+
+static void list_append(rp_record *records, rp_list *list, uint32_t index) {
+    records[index].flight.previous = list->tail;
+    records[index].flight.next = RP_NONE;
+    if (list->tail == RP_NONE) list->head = index;
+    else records[list->tail].flight.next = index;
+    list->tail = index;
+    list->length++;
+}
+
+static void list_remove(rp_record *records, rp_list *list, uint32_t index) {
+    uint32_t previous = records[index].flight.previous, next = records[index].flight.next;
+    if (previous == RP_NONE) list->head = next;
+    else records[previous].flight.next = next;
+    if (next == RP_NONE) list->tail = previous;
+    else records[next].flight.previous = previous;
+    list->length--;
+}
+
+static rp_queue *queue_of(rp_engine *engine, const rp_probe *probe) {
+    return rp_is_connected(engine, probe->kind) ? &engine->streams : &engine->datagrams;
+}
+
+static bool serves(const rp_engine *engine, const rp_queue *queue, const rp_span *span) {
+    return span->first.family != RP_NO_FAMILY && rp_is_connected(engine, span->kind) == queue->is_stream;
+}
+
+/* Moves the cursor to the first of this queue's spans at or after `span`. */
+static bool seek(const rp_engine *engine, rp_queue *queue, uint32_t span) {
+    for (; span < engine->plan.span_count; span++) {
+        const rp_span *candidate = &engine->plan.spans[span];
+        if (!serves(engine, queue, candidate) || !rp_slice(engine, candidate, &queue->slot, &queue->end_slot))
+            continue;
+        queue->span = span;
+        return true;
+    }
+    return false;
+}
+
+void rp_queue_start(rp_engine *engine, rp_queue *queue, bool is_stream) {
+    *queue = (rp_queue){.is_stream = is_stream, .in_flight = EMPTY_LIST, .resend = EMPTY_LIST};
+    rp_backoff_start(&queue->backoff);
+    if (!seek(engine, queue, 0)) queue->round = engine->plan.rounds;
+}
+
+static int64_t later(int64_t a, int64_t b) { return a > b ? a : b; }
+
+static int64_t plan_due(const rp_engine *engine, const rp_queue *queue) {
+    if (queue->round == engine->plan.rounds) return RP_NEVER;
+    if (queue->is_mid_round || queue->round == 0) return 0;
+    bool is_sending = !queue->is_stream && engine->staged_count > 0;
+    if (engine->config.hurry && queue->in_flight.length == 0 && !is_sending) return 0;
+    return queue->round_began + engine->config.interval;
+}
+
+int64_t rp_queue_due(const rp_engine *engine, const rp_queue *queue) {
+    if (queue->is_stream && queue->in_flight.length >= engine->window) return RP_NEVER;
+    if (engine->config.trace.is_serial && (queue->in_flight.length || engine->staged_count)) return RP_NEVER;
+    int64_t due = queue->resend.length ? 0 : plan_due(engine, queue);
+    due = later(due, rp_pace_due(&engine->crew->pace, &engine->turn));
+    return later(due, later(queue->held_until, queue->backoff.resume_at));
+}
+
+bool rp_queue_peek(rp_engine *engine, rp_queue *queue, int64_t now, rp_probe *probe) {
+    if (rp_queue_due(engine, queue) > now) return false;
+    uint32_t index = queue->resend.length ? queue->resend.head
+                                          : queue->slot * engine->plan.rounds + queue->round;
+    rp_plan_locate(&engine->plan, index, probe);
+    if (!queue->resend.length && rp_is_ambiguous(engine, probe)) queue->held_until = RP_NEVER;
+    else queue->held_until = rp_neighbours_admit(&engine->neighbours, &probe->address, now);
+    return queue->held_until <= now && rp_pace_claim(&engine->crew->pace, &engine->turn, now);
+}
+
+void rp_queue_take(rp_engine *engine, rp_queue *queue, const rp_probe *probe, int64_t now) {
+    engine->turn.is_held = false;
+    if (queue->resend.length) {
+        list_remove(engine->records, &queue->resend, probe->index);
+        return;
+    }
+    engine->records[probe->index].state = RP_TAKEN;
+    if (!queue->is_mid_round) queue->round_began = now;
+    queue->is_mid_round = true;
+    if (++queue->slot < queue->end_slot) return;
+    if (seek(engine, queue, queue->span + 1)) return;
+    queue->round++;
+    queue->is_mid_round = false;
+    seek(engine, queue, 0);
+}
+
+void rp_launch(rp_engine *engine, const rp_probe *probe, int64_t before, int64_t after) {
+    rp_record *record = &engine->records[probe->index];
+    record->state = RP_IN_FLIGHT;
+    record->flags |= RP_WAS_SENT;
+    record->time = later(before, after - UINT16_MAX * RP_MILLISECOND);
+    record->send_lag = (uint16_t)((after - record->time + RP_MILLISECOND - 1) / RP_MILLISECOND);
+    list_append(engine->records, &queue_of(engine, probe)->in_flight, probe->index);
+    engine->stats.sent++;
+}
+
+static void land(rp_engine *engine, const rp_probe *probe) {
+    rp_record *record = &engine->records[probe->index];
+    /* What held a queue back may have been this very probe. */
+    engine->datagrams.held_until = engine->streams.held_until = 0;
+    if (record->state != RP_IN_FLIGHT) return;
+    list_remove(engine->records, &queue_of(engine, probe)->in_flight, probe->index);
+    if (!rp_is_connected(engine, probe->kind)) return;
+    rp_sys_close(&engine->sys, record->flight.descriptor);
+    rp_companion_close(engine, probe);
+}
+
+void rp_resend(rp_engine *engine, const rp_probe *probe) {
+    rp_record *record = &engine->records[probe->index];
+    land(engine, probe);
+    record->state = RP_TAKEN;
+    record->flight.attempt++;
+    list_append(engine->records, &queue_of(engine, probe)->resend, probe->index);
+}
+
+bool rp_repeat(rp_engine *engine, const rp_probe *probe) {
+    rp_flight *flight = &engine->records[probe->index].flight;
+    if (flight->repeats == MAX_REPEATS) return false;
+    flight->repeats++;
+    rp_resend(engine, probe);
+    return true;
+}
+
+void rp_settle(rp_engine *engine, const rp_probe *probe, const rp_result *result) {
+    rp_record *record = &engine->records[probe->index];
+    land(engine, probe);
+    int64_t round_trip = result->arrived_at ? later(result->arrived_at - record->time, 0) : 0;
+    rp_record settled = {
+        .time = round_trip,
+        .detail = result->detail,
+        .flags = record->flags,
+        .icmp_type = result->icmp_type,
+        .icmp_code = result->icmp_code,
+        .reply_ttl = result->reply_ttl,
+        .error = (uint8_t)result->error,
+    };
+    if (result->arrived_at) settled.flags |= RP_HAS_RTT;
+    if (result->has_icmp) settled.flags |= RP_HAS_ICMP;
+    if (result->responder) {
+        settled.flags |= RP_HAS_RESPONDER;
+        memcpy(settled.responder, result->responder->bytes, RP_ADDRESS_BYTES);
+    }
+    /* The state goes last: whoever sees it settled, on any thread, then sees all the rest. */
+    settled.state = record->state;
+    *record = settled;
+    __atomic_store_n(&record->state, (uint8_t)result->outcome, __ATOMIC_RELEASE);
+    if (result->outcome == RP_ANSWERED || result->outcome == RP_CLOSED || result->outcome == RP_DENIED)
+        rp_neighbours_resolved(&engine->neighbours, &probe->address);
+    if (result->outcome == RP_DENIED && engine->config.hurry) rp_pace_refund(&engine->crew->pace);
+    engine->unsettled--;
+    if (engine->log) engine->log[engine->log_length++] = probe->index;
+}
+
+void rp_settle_index(rp_engine *engine, uint32_t index, const rp_result *result) {
+    rp_probe probe;
+    rp_plan_locate(&engine->plan, index, &probe);
+    rp_settle(engine, &probe, result);
+}
+
+/* Goes by the cursor, so that stopping a huge plan does not have to fault its records in. */
+static void log_untaken(rp_engine *engine, const rp_queue *queue) {
+    const rp_plan *plan = &engine->plan;
+    for (uint32_t i = 0, slot, end; i < plan->span_count; i++) {
+        if (!serves(engine, queue, &plan->spans[i]) || !rp_slice(engine, &plan->spans[i], &slot, &end)) continue;
+        for (; slot < end; slot++) {
+            for (uint32_t round = queue->round + (slot < queue->slot); round < plan->rounds; round++)
+                engine->log[engine->log_length++] = slot * plan->rounds + round;
+        }
+    }
+}
+
+void rp_queue_abandon(rp_engine *engine, rp_queue *queue) {
+    const rp_result unsent = {.outcome = RP_UNSENT};
+    while (queue->in_flight.length) rp_settle_index(engine, queue->in_flight.head, &unsent);
+    while (queue->resend.length) {
+        uint32_t index = queue->resend.head;
+        list_remove(engine->records, &queue->resend, index);
+        rp_settle_index(engine, index, &unsent);
+    }
+    while (!queue->is_stream && engine->staged_done < engine->staged_count)
+        rp_settle(engine, &engine->staged[engine->staged_done++], &unsent);
+    if (engine->log && !engine->config.skips_unsent) log_untaken(engine, queue);
+}

@@ -1,0 +1,179 @@
+/* Sockets on macOS. */
+#include "platform/darwin/darwin.h"
+
+#include <fcntl.h>
+#include <net/if.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#define LEAST_BUFFER 8192 /* what an ICMP socket starts with */
+#define DISCARD_PORT 9
+
+int rp_sys_open(rp_sys *sys, rp_socket_type type, uint32_t family, rp_socket *socket) {
+    /* The unprivileged kind takes no IPv6 option from root. */
+    bool prefers_raw = type == RP_PING_SOCKET && family == RP_IPV6 && geteuid() == 0;
+    int result = rp_open_socket(sys, prefers_raw ? RP_RAW_SOCKET : type, family, 0, socket);
+    socket->type = type;
+    if (result < 0) return result;
+    result = rp_counted(sys, fcntl(socket->descriptor, F_SETFD, FD_CLOEXEC));
+    if (result == 0) result = rp_counted(sys, fcntl(socket->descriptor, F_SETFL, O_NONBLOCK));
+    if (result == 0) return 0;
+    rp_sys_close(sys, socket->descriptor);
+    socket->descriptor = -1;
+    /* Its own errno could pass for a refusal of the socket. */
+    return -EIO;
+}
+
+int rp_forbid_fragments(rp_sys *sys, const rp_socket *socket) {
+    return rp_set_ip_option(sys, socket, IP_DONTFRAG, IPV6_DONTFRAG, 1);
+}
+
+int rp_bind_to_interface(rp_sys *sys, const rp_socket *socket, const char interface[RP_INTERFACE_NAME]) {
+    char name[RP_INTERFACE_NAME + 1] = {0};
+    unsigned index = if_nametoindex(memcpy(name, interface, RP_INTERFACE_NAME));
+    return index ? rp_set_ip_option(sys, socket, IP_BOUND_IF, IPV6_BOUND_IF, (int)index) : -ENODEV;
+}
+
+uint32_t rp_grow_buffer(rp_sys *sys, int descriptor, int name, uint32_t wanted) {
+    /* Older kernels refuse a size over their limit, where Linux would cut it down. */
+    while (rp_set_option(sys, descriptor, SOL_SOCKET, name, (int)wanted) == -ENOBUFS && wanted > LEAST_BUFFER)
+        wanted /= 2;
+    uint32_t size = 0;
+    rp_get_option(sys, descriptor, SOL_SOCKET, name, &size, sizeof size);
+    return size;
+}
+
+void rp_ask_for_controls(rp_sys *sys, const rp_socket *socket) {
+    rp_set_option(sys, socket->descriptor, SOL_SOCKET, SO_TIMESTAMP, 1);
+    rp_set_ip_option(sys, socket, IP_RECVTTL, IPV6_RECVHOPLIMIT, 1);
+}
+
+static bool carries_icmp(rp_socket_type type) { return type == RP_PING_SOCKET || type == RP_RAW_SOCKET; }
+
+static int open_taps(rp_sys *sys, rp_socket *socket, const rp_socket_options *options) {
+    int result = rp_open_listener(sys, socket->family, options->receive_buffer);
+    /* The others still hear their answers. */
+    if (!carries_icmp(socket->type) && (result == -EPERM || result == -EACCES)) {
+        socket->deaf_error = -result;
+        result = 0;
+    }
+    if (result < 0 || socket->type != RP_SYN_SOCKET) return result;
+    return rp_open_captures(sys, socket->family, options->interface);
+}
+
+static void tune(rp_sys *sys, const rp_socket *socket, const rp_socket_options *options) {
+    /* A datagram must fit the send buffer. */
+    if (socket->type != RP_TCP_SOCKET) rp_grow_buffer(sys, socket->descriptor, SO_SNDBUF, RP_SEND_BUFFER);
+    if (socket->type == RP_UDP_SOCKET) {
+        rp_grow_buffer(sys, socket->descriptor, SO_RCVBUF, options->receive_buffer);
+        rp_ask_for_controls(sys, socket);
+    }
+    /* A label of the kernel's making lasts as long as its socket, which for TCP is one probe. */
+    if (socket->family == RP_IPV6 && options->has_steady_flow)
+        rp_set_option(sys, socket->descriptor, IPPROTO_IPV6, IPV6_AUTOFLOWLABEL, 0);
+}
+
+int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *options) {
+    int result = open_taps(sys, socket, options);
+    if (result == 0) result = rp_apply_options(sys, socket, options);
+    if (result < 0) return result;
+    tune(sys, socket, options);
+    socket->port = options->port;
+    if (carries_icmp(socket->type) && !socket->port) socket->port = rp_unused_echo_id(sys->sorter);
+    /* TCP too is bound early: a connect that has already failed no longer tells its port. */
+    bool holds_port = socket->type == RP_UDP_SOCKET || socket->type == RP_TCP_SOCKET;
+    result = rp_bind_local_end(sys, socket, &options->source, holds_port ? options->port : 0, holds_port);
+    if (result < 0) return result;
+    rp_mailbox *mailbox = rp_mailbox_open(sys->sorter, socket);
+    if (!mailbox) return -ENOMEM;
+    mailbox->shares_port = options->port;
+    return 0;
+}
+
+/* For a socket whose early bind was refused, and that sending has now bound. */
+static void learn_port(rp_sys *sys, rp_mailbox *mailbox) {
+    rp_address local;
+    uint16_t port;
+    if (!mailbox || mailbox->socket.port) return;
+    if (rp_sys_local_end(sys, mailbox->socket.descriptor, &local, &port) == 0)
+        rp_mailbox_set_port(sys->sorter, mailbox, port);
+    else mailbox->drops++;
+}
+
+int rp_sys_send(rp_sys *sys, const rp_socket *socket, const rp_outgoing *messages, int count) {
+    if (count < 1 || count > RP_SEND_BATCH) return -EINVAL;
+    int sent = rp_send_plainly(sys, socket, messages, count);
+    if (sent > 0) learn_port(sys, rp_mailbox_of(sys, socket->descriptor));
+    return sent;
+}
+
+int rp_receive_one(rp_sys *sys, int descriptor, rp_incoming *message, size_t capacity) {
+    rp_envelope envelope;
+    struct msghdr header;
+    rp_await_datagram(&header, &envelope, message->data, capacity);
+    int length = rp_counted(sys, recvmsg(descriptor, &header, 0));
+    if (length < 0) return length;
+    rp_describe_datagram(&envelope, header.msg_flags, (size_t)length, message);
+    rp_control control;
+    for (size_t offset = 0; rp_next_control(&header, &offset, &control);) {
+        struct timeval stamp;
+        int hops;
+        if (rp_control_holds(&control, SOL_SOCKET, SCM_TIMESTAMP, &stamp, sizeof stamp))
+            message->wall_time = (int64_t)(((uint64_t)stamp.tv_sec * 1000000 + (uint64_t)stamp.tv_usec) * 1000);
+        else if (rp_control_holds(&control, IPPROTO_IPV6, IPV6_HOPLIMIT, &hops, sizeof hops))
+            message->ttl = (uint8_t)hops;
+        else rp_control_holds(&control, IPPROTO_IP, IP_RECVTTL, &message->ttl, sizeof message->ttl);
+    }
+    return 0;
+}
+
+int rp_sys_receive(rp_sys *sys, int descriptor, bool errors, rp_incoming *messages, int count,
+                   size_t capacity) {
+    if (count < 1 || count > RP_RECEIVE_BATCH) return -EINVAL;
+    rp_mailbox *mailbox = rp_mailbox_of(sys, descriptor);
+    if (mailbox && (errors || mailbox->socket.type != RP_UDP_SOCKET))
+        return rp_mailbox_take(sys->sorter, mailbox, errors, messages, count, capacity);
+    if (errors) return 0;
+    for (int i = 0; i < count; i++) {
+        int result = rp_receive_one(sys, descriptor, &messages[i], capacity);
+        if (result < 0) return i || result == -EAGAIN ? i : result;
+    }
+    return count;
+}
+
+int rp_sys_backlog(rp_sys *sys, int descriptor, rp_backlog *backlog) {
+    const rp_mailbox *mailbox = rp_mailbox_of(sys, descriptor);
+    /* The kernel keeps no count for a socket. */
+    if (!mailbox) return -ENOPROTOOPT;
+    const rp_socket *socket = &mailbox->socket;
+    *backlog = (rp_backlog){mailbox->queued, sys->sorter->listeners[socket->family == RP_IPV6].capacity,
+                            mailbox->drops + rp_tap_losses(sys, socket)};
+    if (socket->type == RP_UDP_SOCKET)
+        rp_get_option(sys, descriptor, SOL_SOCKET, SO_RCVBUF, &backlog->capacity, sizeof backlog->capacity);
+    return 0;
+}
+
+int rp_sys_connect(rp_sys *sys, const rp_socket *socket, const rp_address *address, uint16_t port) {
+    int result = rp_start_connect(sys, socket, address, port);
+    /* Never a blackhole route, as on Linux, but mostly a socket that dialled its own port. */
+    if (result == -EINVAL) return socket->port == port ? -EAGAIN : -EIO;
+    rp_mailbox *mailbox = rp_mailbox_of(sys, socket->descriptor);
+    if (result < 0 || !mailbox) return result;
+    mailbox->peer = *address;
+    mailbox->peer_port = port;
+    learn_port(sys, mailbox);
+    return 0;
+}
+
+/* macOS has it only in whole milliseconds, which could shorten a true time. */
+int64_t rp_sys_handshake_time(rp_sys *sys, int descriptor) {
+    (void)sys, (void)descriptor;
+    return 0;
+}
+
+/* Connecting a raw or ICMP socket looks up no route, and routes never depend on the protocol. */
+int rp_sys_source_for(rp_sys *sys, rp_socket_type type, const char interface[RP_INTERFACE_NAME],
+                      const rp_address *address, uint16_t port, rp_address *source) {
+    (void)type;
+    return rp_look_up_source(sys, RP_UDP_SOCKET, interface, address, port ? port : DISCARD_PORT, source);
+}
