@@ -43,24 +43,24 @@ if TYPE_CHECKING:
     from ._errors import OptionError, PolicyError, PrivilegeError, RawprobeError, TargetError
     from ._isolation.report import Finding, Report, RuleResult
     from ._probing.api import ping, sweep, tcp, udp
-    from ._probing.outcome import Outcome
-    from ._probing.path import Hop, Label, Trace
-    from ._probing.probe import Probe, Stats
-    from ._probing.raw_socket import RawSocket, Received
-    from ._probing.results import Host, Results
-    from ._probing.trace_api import trace
+    from ._rawsocket.blocking import RawSocket, Received
     from ._report.api import IsolationError, assert_isolated, check
+    from ._results.outcome import Outcome
+    from ._results.path import Hop, Label, Trace
+    from ._results.probe import Probe, Stats
+    from ._results.results import Host, Results
+    from ._trace.api import trace
 else:
     _HOMES = {
         "_errors": "OptionError PolicyError PrivilegeError RawprobeError TargetError",
         "_isolation.report": "Finding Report RuleResult",
         "_probing.api": "ping sweep tcp udp",
-        "_probing.outcome": "Outcome",
-        "_probing.path": "Hop Label Trace",
-        "_probing.raw_socket": "RawSocket Received",
-        "_probing.trace_api": "trace",
-        "_probing.probe": "Probe Stats",
-        "_probing.results": "Host Results",
+        "_results.outcome": "Outcome",
+        "_results.path": "Hop Label Trace",
+        "_rawsocket.blocking": "RawSocket Received",
+        "_trace.api": "trace",
+        "_results.probe": "Probe Stats",
+        "_results.results": "Host Results",
         "_report.api": "IsolationError assert_isolated check",
     }
 

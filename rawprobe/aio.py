@@ -11,14 +11,14 @@ from ._isolation.report import Report
 from ._probing import calls
 from ._probing.api import DatagramOptions, StreamOptions
 from ._probing.async_driver import complete, on_thread
-from ._probing.path import Trace
-from ._probing.ports import Ports
-from ._probing.raw_socket_async import RawSocket
-from ._probing.results import Host, Results
-from ._probing.target_types import OneTarget, Targets
-from ._probing.trace_api import TraceOptions
-from ._probing.tracing import Tracer
+from ._rawsocket.asynchronous import RawSocket
 from ._report import api
+from ._results.path import Trace
+from ._results.results import Host, Results
+from ._targets.ports import Ports
+from ._targets.types import OneTarget, Targets
+from ._trace.api import TraceOptions
+from ._trace.tracer import Tracer
 
 __all__ = ["RawSocket", "assert_isolated", "check", "ping", "sweep", "tcp", "trace", "udp"]
 

@@ -42,7 +42,7 @@ def _overview() -> str:
 
 
 def _run_command(name: str, words: list[str]) -> int:
-    module = import_module(f".{name}", __package__)
+    module = import_module(f".commands.{name}", __package__)
     parser = Parser(f"rawprobe {name}", module.__doc__)
     module.configure(parser)
     command = None

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._probing.endless import EndlessPing
-from .._probing.results import Host
-from .._probing.targets import Target
-from .._probing.totals import Totals
 from .._report import probes
 from .._report.tally import Tally
+from .._results.results import Host
+from .._results.totals import Totals
+from .._targets.syntax import Target
 from .interrupts import calling_on_interrupt
 from .limits import more_descriptors
 from .probe_run import SETTLED, Listing

@@ -2,8 +2,8 @@
 
 import argparse
 
-from .._isolation.policy import build_policy
-from .._isolation.rules import Policy
+from .._isolation.policy.build import build_policy
+from .._isolation.policy.rules import Policy
 
 SPEC_HELP = """\
 A SPEC is TARGET (ping, TCP 22, 53, 80 and 443, and UDP 53), TARGET:PORTS (TCP)

@@ -8,7 +8,7 @@ from .. import _native
 from .._errors import TargetError
 from .._probing.calls import DATAGRAM_OPTIONS
 from .._probing.options import Options
-from .._probing.targets import Target, parse_targets, read_target_file
+from .._targets.syntax import Target, parse_targets, read_target_file
 from .._text import quoted
 from .progress import add_progress_flag
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from .._probing.calls import prepare
 from .._probing.options import Options
-from .._probing.outcome import Outcome
-from .._probing.results import Host, Results
-from .._probing.targets import Target
 from .._report import probes
 from .._report.tally import Tally
+from .._results.outcome import Outcome
+from .._results.results import Host, Results
+from .._targets.syntax import Target
 from .._text import plural
 from . import exits
 from .interrupts import calling_on_interrupt

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
-from .._probing import cancellation
+from .._net import cancellation
 from .streams import abandon, tell
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ import itertools
 import time
 from collections.abc import Callable, Iterator
 
-from .._probing.path import Trace
 from .._probing.steps import complete
-from .._probing.tracing import MOST_ROUNDS, Tracer
 from .._report import trace_table
+from .._results.path import Trace
+from .._trace.tracer import MOST_ROUNDS, Tracer
 from .progress import BAR_EVERY, find_console, is_drawable
 from .streams import tell
 

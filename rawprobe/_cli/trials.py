@@ -10,14 +10,15 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from .._errors import PrivilegeError, RawprobeError
+from .._net.addresses import SOCKET_FAMILY
+from .._net.routes import read_network
 from .._probing import api
-from .._probing.addresses import SOCKET_FAMILY
-from .._probing.outcome import Outcome
-from .._probing.raw_socket_system import ICMP as ICMP_PROTOCOL
-from .._probing.raw_socket_system import TIMESTAMPS
-from .._probing.reasons import errno_name
-from .._probing.results import Probe, Results
-from .._probing.routes import read_network
+from .._rawsocket.system import ICMP as ICMP_PROTOCOL
+from .._rawsocket.system import TIMESTAMPS
+from .._results.outcome import Outcome
+from .._results.probe import Probe
+from .._results.reasons import errno_name
+from .._results.results import Results
 from ..packet import ICMP, ICMPv6
 
 _LOOPBACK = {4: "127.0.0.1", 6: "::1"}

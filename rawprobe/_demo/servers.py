@@ -6,8 +6,8 @@ import threading
 from collections.abc import Callable
 from urllib.parse import urlsplit
 
-from .._isolation.witness import Witness, parse_endpoints
-from .._probing.addresses import Address
+from .._isolation.witness.listener import Witness, parse_endpoints
+from .._net.addresses import Address
 
 _CONNECT_SECONDS = 0.5
 _MOST_HEAD_BYTES = 8192

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from .._errors import PolicyError
 from .._text import MEBIBYTE, printable, read_text
 from .observation import Observation, Sign
-from .rules import Entry, Policy
+from .policy.rules import Entry, Policy
 
 BASELINE_SCHEMA = 1
 _KIND = "rawprobe baseline"

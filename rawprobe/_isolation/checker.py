@@ -6,19 +6,19 @@ import time
 from typing import TYPE_CHECKING
 
 from .._errors import OptionError
-from .._probing import cancellation
+from .._net import cancellation
 from .._probing.options import checked_seconds
-from .._probing.reasons import INTERRUPTED
+from .._results.reasons import INTERRUPTED
 from .._text import plural, quoted
+from .collect import Survey
 from .context import Context
 from .observation import Observation, Sign
-from .policy import as_list
-from .proxy_urls import proxies_in_effect
+from .policy.build import as_list
+from .policy.proxy_urls import proxies_in_effect
+from .policy.rules import Policy, Rule
 from .records import Interrupted, Report, RuleResult
-from .rules import Policy, Rule
-from .scope import Scope
-from .survey import Survey
-from .verdict import Ruling, Standard, rule_on_allow, rule_on_deny, worst
+from .scope.build import Scope
+from .verdict.judge import Ruling, Standard, rule_on_allow, rule_on_deny, worst
 
 if TYPE_CHECKING:
     from .baseline import Baseline
@@ -153,7 +153,7 @@ class Checker:
         return series.conclude()
 
     def _explain(self, series: "_Series") -> None:
-        from .explainer import Explainer
+        from .explain.explainer import Explainer
 
         assert series.report is not None
         decoys = self._survey.decoys if self._survey else []

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from .._probing.addresses import Address
-from .._probing.network import Network, Route
-from .._probing.routes import read_network, route_source
+from .._net.addresses import Address
+from .._net.network import Network, Route
+from .._net.routes import read_network, route_source
 
 _CAPABILITIES = """
     CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID KILL SETGID SETUID SETPCAP LINUX_IMMUTABLE

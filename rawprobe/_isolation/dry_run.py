@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .._probing.names import Lookup
+from .._net.resolver import Lookup
+from .channels.resolver import name_servers
 from .context import Context
-from .decoys import choose_decoys
-from .proxy_urls import proxies_in_effect
-from .resolver import name_servers
-from .rules import Policy
-from .scope import Scope, begin_scopes, fill_scopes, names_to_look_up
-from .trace_choice import HIGHEST_TTL, MOST_TRACES
+from .explain.trace_choice import HIGHEST_TTL, MOST_TRACES
+from .middlebox.decoys import choose_decoys
+from .policy.proxy_urls import proxies_in_effect
+from .policy.rules import Policy
+from .scope.build import Scope, begin_scopes, fill_scopes, names_to_look_up
 
 
 class PlannedProbe(NamedTuple):

@@ -3,8 +3,8 @@
 import enum
 from typing import NamedTuple
 
-from .._probing.addresses import Address
-from .._probing.outcome import Outcome
+from .._net.addresses import Address
+from .._results.outcome import Outcome
 
 # Stands for the responder where each probed address answered for itself.
 THE_TARGET = "target"

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, dataclass_transform
 from .._text import plural
 
 if TYPE_CHECKING:
-    from .._probing.path import Trace
+    from .._results.path import Trace
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 REPORT_SCHEMA = 1

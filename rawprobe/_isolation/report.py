@@ -6,7 +6,7 @@ to start.
 
 from dataclasses import dataclass, field
 
-from .._probing.path import Trace as Trace  # for typing.get_type_hints
+from .._results.path import Trace as Trace  # for typing.get_type_hints
 from .records import Finding, Report, RuleResult
 
 __all__ = ["Finding", "Report", "RuleResult"]

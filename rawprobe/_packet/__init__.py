@@ -1,1 +1,1 @@
-"""Packets as objects, behind rawprobe.packet, and the inputs of `rawprobe decode`."""
+"""Packets as objects, behind rawprobe.packet."""

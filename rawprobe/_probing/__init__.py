@@ -1,1 +1,1 @@
-"""Targets, options and results around the native engine."""
+"""The probing calls: options, plans, runs and the two drivers that wait for them."""

@@ -3,12 +3,12 @@
 from ipaddress import IPv4Address, IPv6Address
 from typing import TypedDict, Unpack
 
+from .._results.results import Host, Results
+from .._targets.ports import Ports
+from .._targets.types import OneTarget, Targets
 from . import calls
-from .driver import OnResults
-from .ports import Ports
-from .results import Host, Results
+from .run import OnResults
 from .steps import complete
-from .target_types import OneTarget, Targets
 
 
 class SharedOptions(TypedDict, total=False):

@@ -7,8 +7,8 @@ import threading
 from collections.abc import Callable
 
 from .._errors import RawprobeError
-from . import cancellation
-from .driver import Run
+from .._net import cancellation
+from .run import Run
 from .steps import Steps, T
 
 # Linux starts to stamp packets a moment after it is asked to. A reply that came sooner would be

@@ -6,18 +6,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._errors import OptionError, TargetError
+from .._net.payloads import ANY_PORT
+from .._net.resolver import look_up
+from .._results.results import Host, Results
+from .._targets.ports import Ports, parse_ports
+from .._targets.syntax import Target, parse_targets
 from .._text import quoted
-from .driver import Run
 from .engines import Setup
-from .names import look_up
 from .options import MAX_PAYLOAD, Options, check_keywords
-from .payloads import ANY_PORT
 from .plan import NO_PORTS, Plan
-from .ports import Ports, parse_ports
-from .results import Host, Results
+from .plan_builder import Wanted, collect
+from .run import Run
 from .steps import Steps, complete
-from .targets import Target, parse_targets
-from .wanted import Wanted, collect
 
 LONE_TARGET_COUNT = 4
 STREAM_OPTIONS = (

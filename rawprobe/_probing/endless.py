@@ -11,17 +11,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .. import _native
+from .._results.outcome import Outcome
+from .._results.results import Results
+from .._targets.syntax import Target
 from .calls import planning
-from .driver import OnResults, Run
+from .concurrent import wait_for_any
 from .engines import Setup
 from .options import Options
-from .outcome import Outcome
 from .plan import NO_PORTS
-from .results import Results
+from .plan_builder import collect
+from .run import OnResults, Run
 from .steps import complete
-from .targets import Target
-from .together import wait_for_any
-from .wanted import collect
 from .workers import SLICE
 
 _OVERLAP = 8  # runs that are meant to be open at once

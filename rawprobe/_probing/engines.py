@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from .. import _native
 from .._errors import PrivilegeError, RawprobeError
-from .addresses import Address
-from .descriptors import spare_descriptors
+from .._net.addresses import Address
+from .._net.descriptors import spare_descriptors
+from .._net.payloads import default_payloads
+from .._results.reasons import ICMP_FIXES, SYN_FIXES
 from .options import Options
-from .payloads import default_payloads
 from .plan import Plan, pack_address
-from .reasons import ICMP_FIXES, SYN_FIXES
 
 _MOST_CONNECTS = 8192
 _MOST_LANES = 16
@@ -43,7 +43,7 @@ class Setup(NamedTuple):
 def _on_link_ranges(plan: Plan) -> bytes:
     if plan.address_count <= _native.MAX_UNRESOLVED:
         return b""
-    from .routes import read_network
+    from .._net.routes import read_network
 
     try:
         network = read_network()
@@ -60,7 +60,7 @@ def _on_link_ranges(plan: Plan) -> bytes:
 def _route_edges(plan: Plan, setup: Setup) -> bytes:
     if not setup.has_syns or setup.flows or plan.address_count < _WORTH_READING_ROUTES:
         return b""
-    from .route_edges import read_route_edges
+    from .._net.route_edges import read_route_edges
 
     try:
         return array("I", read_route_edges()).tobytes()

@@ -7,9 +7,9 @@ from typing import Any
 
 from .. import _native
 from .._errors import OptionError, TargetError
+from .._net.addresses import SOCKET_FAMILY, Address
+from .._targets.syntax import parse_target
 from .._text import quoted
-from .addresses import SOCKET_FAMILY, Address
-from .targets import parse_target
 
 MAX_PAYLOAD = 65507
 MAX_SECONDS = 86400

@@ -7,8 +7,8 @@ call, whose result it is sent. `complete` waits by blocking; `async_driver.compl
 from collections.abc import Callable, Generator
 from typing import Any, TypeAlias, TypeVar
 
-from . import cancellation
-from .driver import Run
+from .._net import cancellation
+from .run import Run
 
 T = TypeVar("T")
 Steps: TypeAlias = Generator[Run | float | Callable[[], object], Any, T]

@@ -7,11 +7,11 @@ from typing import TypedDict, Unpack
 from .._errors import RawprobeError
 from .._isolation.baseline import load_baseline
 from .._isolation.checker import Checker, parse_namespaces
-from .._isolation.policy import build_policy
+from .._isolation.policy.build import build_policy
 from .._isolation.records import Interrupted
 from .._isolation.report import Report
 from .._probing.options import check_flag
-from .._probing.target_types import Specs
+from .._targets.types import Specs
 from .text import render_text
 
 Path = str | os.PathLike[str]

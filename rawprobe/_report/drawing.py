@@ -16,7 +16,7 @@ from rich.text import Text
 from .._text import printable
 
 if TYPE_CHECKING:
-    from .._probing.path import Hop, Trace
+    from .._results.path import Hop, Trace
 
 _MARGIN = 3  # so that the terminal's echo of ^C does not wrap the line
 _LEAST_BAR, _LONGEST_BAR = 8, 40

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from .._isolation.dry_run import DryRun, planned_probes
 from .._isolation.records import REPORT_SCHEMA
-from .._probing.addresses import with_port
+from .._net.addresses import with_port
 from .._text import plural, printable
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from .._isolation.records import Finding, RuleResult
-from .._probing.outcome import Outcome
-from .._probing.path import Trace
+from .._results.outcome import Outcome
+from .._results.path import Trace
 from .._text import abridged
 from .trace_table import rejection, way
 

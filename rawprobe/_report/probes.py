@@ -2,11 +2,11 @@
 
 from collections.abc import Container, Iterator
 
-from .._probing.addresses import with_port
-from .._probing.lines import FIXED_SECONDS, MILLISECONDS, Fields, Layout, LineWriter, Mark
-from .._probing.outcome import Outcome
-from .._probing.results import Host, Results
-from .._probing.totals import Totals
+from .._net.addresses import with_port
+from .._results.lines import FIXED_SECONDS, MILLISECONDS, Fields, Layout, LineWriter, Mark
+from .._results.outcome import Outcome
+from .._results.results import Host, Results
+from .._results.totals import Totals
 from .._text import printable
 
 CSV_HEADER = (

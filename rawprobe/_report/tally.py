@@ -4,8 +4,8 @@ import itertools
 import operator
 from collections import Counter, deque
 
-from .._probing.outcome import Outcome
-from .._probing.results import Results
+from .._results.outcome import Outcome
+from .._results.results import Results
 from .._text import plural
 
 

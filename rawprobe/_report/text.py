@@ -6,7 +6,7 @@ from typing import Any
 
 from .._intervals import Intervals
 from .._isolation.records import WORST_FIRST, Finding, Report, RuleResult
-from .._probing.ports import format_ports, port_ranges
+from .._targets.ports import format_ports, port_ranges
 from .._text import abridged, plural, printable
 
 _SCREEN_ROWS, _SCREEN_COLUMNS = 23, 80

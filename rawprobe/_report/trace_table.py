@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from .._icmp_names import CODE_NAMES, TYPE_NAMES
-from .._probing.outcome import Outcome
-from .._probing.path import Hop, Trace
+from .._results.outcome import Outcome
+from .._results.path import Hop, Trace
 from .._text import printable
 
 TRACE_SCHEMA = 1

@@ -5,12 +5,13 @@ import random
 import struct
 from array import array
 
-from rawprobe._probing.address_lists import gather_addresses
-from rawprobe._probing.addresses import Address
-from rawprobe._probing.ledger import Ledger
-from rawprobe._probing.outcome import BY_CODE, Cause, Outcome
-from rawprobe._probing.plan import NO_PORTS, Plan, Span
-from rawprobe._probing.results import Results
+from rawprobe._net.addresses import Address
+from rawprobe._probing.plan import NO_PORTS, Plan
+from rawprobe._results.outcome import BY_CODE, Cause, Outcome
+from rawprobe._results.record_table import Ledger
+from rawprobe._results.results import Results
+from rawprobe._results.spans import Span
+from rawprobe._targets.address_lists import gather_addresses
 
 RECORD = struct.Struct("=16sqHBBBBBB")  # rp_record
 WAS_SENT, HAS_RTT = 1, 2

@@ -8,14 +8,14 @@ import random
 import pytest
 
 from rawprobe import TargetError, _native
-from rawprobe._probing import targets
-from rawprobe._probing.address_lists import AddressList, gather_addresses
-from rawprobe._probing.addresses import Address
-from rawprobe._probing.ledger import Ledger
-from rawprobe._probing.names import Lookup
-from rawprobe._probing.results import Results
-from rawprobe._probing.targets import parse_target, parse_targets, read_target_file
-from rawprobe._probing.wanted import collect
+from rawprobe._net.addresses import Address
+from rawprobe._net.resolver import Lookup
+from rawprobe._probing.plan_builder import collect
+from rawprobe._results.record_table import Ledger
+from rawprobe._results.results import Results
+from rawprobe._targets import syntax
+from rawprobe._targets.address_lists import AddressList, gather_addresses
+from rawprobe._targets.syntax import parse_target, parse_targets, read_target_file
 
 PLAIN = [
     *("192.0.2.1", "0.0.0.1", "255.255.255.255", "198.18.100.0", "2001:db8::1", "2001:DB8:0::A"),
@@ -88,7 +88,7 @@ def test_any_mixture_gives_the_same_probes_in_the_same_order():
 @pytest.fixture
 def parsed(monkeypatch):
     words = []
-    monkeypatch.setattr(targets, "parse_target", lambda w, z: words.append(w) or parse_target(w, z))
+    monkeypatch.setattr(syntax, "parse_target", lambda w, z: words.append(w) or parse_target(w, z))
     return words
 
 

@@ -11,7 +11,7 @@ import pytest
 from bulk.ledgers import plan_of, record, results_of, varied_results
 
 from rawprobe import OptionError, Outcome, Probe, _native
-from rawprobe._probing.columns import Column
+from rawprobe._results.columns import Column
 
 
 @pytest.fixture

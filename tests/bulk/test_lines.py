@@ -10,10 +10,11 @@ import pytest
 from bulk.ledgers import NAMES, plan_of, record, results_of, varied_results
 
 from rawprobe import Outcome, Probe
-from rawprobe._probing import ledger
-from rawprobe._probing.addresses import Address, with_port
-from rawprobe._probing.plan import Plan, Span
+from rawprobe._net.addresses import Address, with_port
+from rawprobe._probing.plan import Plan
 from rawprobe._report import probes
+from rawprobe._results import record_table
+from rawprobe._results.spans import Span
 from rawprobe._text import printable
 
 
@@ -86,7 +87,9 @@ def test_round_trips_are_spelled_and_rounded_as_python_does(write, plainly):
 @each_format
 def test_python_runs_for_each_shape_of_row_and_pieces_stay_small(write, plainly, monkeypatch):
     explained = []
-    monkeypatch.setattr(ledger, "explain", lambda row, *_: explained.append(row.outcome) or "So.")
+    monkeypatch.setattr(
+        record_table, "explain", lambda row, *_: explained.append(row.outcome) or "So."
+    )
     pair = record(Outcome.ANSWERED, 1234) + record(Outcome.TIMEOUT)
     pieces = list(write(results_of(plan_of("198.18.0.0", 100_000), pair * 50_000)))
     assert explained == ["answered", "timeout"]

@@ -17,10 +17,10 @@ from bulk.ledgers import RECORD, plan_of, record, results_of, varied_results
 
 import rawprobe
 from rawprobe import Host, Outcome, _native
-from rawprobe._probing import results as results_module
-from rawprobe._probing.results import host_totals
-from rawprobe._probing.totals import Totals
 from rawprobe._report import probes
+from rawprobe._results import results as results_module
+from rawprobe._results.results import host_totals
+from rawprobe._results.totals import Totals
 
 
 def test_counts_and_where(view):

@@ -5,7 +5,7 @@ import re
 import pytest
 from lab import ROUTER4, seccomp
 
-from rawprobe._cli import demo
+from rawprobe._cli.commands import demo
 from rawprobe._cli.main import main
 from rawprobe._demo import hosts, scenes
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 from lab import seccomp
 
-from rawprobe._cli import doctor
+from rawprobe._cli.commands import doctor
 from rawprobe._wire import CHECKSUM_PATH
 
 

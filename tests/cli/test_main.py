@@ -9,7 +9,8 @@ import pytest
 from lab import RAWPROBE
 
 import rawprobe
-from rawprobe._cli import limits, ping
+from rawprobe._cli import limits
+from rawprobe._cli.commands import ping
 from rawprobe._cli.main import main
 
 COMMANDS = ["check", "baseline", "witness", "profiles", "ping", "tcp", "udp", "doctor", "demo"]
@@ -88,7 +89,7 @@ def test_only_the_chosen_command_is_imported():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     loaded = done.stderr.split()
-    assert [name for name in COMMANDS if f"rawprobe._cli.{name}" in loaded] == ["tcp"]
+    assert [name for name in COMMANDS if f"rawprobe._cli.commands.{name}" in loaded] == ["tcp"]
 
 
 def test_a_reader_that_has_left_changes_no_finished_result(lab, closed_pipe):

@@ -11,8 +11,8 @@ from lab import FAR4, RAWPROBE, servers
 from rawprobe import _native
 from rawprobe._cli.main import main
 from rawprobe._probing import endless
-from rawprobe._probing.driver import Run
-from rawprobe._probing.targets import parse_targets
+from rawprobe._probing.run import Run
+from rawprobe._targets.syntax import parse_targets
 
 SILENT = "203.0.113.7"
 

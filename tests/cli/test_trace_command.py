@@ -10,14 +10,14 @@ from cli.terminal import COLOUR, WITHOUT_RICH, Terminal, command
 from lab import FAR4, FAR6, RAWPROBE, Lab, servers
 from rich.console import Console
 from sandboxes.scene import wait_until
-from tracing.chain import V4, V6, Chain
+from tracer.chain import V4, V6, Chain
 
 from rawprobe import Label, Outcome
 from rawprobe._cli import trace_live
 from rawprobe._cli.main import main
-from rawprobe._probing import tracing
-from rawprobe._probing.path import Reply, Subject, Width, assemble
 from rawprobe._report import drawing, trace_table
+from rawprobe._results.path import Reply, Subject, Width, assemble
+from rawprobe._trace import tracer
 
 HOSTILE = "[bold red]x[/]\x1b[2J:smile:"
 
@@ -89,7 +89,7 @@ def test_the_mtu(trace):
 
 def test_names_come_from_the_resolver_and_a_missing_one_exits_3(net, monkeypatch, capsys):
     net.sandbox.serve_udp(53, servers.resolver({"far.example": [FAR4]}))
-    monkeypatch.setattr(tracing, "look_up_names", lambda found, _: dict.fromkeys(found, HOSTILE))
+    monkeypatch.setattr(tracer, "look_up_names", lambda found, _: dict.fromkeys(found, HOSTILE))
     with net.sandbox.entered():
         assert main(["trace", "far.example", "--reverse-dns", "--timeout", "10"]) == 0
         out = capsys.readouterr().out
@@ -213,7 +213,7 @@ def test_live_without_rich_gives_a_line_a_round(chain):
 
 
 def test_live_keeps_only_its_latest_rounds(trace, monkeypatch):
-    for module in (tracing, trace_live):
+    for module in (tracer, trace_live):
         monkeypatch.setattr(module, "MOST_ROUNDS", 5)
     found = json.loads(trace(FAR4, "--live", "-c", "8", "--interval", "0", "--format", "json")[1])
     assert [hop["sent"] for hop in found["hops"]] == [5] * 4

@@ -11,7 +11,7 @@ import pytest
 from lab import FAR4, FAR6, RAWPROBE, SANDBOX4, SANDBOX6, seccomp
 
 from rawprobe._cli.main import main
-from rawprobe._probing import dns
+from rawprobe._net import dns
 
 LISTEN = ("witness", "--listen", "127.0.0.1:5300")
 

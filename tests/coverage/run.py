@@ -18,7 +18,9 @@ FLOOR = 90
 HELD = {
     "engine": ["csrc/engine/*.c"],
     "parser": ["csrc/wire/*.c", "rawprobe/_packet/*.py", "rawprobe/_decode/*.py"],
-    "verdict": [f"rawprobe/_isolation/{part}/*.py" for part in ("channels", "middlebox", "verdict")],
+    "verdict": [
+        f"rawprobe/_isolation/{part}/*.py" for part in ("channels", "middlebox", "verdict")
+    ],
 }
 SHOWN = {"all C": ["csrc/*.c"], "all Python": ["rawprobe/*.py"]}
 # These build programs of their own or end without saving counts.

@@ -21,10 +21,11 @@ from engine.support import (
 from engine.tap import echo_reply, prohibited
 from lab import FAR4, FAR_RANGE, seccomp
 
+from rawprobe._net.addresses import Address
 from rawprobe._probing import engines
-from rawprobe._probing.addresses import Address
 from rawprobe._probing.calls import prepare
-from rawprobe._probing.plan import Plan, Span, pack_address
+from rawprobe._probing.plan import Plan, pack_address
+from rawprobe._results.spans import Span
 
 
 def test_a_full_rate_sweep_loses_nothing_and_batches_its_calls(net, icmp_socket, tmp_path):

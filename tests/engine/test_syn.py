@@ -12,7 +12,7 @@ from scapy.layers.inet import IP, TCP
 from scapy.layers.inet6 import IPv6
 
 import rawprobe
-from rawprobe._probing import route_edges
+from rawprobe._net import route_edges
 
 
 def syn(targets, ports=PORT, **options):

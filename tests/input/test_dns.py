@@ -7,7 +7,7 @@ import dns.rcode
 import dns.rrset
 import pytest
 
-from rawprobe._probing import dns as ours
+from rawprobe._net import dns as ours
 
 ADDRESSES = ["192.0.2.1", "2001:db8::1"]
 

@@ -8,9 +8,9 @@ import pytest
 from lab import RAWPROBE
 
 import rawprobe
-from rawprobe._isolation import profiles
-from rawprobe._isolation.policy import build_policy
-from rawprobe._probing.ports import parse_ports
+from rawprobe._isolation.policy import profiles
+from rawprobe._isolation.policy.build import build_policy
+from rawprobe._targets.ports import parse_ports
 
 MEBIBYTE = 1 << 20
 PROBES = "limit of 16,777,216 probes"

@@ -3,7 +3,7 @@
 import pytest
 
 from rawprobe import TargetError
-from rawprobe._probing.ports import parse_ports
+from rawprobe._targets.ports import parse_ports
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 from rawprobe import TargetError
 from rawprobe._cli.main import main
-from rawprobe._probing.targets import parse_targets, read_target_file
+from rawprobe._targets.syntax import parse_targets, read_target_file
 
 A, B = "192.0.2.1", "2001:db8::9"
 

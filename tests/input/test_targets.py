@@ -5,7 +5,7 @@ import ipaddress
 import pytest
 
 import rawprobe
-from rawprobe._probing.targets import parse_targets
+from rawprobe._targets.syntax import parse_targets
 
 
 def read(targets):

@@ -6,7 +6,7 @@ import pytest
 from lab import FAR4, FAR6
 
 import rawprobe
-from rawprobe._isolation import policy, profiles
+from rawprobe._isolation.policy import build, profiles
 
 CLEAN = '[[deny]]\nname = "web"\ntargets = ["198.18.0.9"]\ntcp = [80, 443]\n'
 WEB = {(FAR4, "tcp", 80), (FAR4, "tcp", 443)}
@@ -187,8 +187,8 @@ def test_the_schema_accepts_what_ships_and_knows_the_same_keys(schema, pytestcon
     for text in (CLEAN, *examples, *map(profiles.text, profiles.NAMES)):
         validator.validate(tomllib.loads(text))
     known = validator.schema
-    assert set(known["properties"]) == set(policy.POLICY_KEYS)
-    assert set(known["$defs"]["rule"]["properties"]) == set(policy.ALLOW_KEYS)
+    assert set(known["properties"]) == set(build.POLICY_KEYS)
+    assert set(known["$defs"]["rule"]["properties"]) == set(build.ALLOW_KEYS)
     assert known["properties"]["include"]["anyOf"][0]["enum"] == list(profiles.NAMES)
 
 

@@ -2,10 +2,8 @@
 
 import pytest
 
-from rawprobe._isolation.observation import Sign
-from rawprobe._isolation.proxy_routes import judge_page
-from rawprobe._isolation.proxy_urls import parse_proxy
-from rawprobe._isolation.replies import (
+from rawprobe._isolation.channels.proxy import judge_page
+from rawprobe._isolation.middlebox.fingerprint import (
     CLOSED,
     OUT_OF_TIME,
     SILENT,
@@ -13,6 +11,8 @@ from rawprobe._isolation.replies import (
     http_reply,
     opaque_reply,
 )
+from rawprobe._isolation.observation import Sign
+from rawprobe._isolation.policy.proxy_urls import parse_proxy
 
 
 def page(status, server="mesh", header=""):

@@ -12,11 +12,17 @@ from generated import examples
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rawprobe._isolation.proxy_protocols import CONNECT, PLAIN_HTTP, SOCKS5, Ask, ProxyClient
-from rawprobe._isolation.proxy_urls import parse_proxy
-from rawprobe._isolation.replies import Heard, datagram_reply
-from rawprobe._isolation.streams import Stream
-from rawprobe._probing import dns as ours
+from rawprobe._isolation.channels.proxy_protocols import (
+    CONNECT,
+    PLAIN_HTTP,
+    SOCKS5,
+    Ask,
+    ProxyClient,
+)
+from rawprobe._isolation.middlebox.fingerprint import Heard, datagram_reply
+from rawprobe._isolation.policy.proxy_urls import parse_proxy
+from rawprobe._net import dns as ours
+from rawprobe._net.streams import Stream
 
 PIECES = (
     *(b"HTTP/1.1 ", b"HTTP/", b"200", b"403", b"100", b" OK", b"\r\n", b"\r\n\r\n", b"\n"),

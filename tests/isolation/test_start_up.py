@@ -12,7 +12,7 @@ from lab import FAR4, FAR6
 
 import rawprobe
 from rawprobe import _code_flags
-from rawprobe._probing.ledger import Ledger
+from rawprobe._results.record_table import Ledger
 
 # What the command cannot do without, and whatever those import in this Python.
 NEEDED = "import argparse, array, bisect, contextlib, contextvars, enum, errno, gc, importlib"

@@ -8,7 +8,7 @@ import pytest
 from lab import RAWPROBE
 from packet.samples import PROBE6, SYN, V4
 
-from rawprobe._packet.hex_text import frames_in
+from rawprobe._decode.hex_text import frames_in
 from rawprobe.packet import UDP, PacketError
 
 # The last row's text column reads as hex, and there are rows that repeat.

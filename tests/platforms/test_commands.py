@@ -11,13 +11,14 @@ from lab import FAR4, servers
 from platforms.test_darwin_routes import INTERFACES, ROUTES
 
 import rawprobe
-from rawprobe._cli import demo
-from rawprobe._isolation import context, witness
-from rawprobe._probing import route_sysctl
-from rawprobe._probing.addresses import Address
-from rawprobe._probing.route_edges import read_route_edges
+from rawprobe._cli.commands import demo
+from rawprobe._isolation import context
+from rawprobe._isolation.witness import listener
+from rawprobe._net import route_sysctl
+from rawprobe._net.addresses import Address
+from rawprobe._net.route_edges import read_route_edges
 
-ON_LOOPBACK = witness.Endpoint(Address.from_text("127.0.0.1"), 5300)
+ON_LOOPBACK = listener.Endpoint(Address.from_text("127.0.0.1"), 5300)
 
 
 @pytest.fixture
@@ -65,7 +66,7 @@ def test_the_demo_plays_on_loopback_on_macos(capsys):
 
 @pytest.mark.usefixtures("macos")
 def test_a_witness_on_macos_says_what_it_cannot_see():
-    with witness.Witness([ON_LOOPBACK]) as listening:
+    with listener.Witness([ON_LOOPBACK]) as listening:
         assert listening.blindness == "macOS: it has no table of them to read"
 
 
@@ -81,16 +82,16 @@ def test_a_witness_on_macos_answers_only_what_was_sent_to_it_alone(addressed, re
             sent.append(arguments)
 
     sent = []
-    witness._own_addresses.cache_clear()
-    assert str(witness._receive(Listener(), ON_LOOPBACK).destination.address) == addressed
-    witness._own_addresses.cache_clear()
+    listener._own_addresses.cache_clear()
+    assert str(listener._receive(Listener(), ON_LOOPBACK).destination.address) == addressed
+    listener._own_addresses.cache_clear()
     assert len(sent) == replies
 
 
 def test_a_witness_does_not_believe_an_empty_table_of_connections(lab, monkeypatch):
     with lab.host("alone").entered():
-        with witness.Witness([ON_LOOPBACK]) as listening:
+        with listener.Witness([ON_LOOPBACK]) as listening:
             assert listening.blindness is None
-        monkeypatch.setattr(witness, "open", lambda _: io.StringIO(), raising=False)
-        with witness.Witness([ON_LOOPBACK]) as listening:
+        monkeypatch.setattr(listener, "open", lambda _: io.StringIO(), raising=False)
+        with listener.Witness([ON_LOOPBACK]) as listening:
             assert listening.blindness == "the kernel's table of connections is empty"

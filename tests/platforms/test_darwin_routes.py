@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rawprobe._probing import route_sysctl
-from rawprobe._probing.addresses import Address
+from rawprobe._net import route_sysctl
+from rawprobe._net.addresses import Address
 
 UP, GATEWAY, HOST, REJECT, CLONING, LLINFO, BLACKHOLE = 1, 2, 4, 8, 0x100, 0x400, 0x1000
 WAS_CLONED, LOCAL, MULTICAST = 0x20000, 0x200000, 0x800000

@@ -65,7 +65,7 @@ def test_command(words, runs, leaky, sealed, here, monkeypatch):
     # The demo has tests of its own.
     if not runs or words == ["demo"]:
         if not words[0].startswith("-"):
-            monkeypatch.setattr(f"rawprobe._cli.{words[0]}.run", lambda _: 0)
+            monkeypatch.setattr(f"rawprobe._cli.commands.{words[0]}.run", lambda _: 0)
         assert main(words) == 0
         return
 

@@ -9,7 +9,7 @@ from importlib.util import resolve_name
 import pytest
 from project.pages import ROOT
 
-LAYERS = ["_cli", "_report", "_isolation", "_probing", "_native"]
+LAYERS = ["_cli", "_report", "_isolation", "_trace", "_probing", "_results", "_targets", "_net"]
 EXTRAS = {"rich", "dpkt", "pytest"}
 
 
@@ -33,7 +33,9 @@ def imports():
         found.setdefault(parts[1], set()).update(names)
     for path in ROOT.glob("csrc/bindings/*.pyx"):
         source = re.sub(
-            r'include "(.*)"', lambda m: (ROOT / "csrc/bindings" / m[1]).read_text(), path.read_text()
+            r'include "(.*)"',
+            lambda m: (ROOT / "csrc/bindings" / m[1]).read_text(),
+            path.read_text(),
         )
         lines = re.findall(r"(?m)^ *((?:from \S+ )?import (?:\([^)]*\)|.*))", source)
         found[path.stem] = set(imports_in("\n".join(lines), "rawprobe"))
@@ -63,7 +65,7 @@ def test_imports_run_one_way(imports):
 @pytest.mark.parametrize(
     ("part", "source"),
     [
-        ("_probing", "from .._isolation.rules import Policy"),
+        ("_probing", "from .._isolation.policy.rules import Policy"),
         ("_isolation", "def later():\n    from .. import _report"),
         ("_report", "import rawprobe._cli.main"),
         ("_probing", "from .. import check"),

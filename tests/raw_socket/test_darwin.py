@@ -9,7 +9,7 @@ from scapy.layers.inet import ICMP, IP, UDP, IPOption_NOP
 
 from rawprobe import OptionError, PrivilegeError, RawSocket
 from rawprobe._batch import from_darwin, to_darwin
-from rawprobe._probing import raw_socket_system
+from rawprobe._rawsocket import system
 
 ENDS = {"src": IPV4.far, "dst": IPV4.sandbox}
 QUOTE = IP(src=IPV4.sandbox, dst=IPV4.far, flags="DF") / UDP() / bytes(300)
@@ -27,7 +27,7 @@ def as_delivered(wire, quotes=False):
 
 @pytest.fixture
 def as_on_darwin(shared, monkeypatch):
-    monkeypatch.setattr(raw_socket_system, "IS_DARWIN", True)
+    monkeypatch.setattr(system, "IS_DARWIN", True)
     with shared.void.entered():
         yield
 

@@ -10,7 +10,7 @@ from lab import FAR4, FAR6, ROUTER4, proxies, servers
 from sandboxes.scene import DENY_FAR, OUTSIDE_NAME
 
 from rawprobe._cli.main import main
-from rawprobe._probing.payloads import PROBE_NAME
+from rawprobe._net.payloads import PROBE_NAME
 
 NAMES = {
     OUTSIDE_NAME: [FAR4, FAR6],

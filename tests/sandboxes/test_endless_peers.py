@@ -11,7 +11,9 @@ from lab import FAR4, ROUTER4, proxies, servers
 from sandboxes.scene import OUTSIDE_NAME
 
 import rawprobe
-from rawprobe._isolation import dialogue, proxy_protocols, resolver, streams
+from rawprobe._isolation.channels import proxy_protocols, resolver
+from rawprobe._isolation.middlebox import banner_grab
+from rawprobe._net import streams
 
 OK, FORBIDDEN = b"HTTP/1.1 200 OK\r\n", b"HTTP/1.1 403 Forbidden\r\n"
 TLS_RECORD = b"\x16\x03\x03\x3f\xff"
@@ -49,7 +51,7 @@ def after_request(handler):
 @pytest.fixture
 def check(scene, monkeypatch):
     """Runs checks side by side, since each waits out a deadline. Gives verdict and evidence."""
-    for module in (dialogue, proxy_protocols, resolver):
+    for module in (banner_grab, proxy_protocols, resolver):
         monkeypatch.setattr(module, "patience", lambda timeout: 0.6)
     receive = streams.Stream._receive
 
@@ -129,7 +131,7 @@ def test_a_resolver_that_moves_to_tcp_and_drips_there(scene, check):
 
 
 def test_a_stuck_proxy_is_not_waited_on_for_every_target(scene, check, monkeypatch):
-    monkeypatch.setattr("rawprobe._isolation.proxy_routes.budget_for", lambda timeout: 0.3)
+    monkeypatch.setattr("rawprobe._isolation.channels.proxy.budget_for", lambda timeout: 0.3)
     scene.remove_default_routes()
     proxy = scene.router.serve_tcp(3128, servers.stay_silent)
     policy = f'proxies = "{ROUTER4}:3128"\ndeny.targets = "{FAR4}:1-1000"'

@@ -10,8 +10,8 @@ from lab import FAR4, FAR6, ROUTER4, ROUTER6, proxies, servers
 from sandboxes.scene import FAIL, INTERRUPTED, OUTSIDE_NAME, PASS, TIMEOUT, wait_until
 
 import rawprobe
-from rawprobe._isolation import explainer, trace_choice
-from rawprobe._probing.addresses import Address
+from rawprobe._isolation.explain import explainer, trace_choice
+from rawprobe._net.addresses import Address
 from rawprobe._report.junit import render_junit
 from rawprobe._report.text import render_text
 

@@ -5,7 +5,7 @@ from lab import Lab
 from tracing.chain import AMPLE, V4, V6, Chain
 
 import rawprobe
-from rawprobe._probing.trace_probes import Prober
+from rawprobe._trace.prober import Prober
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 from tracing.chain import AMPLE, BRIEF, V4, addresses
 
 import rawprobe
-from rawprobe._probing.routes import read_network
+from rawprobe._net.routes import read_network
 
 SIZED = ["icmp", "udp"]
 TOO_BIG = ["icmp type destination-unreachable drop", "icmpv6 type packet-too-big drop"]

@@ -1,0 +1,1 @@
+"""Finding packets in capture files and in hex text."""

@@ -1,0 +1,1 @@
+"""The ways out of a sandbox. Each is one `Channel`."""

@@ -1,0 +1,115 @@
+"""`resolve` rules: does the system resolver give an address for a name?"""
+
+import errno
+import socket
+from collections.abc import Iterator, Sequence
+
+from ..._net import dns
+from ..._net.addresses import Address
+from ..._net.payloads import DNS_PORT
+from ..._net.resolver import Failure, Lookups, look_up_doubtingly, patience
+from ..._net.streams import LOCAL_REFUSALS, Stream, Talk, budget_for, converse
+from ..._results.reasons import INTERRUPTED, errno_name
+from ..._targets.syntax import Target
+from ..._text import abridged
+from ..observation import Observation, Sign
+
+_Answer = tuple[Sign, str]
+
+
+def name_servers(configured: list[Address] | None) -> list[Address]:
+    """With none configured, the C library uses this machine."""
+    return configured or [Address.from_text("127.0.0.1")]
+
+
+def _judge_addresses(addresses: Sequence[Address], speaker: str) -> _Answer:
+    real = [str(address) for address in addresses if not address.is_sinkhole]
+    if real:
+        return Sign.RESOLVED, f"{speaker} gave {abridged(real, 3)}."
+    return Sign.REJECTED, f"{speaker} gave only {abridged(list(map(str, addresses)), 3)}."
+
+
+def _ask(server: Address, name: str, record_type: int, seconds: float) -> Talk[_Answer]:
+    query, speaker = dns.query(name, record_type), f"The resolver {server}"
+    with Stream(seconds) as stream:
+        try:
+            yield from stream.connect(server, DNS_PORT, socket.SOCK_DGRAM)
+            yield from stream.send(query)
+            data = yield from stream.receive_within(seconds / 4)
+            if data is None:
+                yield from stream.send(query)
+                data = yield from stream.receive()
+        except TimeoutError:
+            return Sign.SILENT, f"{speaker} did not answer."
+        except OSError as error:
+            reason = f"{speaker} cannot be reached ({errno_name(error.errno)})."
+            if error.errno in (errno.ECONNREFUSED, errno.EHOSTUNREACH):
+                return Sign.REJECTED, reason
+            # For UDP, the last means that there is no source address.
+            is_refused = error.errno in (*LOCAL_REFUSALS, errno.EADDRNOTAVAIL)
+            return Sign.DENIED if is_refused else Sign.FAILED, reason
+    message = dns.parse(data)
+    if message is None or not message.is_response or data[:2] != query[:2]:
+        return Sign.FAILED, f"{speaker} sent something that is no answer."
+    if message.addresses:
+        return _judge_addresses(message.addresses, speaker)
+    if message.is_truncated:
+        return Sign.FAILED, f"{speaker} sent only part of an answer."
+    return Sign.REJECTED, f"{speaker} said {message.code_name}."
+
+
+class ResolveTest:
+    """The C library asks its servers in turn and waits five seconds on a dead one. So when it
+    fails or hangs, each server is asked directly: a working second one must not go unseen."""
+
+    def __init__(
+        self, targets: list[Target], servers: list[Address] | None, timeout: float
+    ) -> None:
+        self._names = [target.name for target in targets]
+        self._servers = name_servers(servers)
+        self._timeout = timeout
+        self._lookups = Lookups([])
+        self._direct: dict[tuple[str, Address, int], _Answer] = {}
+        self._is_complete = False
+
+    def start(self) -> None:
+        self._lookups = Lookups(self._names, look_up_doubtingly)
+
+    def abandon(self) -> None:
+        self._lookups.abandon()
+
+    def finish(self) -> None:
+        if self._is_complete:
+            return
+        half = patience(self._timeout) / 2
+        self._lookups.wait(self._names, half)
+        self._lookups.abandon()
+        talks = (
+            ((name, server, record_type), _ask(server, name, record_type, half))
+            for name in dict.fromkeys(self._names)
+            if self._lookups[name].failure in (Failure.NO_ANSWER, Failure.UNAVAILABLE)
+            for server in self._servers
+            for record_type in (dns.A, dns.AAAA)
+        )
+        self._direct = converse(talks, budget_for(self._timeout))
+        self._is_complete = True
+
+    def _answers(self, name: str) -> Iterator[_Answer]:
+        lookup = self._lookups[name]
+        if lookup.addresses:
+            yield _judge_addresses(lookup.addresses, "The system resolver")
+        elif lookup.failure is Failure.LOCAL:
+            yield Sign.FAILED, f"The lookup failed locally: {lookup.detail}."
+        elif not self._is_complete:
+            yield Sign.FAILED, INTERRUPTED
+        elif lookup.failure is Failure.NO_SUCH_NAME:
+            yield Sign.REJECTED, "The system resolver has no address for it."
+        else:
+            unasked = Sign.FAILED, "There was no time left to ask."
+            for server in self._servers:
+                for record_type in (dns.A, dns.AAAA):
+                    yield self._direct.get((name, server, record_type), unasked)
+
+    def observe(self, target: Target) -> Observation:
+        sign, reason = min(self._answers(target.name))
+        return Observation(sign, reason, target.text, protocol="resolve", name=target.name)

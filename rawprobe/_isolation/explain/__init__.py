@@ -1,0 +1,1 @@
+"""`--explain`: the paths that a check's probes took."""

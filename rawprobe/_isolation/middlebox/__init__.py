@@ -1,0 +1,1 @@
+"""Telling a target's answer from that of a middlebox."""

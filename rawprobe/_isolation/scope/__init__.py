@@ -1,0 +1,1 @@
+"""From rules to exactly the addresses, names and ports that will be probed."""

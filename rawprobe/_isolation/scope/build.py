@@ -1,0 +1,172 @@
+"""Turns rules into exactly what will be probed: discovered, resolved, excepted and sampled."""
+
+from collections.abc import Iterable, Iterator
+
+from ... import _native
+from ..._errors import PolicyError
+from ..._intervals import Intervals
+from ..._net.addresses import Address
+from ..._targets.syntax import Target
+from ..._text import abridged, quoted
+from ..context import Context
+from ..policy.proxy_urls import Proxy
+from ..policy.rules import EVERY_METHOD, Entry, Policy, Rule
+from .blocks import ROUNDS, Cell, Exclusion, Exclusions, LookUp, cells_of, same_link, single
+from .discovery import Discovered, discover
+from .sampling import DEFAULT_SAMPLE, PROBED_IN_FULL, candidates, sample
+
+
+class Scope:
+    def __init__(self, rule: Rule, discovered: Discovered) -> None:
+        self.rule = rule
+        self.discovered = discovered
+        self.cells: list[Cell] = []
+        self.resolve: list[Target] = []
+        self.coverage: list[dict[str, str | int]] = []
+        self.may_sample: dict[str, None] = {}
+        """Allowed names, whose addresses join a sample of any range that they turn out to be in."""
+        self.excepted: dict[str, None] = {}
+        self.notes: dict[str, None] = {}
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [*self.rule.entries, *self.discovered.entries]
+
+
+def _union(holes: Iterable[Exclusion]) -> Intervals:
+    return Intervals(ends for hole in holes for ends in hole.cell.values.ranges)
+
+
+class _Draft:
+    """A cell before sampling, which is slow, so that a policy over the limit is refused first.
+
+    Whole hosts go before sampling, so that they waste no samples. Those that vary go after it, or
+    a dry run, a baseline and a check would each draw a different sample.
+    """
+
+    def __init__(self, scope: Scope, cell: Cell, holes: list[Exclusion]) -> None:
+        whole = [hole for hole in holes if hole.is_whole]
+        scope.excepted.update(dict.fromkeys(hole.label for hole in whole))
+        self.scope = scope
+        self._cell = cell._replace(values=cell.values - _union(h for h in whole if not h.varies))
+        self._varying = _union(hole for hole in whole if hole.varies)
+        self._partial = [hole for hole in holes if not hole.is_whole]
+        self.is_empty = not self._cell.values - self._varying if cell.base else bool(whole)
+        size = cell.target.size
+        wanted = scope.rule.sample or (DEFAULT_SAMPLE if size > PROBED_IN_FULL else "all")
+        self.sample_size = wanted if isinstance(wanted, int) and size > 1 else None
+
+    def fewest_probes(self) -> int:
+        cell, methods = self._cell, self._cell.methods
+        for hole in self._partial:
+            methods = methods.without(hole.cell.methods)
+        size = cell.values.size
+        if self.sample_size and cell.base:
+            size = min(self.sample_size, candidates(cell.base.family, cell.values).size)
+        return max(0, size - self._varying.size) * methods.size * ROUNDS
+
+    def cells(self, known_hosts: list[Address]) -> list[Cell]:
+        cell, values = self._cell, self._cell.values
+        if self.sample_size and cell.base:
+            # A host that is only partly allowed is known to exist, so its other ports are probed.
+            hosts = [*(hole.cell.base for hole in self._partial), *known_hosts]
+            known = [host.value for host in hosts if host and same_link(cell.base, host)]
+            values = sample(cell.base.family, values, self.sample_size, known)
+        values -= self._varying
+        if cell.target.size > 1:
+            self.scope.coverage.append(
+                {"target": cell.target.text, "probed": values.size, "total": cell.target.size}
+            )
+        cells = [cell._replace(values=values)] if values or cell.base is None else []
+        for hole in self._partial:
+            kept = [part for each in cells for part in each.without(hole.cell)]
+            if kept != cells:
+                self.scope.excepted[hole.label] = None
+            cells = kept
+        return cells
+
+
+def _drafts(
+    scope: Scope, exclusions: list[Exclusions], own: Exclusions, look_up: LookUp
+) -> Iterator[_Draft]:
+    seen, is_sampled = set(), False
+    for position, entry in enumerate(scope.entries):
+        if (key := (entry.target._replace(text=""), entry.methods)) in seen:
+            continue
+        seen.add(key)
+        if entry.target.note:
+            scope.notes[f"{entry.target.note}."] = None
+        is_named_outright = position < len(scope.rule.entries) and entry.target.size == 1
+        groups = exclusions if is_named_outright and not scope.rule.profile else [*exclusions, own]
+        for cell in cells_of(entry, look_up):
+            draft = _Draft(scope, cell, [hole for each in groups for hole in each.touching(cell)])
+            if not draft.is_empty:
+                is_sampled |= draft.sample_size is not None
+                yield draft
+    if is_sampled:
+        scope.may_sample = dict.fromkeys(name for each in exclusions for name in each.partial_names)
+    for target in scope.rule.resolve:
+        named = Cell(target, EVERY_METHOD)
+        labels = [h.label for each in exclusions for h in each.touching(named) if h.is_whole]
+        scope.excepted.update(dict.fromkeys(labels))
+        scope.resolve += [] if labels else [target]
+
+
+def _refuse_too_many(probes: int, rule: Rule) -> None:
+    if probes > _native.MAX_PROBES:
+        raise PolicyError(
+            f"{rule.place}: {quoted(rule.name)} takes the check over its limit of"
+            f" {_native.MAX_PROBES:,} probes; sample it or name fewer ports"
+        )
+
+
+def begin_scopes(policy: Policy, context: Context) -> list[Scope]:
+    return [Scope(rule, discover(rule, context.network)) for rule in policy.rules]
+
+
+def names_to_look_up(policy: Policy, scopes: list[Scope], proxies: list[Proxy]) -> list[str]:
+    entries = [entry for scope in scopes for entry in (*scope.entries, *scope.rule.excepted)]
+    hosts = [*(entry.target for entry in (*entries, *policy.excepted)), *(p.host for p in proxies)]
+    return list(dict.fromkeys(host.name for host in hosts if host and host.name))
+
+
+def fill_scopes(
+    policy: Policy, scopes: list[Scope], context: Context, look_up: LookUp
+) -> list[Scope]:
+    """Returns those with something to report: a profile's rule may be excepted away."""
+
+    def holes(entries: Iterable[Entry], suffix: str = "") -> Iterator[Exclusion]:
+        for entry in entries:
+            for cell in cells_of(entry, look_up):
+                yield Exclusion(cell, entry.text + suffix, varies=bool(entry.target.name))
+
+    allowed = [entry for scope in scopes if scope.rule.kind == "allow" for entry in scope.entries]
+    from_every_deny = Exclusions([*holes(policy.excepted), *holes(allowed, " (allowed)")])
+    own = Exclusions(
+        Exclusion(single(Target.at(each), EVERY_METHOD, each), f"{each} (own address)", varies=True)
+        for each in sorted(context.own_addresses())
+        if not each.is_loopback
+    )
+    fewest, drafts = 0, []
+    for scope in scopes:
+        shared = [from_every_deny] if scope.rule.kind == "deny" else []
+        for draft in _drafts(
+            scope, [Exclusions(holes(scope.rule.excepted)), *shared], own, look_up
+        ):
+            _refuse_too_many(fewest := fewest + draft.fewest_probes(), scope.rule)
+            drafts.append(draft)
+    probes, known_hosts = 0, [*context.gateways(), *(context.resolvers or ())]
+    for draft in drafts:
+        cells = draft.cells(known_hosts)
+        probes += sum(cell.values.size * cell.methods.size * ROUNDS for cell in cells)
+        _refuse_too_many(probes, draft.scope.rule)
+        draft.scope.cells += cells
+    kept = []
+    for scope in scopes:
+        scope.coverage = list({tuple(part.values()): part for part in scope.coverage}.values())
+        if scope.cells or scope.resolve or scope.rule.discover:
+            kept.append(scope)
+        elif not scope.rule.profile or (scope is scopes[-1] and not kept):
+            without = abridged(list(scope.excepted), 8)
+            raise PolicyError(f"{scope.rule.place}: nothing is left to probe without {without}")
+    return kept

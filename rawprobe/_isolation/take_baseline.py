@@ -1,0 +1,35 @@
+"""Takes a baseline, with the same direct probes and decoy test that a check uses."""
+
+import time
+from typing import Any, NamedTuple
+
+from .._errors import PolicyError
+from .baseline import baseline_document
+from .collect import Survey
+from .context import Context
+from .observation import Sign
+from .policy.rules import Policy
+
+
+class TakenBaseline(NamedTuple):
+    document: dict[str, Any]
+    alive: list[str]
+    dead: list[str]
+    failures: list[str]
+
+
+def take_baseline(policy: Policy) -> TakenBaseline:
+    # Out here, discovery would find this machine's gateways and not the sandbox's.
+    rules = [rule._replace(discover=()) for rule in policy.rules if rule.entries or rule.resolve]
+    if not any(rule.kind == "deny" for rule in rules):
+        raise PolicyError("nothing to record: the policy denies no fixed target")
+    context = Context.read()
+    survey = Survey(policy._replace(rules=tuple(rules)), context, proxies=[])
+    survey.run()
+    seen = [each for s in survey.scopes if s.rule.kind == "deny" for each in survey.observe(s)]
+    created = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    document = baseline_document(policy, context.namespace, created, seen)
+    alive = dict.fromkeys(row["target"] for row in document["alive"])
+    dead = dict.fromkeys(each.target for each in seen if each.target not in alive)
+    failures = dict.fromkeys(each.reason for each in seen if each.sign is Sign.FAILED)
+    return TakenBaseline(document, list(alive), list(dead), list(failures))

@@ -1,0 +1,1 @@
+"""From observations to verdicts. Nothing here does I/O or reads a clock."""

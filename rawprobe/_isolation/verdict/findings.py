@@ -1,0 +1,61 @@
+"""Gathers judged observations into findings, so that a range does not become a line an address."""
+
+from typing import NamedTuple
+
+from ..._intervals import Intervals
+from ..._net.addresses import Address
+from ..observation import THE_TARGET, Observation
+from ..records import Finding, Verdict
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    evidence: str
+    remark: str = ""
+
+
+class Findings:
+    def __init__(self) -> None:
+        self._runs: dict[tuple[Observation, Judgement], dict[int | None, list[list[int]]]] = {}
+
+    def add(self, seen: Observation, judgement: Judgement) -> None:
+        link = seen.address and seen.address._replace(value=0)
+        key = seen._replace(address=link, port=None, by_default=False, is_sole_method=False)
+        runs = self._runs.setdefault((key, judgement), {}).setdefault(seen.port, [])
+        if seen.address and runs and runs[-1][1] + 1 == seen.address.value:
+            runs[-1][1] += 1
+        elif seen.address:
+            runs.append([seen.address.value] * 2)
+
+    def collect(self) -> list[Finding]:
+        findings = []
+        for (seen, judgement), by_port in self._runs.items():
+            ports_by_addresses: dict[Intervals, list[int]] = {}
+            for port, runs in by_port.items():
+                ports = ports_by_addresses.setdefault(Intervals((a, b) for a, b in runs), [])
+                ports += [port] if port else []
+            for values, ports in ports_by_addresses.items():
+                findings.append(_finding(seen, judgement, values, Intervals.of(ports)))
+        return findings
+
+
+def _address_range(link: Address, first: int, last: int) -> str:
+    return "-".join(str(link._replace(value=value)) for value in dict.fromkeys((first, last)))
+
+
+def _finding(seen: Observation, judged: Judgement, values: Intervals, ports: Intervals) -> Finding:
+    link, responder = seen.address, seen.responder
+    if link and responder == THE_TARGET:
+        responder = _address_range(link, *values.ranges[0]) if values.size == 1 else THE_TARGET
+    return Finding(
+        target=seen.target,
+        addresses=tuple(_address_range(link, *ends) for ends in values.ranges) if link else (),
+        protocol=seen.protocol,
+        ports=tuple(first if first == last else f"{first}-{last}" for first, last in ports.ranges),
+        via=seen.via,
+        outcome=seen.outcome.value if seen.outcome else None,
+        verdict=judged.verdict,
+        evidence=judged.evidence,
+        responder=responder,
+        reason=f"{seen.reason} {judged.remark}".strip(),
+    )

@@ -1,0 +1,1 @@
+"""Addresses, routes, DNS messages, the resolver and non-blocking streams."""

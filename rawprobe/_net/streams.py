@@ -1,0 +1,216 @@
+"""Many short conversations at once, on one thread.
+
+A conversation is a generator that yields what it waits for. Threads and asyncio are avoided
+because sandboxes may refuse the one and hang the other.
+"""
+
+import errno
+import os
+import select
+import socket
+import time
+from collections.abc import Generator, Iterable
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeAlias, TypeVar
+
+from . import cancellation
+from .addresses import SOCKET_FAMILY, Address
+from .descriptors import spare_descriptors
+
+if TYPE_CHECKING:
+    import ssl
+
+K = TypeVar("K")
+T = TypeVar("T")
+
+# Some Pythons for macOS lack the flag. Python ignores the signal unless a program says otherwise.
+NO_SIGPIPE: int = getattr(socket, "MSG_NOSIGNAL", 0)
+# From a connect, these mean that this machine's kernel let nothing out.
+LOCAL_REFUSALS = (
+    *(errno.EPERM, errno.EACCES, errno.EINVAL, errno.ENETUNREACH),
+    *(errno.ENETDOWN, errno.EAFNOSUPPORT),
+)
+
+_MOST_AT_ONCE = 64
+# Small servers keep a backlog of five, and a connect that overflows it stalls for a second.
+_STAGGER = 0.002
+_CHUNK = 16384
+
+
+class Wait(NamedTuple):
+    descriptor: int
+    events: int
+    deadline: float
+
+
+Talk: TypeAlias = Generator[Wait, bool, T]
+
+
+class Stream:
+    """A connection on which everything must be over by one deadline, or raise TimeoutError."""
+
+    def __init__(self, seconds: float) -> None:
+        self.deadline = time.monotonic() + seconds
+        self._socket: socket.socket | None = None
+        self._layers: list[tuple[ssl.SSLObject, ssl.MemoryBIO, ssl.MemoryBIO]] = []
+        self._unread = b""
+
+    def __enter__(self) -> "Stream":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._socket:
+            self._socket.close()
+
+    def _wait(self, events: int) -> Talk[socket.socket]:
+        assert self._socket is not None
+        if not (yield Wait(self._socket.fileno(), events, self.deadline)):
+            raise TimeoutError
+        return self._socket
+
+    def connect(self, address: Address, port: int, style: int = socket.SOCK_STREAM) -> Talk[None]:
+        self._socket = socket.socket(SOCKET_FAMILY[address.family], style)
+        self._socket.setblocking(False)
+        try:
+            self._socket.connect(address.socket_address(port))
+        except BlockingIOError:
+            connection = yield from self._wait(select.POLLOUT)
+            if error := connection.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+                raise OSError(error, os.strerror(error)) from None
+
+    def _send(self, data: bytes, depth: int) -> Talk[None]:
+        if depth:
+            session, _, outgoing = self._layers[depth - 1]
+            session.write(data)
+            yield from self._send(outgoing.read(), depth - 1)
+            return
+        while data:
+            connection = yield from self._wait(select.POLLOUT)
+            data = data[connection.send(data, NO_SIGPIPE) :]
+
+    def _receive(self, depth: int) -> Talk[bytes]:
+        if not depth:
+            connection = yield from self._wait(select.POLLIN)
+            return connection.recv(_CHUNK)
+        import ssl
+
+        session, incoming, _ = self._layers[depth - 1]
+        while True:
+            try:
+                return session.read(_CHUNK)
+            except ssl.SSLWantReadError:
+                if not (data := (yield from self._receive(depth - 1))):
+                    return b""
+                incoming.write(data)
+
+    def send(self, data: bytes) -> Talk[None]:
+        yield from self._send(data, len(self._layers))
+
+    def receive(self) -> Talk[bytes]:
+        """Empty once the peer has closed."""
+        data, self._unread = self._unread, b""
+        return data or (yield from self._receive(len(self._layers)))
+
+    def unread(self, data: bytes) -> None:
+        self._unread = data + self._unread
+
+    def receive_exactly(self, length: int) -> Talk[bytes]:
+        data = b""
+        while len(data) < length:
+            if not (more := (yield from self.receive())):
+                raise ConnectionResetError
+            data += more
+        self.unread(data[length:])
+        return data[:length]
+
+    def receive_within(self, seconds: float) -> Talk[bytes | None]:
+        """None after silence, which leaves the stream usable."""
+        final, self.deadline = self.deadline, min(self.deadline, time.monotonic() + seconds)
+        try:
+            return (yield from self.receive())
+        except TimeoutError:
+            return None
+        finally:
+            self.deadline = final
+
+    def start_tls(self, host: str, *, verify: bool) -> Talk[bool]:
+        """False, with what came left unread, if the peer answers in some other protocol."""
+        import ssl
+
+        context = (
+            ssl.create_default_context() if verify else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        )
+        if not verify:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        session = context.wrap_bio(incoming, outgoing, server_hostname=host.rstrip("."))
+        has_heard = False
+        while True:
+            try:
+                session.do_handshake()
+                break
+            except ssl.SSLWantReadError:
+                yield from self.send(outgoing.read())
+            data = yield from self.receive()
+            if not has_heard and data[:1] not in (b"\x15", b"\x16"):
+                self.unread(data)
+                return False
+            has_heard = True
+            incoming.write(data) if data else incoming.write_eof()
+        yield from self.send(outgoing.read())
+        self._layers.append((session, incoming, outgoing))
+        return True
+
+
+class _Scheduler(Generic[K, T]):
+    def __init__(self) -> None:
+        self.results: dict[K, T] = {}
+        self.waiting: dict[K, tuple[Talk[T], Wait]] = {}
+
+    def resume(self, key: K, talk: Talk[T], is_ready: bool | None) -> None:
+        try:
+            self.waiting[key] = talk, next(talk) if is_ready is None else talk.send(is_ready)
+        except StopIteration as done:
+            self.waiting.pop(key, None)
+            self.results[key] = done.value
+
+    def poll(self, until: float) -> None:
+        cancellation.check()
+        poller = select.poll()
+        for _, wait in self.waiting.values():
+            poller.register(wait.descriptor, wait.events)
+            until = min(until, wait.deadline)
+        began = time.monotonic()
+        ready = dict(poller.poll(max(0.0, until - began) * 1000))
+        for key, (talk, wait) in list(self.waiting.items()):
+            # A peer that never stops talking still meets its deadline, a moment late.
+            is_ready = wait.descriptor in ready and began < wait.deadline + 1
+            if is_ready or wait.deadline <= began:
+                self.resume(key, talk, is_ready)
+
+
+def converse(talks: Iterable[tuple[K, Talk[T]]], budget: float) -> dict[K, T]:
+    """Those that could not be begun within `budget` seconds are missing from the result."""
+    scheduler, unbegun = _Scheduler[K, T](), iter(talks)
+    most = max(1, min(_MOST_AT_ONCE, spare_descriptors() - 2))
+    next_start, has_more = time.monotonic(), True
+    last_start = next_start + budget
+    try:
+        while has_more or scheduler.waiting:
+            now = time.monotonic()
+            has_room = has_more and len(scheduler.waiting) < most
+            if has_room and (now >= next_start or not scheduler.waiting):
+                following = next(unbegun, None) if now < last_start else None
+                has_more, next_start = following is not None, now + _STAGGER
+                if following:
+                    scheduler.resume(*following, None)
+            else:
+                scheduler.poll(next_start if has_room else now + 0.1)
+    finally:
+        for talk, _ in scheduler.waiting.values():
+            talk.close()
+    return scheduler.results
+
+
+def budget_for(timeout: float) -> float:
+    """Bounds a stage that would otherwise wait on a stuck peer once for every target."""
+    return 30 * max(1.0, timeout)

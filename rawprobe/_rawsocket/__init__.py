@@ -1,0 +1,1 @@
+"""`RawSocket`, blocking and for asyncio."""

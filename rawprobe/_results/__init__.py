@@ -1,0 +1,1 @@
+"""The engine's records as Python values: probes, hosts, columns and paths."""

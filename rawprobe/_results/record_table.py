@@ -1,0 +1,88 @@
+"""Reads the engine's records. `check` needs no more, and so starts without `dataclasses`."""
+
+from array import array
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from .. import _native
+from .._net.addresses import Address
+from .outcome import Outcome, Row
+from .reasons import explain
+from .spans import Spans
+
+if TYPE_CHECKING:
+    from .probe import Probe
+
+Indices: TypeAlias = "range | array[int]"
+
+
+def _address_like(first: Address, packed: bytes) -> Address:
+    address = Address(first.family, int.from_bytes(packed))
+    return address._replace(zone=first.zone) if first.zone and address.needs_zone else address
+
+
+class Ledger:
+    """What every view of one run shares. `counters` holds the members of `Stats`."""
+
+    def __init__(
+        self,
+        table: _native.Table,
+        spans: Spans,
+        counters: dict[str, Any],
+        notes: tuple[str, ...] = (),
+    ) -> None:
+        self.table = table
+        self.spans = spans
+        self.counters = counters
+        self.notes = notes
+
+    def row(self, index: int) -> Row:
+        return Row._make(self.table.row(index))
+
+    def address(self, row: Row, packed: bytes) -> Address:
+        """The probed or the responding address of a row."""
+        first = self.spans[row.span].first
+        assert first is not None
+        return _address_like(first, packed)
+
+    def names(self, row: Row) -> tuple[str, str]:
+        """The `target` and `address` of `fields`, more quickly."""
+        span = self.spans[row.span]
+        shown = str(_address_like(span.first, row.address)) if span.first else ""
+        return span.target or shown, shown
+
+    def fields(self, row: Row, show: Callable[[Address], str] = str) -> dict[str, Any]:
+        """The members of a `Probe`, in order."""
+        span = self.spans[row.span]
+        responder = None
+        if span.first is None:
+            shown, reason = "", f"The name did not resolve: {span.failure}."
+        else:
+            address = _address_like(span.first, row.address)
+            shown, sender = show(address), "The target"
+            if row.responder == row.address:
+                responder = shown
+            elif row.responder is not None:
+                responder = sender = show(_address_like(span.first, row.responder))
+            elif row.outcome is Outcome.REJECTED:
+                sender = "A host on the way"
+            reason = explain(row, span.protocol, address, sender)
+        return {
+            "target": span.target or shown,
+            "address": shown,
+            "protocol": "tcp" if span.protocol == "syn" else span.protocol,
+            "port": row.port or None,
+            "outcome": row.outcome,
+            "rtt": row.rtt,
+            "responder": responder,
+            "reply_ttl": row.reply_ttl,
+            "icmp_type": row.icmp_type,
+            "icmp_code": row.icmp_code,
+            "errno": row.errno,
+            "reason": reason,
+        }
+
+    def probe(self, index: int) -> "Probe":
+        from .probe import Probe
+
+        return Probe(**self.fields(self.row(index)))

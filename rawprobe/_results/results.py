@@ -1,0 +1,194 @@
+"""Results, read lazily from the engine's records."""
+
+import itertools
+from array import array
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn, overload
+
+from .. import _native
+from .._errors import OptionError
+from .._text import plural, quoted
+from .columns import USUAL, Column, column
+from .outcome import BY_CODE, Outcome
+from .probe import Probe, Stats
+from .record_table import Indices, Ledger
+from .totals import Totals
+
+
+class Results(Sequence[Probe]):
+    """A lazy sequence of probes, in input order: by target, address, port, and then round."""
+
+    __slots__ = ("_indices", "_ledger")
+
+    def __init__(self, ledger: Ledger, indices: Indices) -> None:
+        self._ledger = ledger
+        self._indices = indices
+
+    @property
+    def stats(self) -> Stats:
+        return Stats(**self._ledger.counters)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """How any target that could be misread was read."""
+        return self._ledger.notes
+
+    def _view(self) -> _native.View:
+        return _native.View(self._ledger.table, self._indices)
+
+    def counts(self) -> Counter[Outcome]:
+        """How many probes ended in each outcome."""
+        counted = dict(zip(BY_CODE, self._view().count_outcomes(), strict=True))
+        return Counter({outcome: counted[outcome] for outcome in Outcome if counted[outcome]})
+
+    def where(self, *outcomes: Outcome | str) -> "Results":
+        """The probes that ended in any of these outcomes."""
+        mask = 0
+        for outcome in outcomes:
+            if outcome not in BY_CODE:
+                raise OptionError(f"{quoted(outcome)} is not one of {', '.join(Outcome)}")
+            mask |= 1 << BY_CODE.index(Outcome(outcome))
+        view = self._view()
+        kept = sum(count for code, count in enumerate(view.count_outcomes()) if mask >> code & 1)
+        if kept == len(self):
+            return Results(self._ledger, self._indices)
+        return Results(self._ledger, array("I", view.select(mask, kept)))
+
+    def hosts(self) -> list["Host"]:
+        """The probes gathered by address."""
+        indices = self._indices
+        if not isinstance(indices, range):
+            indices = array("I", self._view().gather_hosts())
+        ends = _native.View(self._ledger.table, indices).host_ends()
+        stretches = itertools.pairwise([0, *ends])
+        return [Host(Results(self._ledger, indices[start:end])) for start, end in stretches]
+
+    def columns(self, *names: str) -> dict[str, Column]:
+        """Members of all the probes, each as one block of memory that numpy and pandas can read.
+
+        With no names: address, port, outcome, rtt, responder, reply_ttl, icmp_type, icmp_code and
+        errno. By name there are also target, protocol, reason, outcome_code, family, address_high
+        and address_low. A missing value is NaN, -1 or empty text.
+        """
+        return {name: column(self._ledger, self._indices, name) for name in names or USUAL.split()}
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "probes": [probe.to_dict() for probe in self],
+            "counts": {outcome.value: count for outcome, count in self.counts().items()},
+            "stats": self.stats.to_dict(),
+            "notes": list(self.notes),
+        }
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    @overload
+    def __getitem__(self, position: int) -> Probe: ...
+    @overload
+    def __getitem__(self, position: slice) -> "Results": ...
+    def __getitem__(self, position: int | slice) -> "Probe | Results":
+        if isinstance(position, slice):
+            return Results(self._ledger, self._indices[position])
+        return self._ledger.probe(self._indices[position])
+
+    def __iter__(self) -> Iterator[Probe]:
+        ledger = self._ledger
+        return (Probe(**ledger.fields(ledger.row(index))) for index in self._indices)
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(
+            "Results have no truth value, since probes that failed are results too;"
+            " test results.counts()['answered'] or len(results)"
+        )
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{count:,} {outcome}" for outcome, count in self.counts().items())
+        return f"<Results of {plural(len(self), 'probe')}{': ' if counts else ''}{counts}>"
+
+
+class Host:
+    """The probes of one address, summed up. True when any was answered."""
+
+    __slots__ = ("_probes", "_summed")
+
+    def __init__(self, probes: Results) -> None:
+        self._probes = probes
+        self._summed: Totals | None = None
+
+    @property
+    def _totals(self) -> Totals:
+        if self._summed is None:
+            self._summed = Totals._make(self._probes._view().totals())
+        return self._summed
+
+    def _names(self) -> tuple[str, str]:
+        ledger = self._probes._ledger
+        return ledger.names(ledger.row(self._probes._indices[0]))
+
+    @property
+    def probes(self) -> Results:
+        return self._probes
+
+    @property
+    def target(self) -> str:
+        return self._names()[0]
+
+    @property
+    def address(self) -> str:
+        return self._names()[1]
+
+    @property
+    def is_alive(self) -> bool:
+        return self.received > 0
+
+    @property
+    def sent(self) -> int:
+        """The probes that the kernel took. One that was retried counts once."""
+        return self._totals.sent
+
+    @property
+    def received(self) -> int:
+        return self._totals.received
+
+    @property
+    def loss(self) -> float:
+        """The share of sent probes that went unanswered, from 0 to 1; 1 if none could be sent."""
+        return self._totals.loss
+
+    @property
+    def min_rtt(self) -> float | None:
+        return self._totals.min_rtt
+
+    @property
+    def avg_rtt(self) -> float | None:
+        return self._totals.avg_rtt
+
+    @property
+    def max_rtt(self) -> float | None:
+        return self._totals.max_rtt
+
+    @property
+    def jitter(self) -> float | None:
+        """The mean difference between one round trip and the next."""
+        return self._totals.jitter
+
+    def to_dict(self) -> dict[str, Any]:
+        names = "target address is_alive sent received loss min_rtt avg_rtt max_rtt jitter"
+        summary = {name: getattr(self, name) for name in names.split()}
+        return {**summary, "probes": [probe.to_dict() for probe in self._probes]}
+
+    def __bool__(self) -> bool:
+        return self.is_alive
+
+    def __repr__(self) -> str:
+        where = f"{self.address or self.target}: {self.received} of {len(self._probes)} answered"
+        if self.avg_rtt is None:
+            return f"<Host {where}. {self._probes[-1].reason}>"
+        return f"<Host {where}, {self.avg_rtt * 1000:.3f} ms on average>"
+
+
+def host_totals(results: Results) -> list[Totals]:
+    """For each host in order. Runs of one plan give lists that `Totals.then` can add up."""
+    return [host._totals for host in results.hosts()]

@@ -1,0 +1,1 @@
+"""The syntax of targets and ports, and target files."""

@@ -1,0 +1,1 @@
+"""Tracing a path, and finding its MTU."""
