@@ -50,9 +50,9 @@ static inline void report(tally total, double began) {
 }
 
 static inline void open_channel(channel *self, int type, int protocol, size_t request_length) {
-    struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
+    struct timeval max_wait = {.tv_sec = PATIENCE_SECONDS};
     self->descriptor = checked(socket(AF_INET, type, protocol), "socket");
-    checked(setsockopt(self->descriptor, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience),
+    checked(setsockopt(self->descriptor, SOL_SOCKET, SO_RCVTIMEO, &max_wait, sizeof max_wait),
             "SO_RCVTIMEO");
     for (int i = 0; i < BATCH; i++) {
         self->targets[i].sin_family = AF_INET;

@@ -5,7 +5,7 @@
 #include <linux/filter.h>
 #include <pthread.h>
 
-enum { MOST_LOOPS = 8, IP_HEADER = 20, ECHO_REPLY = 0, ECHO_REQUEST = 8 };
+enum { MAX_LOOPS = 8, IP_HEADER = 20, ECHO_REPLY = 0, ECHO_REQUEST = 8 };
 
 typedef struct {
     _Alignas(64) channel channel;
@@ -38,9 +38,9 @@ static void *run(void *argument) {
 }
 
 int main(int argc, char **argv) {
-    static loop loops[MOST_LOOPS];
+    static loop loops[MAX_LOOPS];
     uint32_t loop_count = argc == 5 ? (uint32_t)atoi(argv[2]) : 0;
-    if (loop_count < 1 || loop_count > MOST_LOOPS) return 2;
+    if (loop_count < 1 || loop_count > MAX_LOOPS) return 2;
     int is_raw = strcmp(argv[1], "raw") == 0;
     uint32_t first = address_of(argv[3]), count = (uint32_t)atoi(argv[4]);
 

@@ -1,6 +1,6 @@
 /* Runs a command, and writes its seconds, CPU seconds, peak KiB and exit status to a file.
  * Linux counts the parent's memory at the fork in a child's peak, so the parent must be small.
- * Usage: metered FILE MOST_SECONDS COMMAND... */
+ * Usage: metered FILE MAX_SECONDS COMMAND... */
 #include "bare.h"
 
 #include <signal.h>

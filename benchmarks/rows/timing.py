@@ -11,7 +11,7 @@ from ..samples import Contender, RunError, Sample, in_turn
 from ..scoring import SECONDS, Figure, Table, Target
 
 _TIMEOUT = 1.0
-_MOST_CPU_PERCENT = 25
+_MAX_CPU_PERCENT = 25
 
 
 def _captured(pair: Pair, probes: int, run: Callable[[], Sample]) -> Callable[[], Sample]:
@@ -78,7 +78,7 @@ def rates(rig: Rig) -> Table:
         targets.append(Target(f"{name}: % off", error, name, at_most=2))
         if rate <= 1000:
             label = f"{name}: % of a core"
-            targets.append(Target(label, _cpu_percent, name, at_most=_MOST_CPU_PERCENT, form=".1f"))
+            targets.append(Target(label, _cpu_percent, name, at_most=_MAX_CPU_PERCENT, form=".1f"))
     return Table(
         f"Sweeps of {seconds} s, timed by their arrivals at the far host.",
         in_turn(contenders, rig.rounds(2)),

@@ -16,9 +16,9 @@ cdef bint read_plain_address(text, rp_address *address) except -1:
     if type(text) is not str or not (<str>text).isascii():
         return False
     cdef Py_ssize_t size
-    cdef const char *letters = PyUnicode_AsUTF8AndSize(text, &size)
+    cdef const char *packets = PyUnicode_AsUTF8AndSize(text, &size)
     cdef uint8_t *first = packed(address)
-    if strlen(letters) != <size_t>size or inet_pton(socket_family(address), letters, first) != 1:
+    if strlen(packets) != <size_t>size or inet_pton(socket_family(address), packets, first) != 1:
         return False
     return first[0] != 0 and (address.family == RP_IPV4 or first[0] < 0xfe)
 

@@ -19,7 +19,7 @@ cdef extern from "results/view.h" nogil:
 
     ctypedef struct rp_totals:
         uint32_t sent, received
-        uint64_t least, most, sum, swing, first, last
+        uint64_t min, max, sum, jitter_sum, first, last
 
     bint rp_view_is_in_bounds(const rp_view *view)
     rp_record rp_record_read(const rp_record *record)

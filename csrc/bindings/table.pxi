@@ -134,7 +134,7 @@ cdef class View:
     def totals(self):
         cdef rp_totals t
         rp_view_total(&self.view, &t)
-        return t.sent, t.received, t.least, t.most, t.sum, t.swing, t.first, t.last
+        return t.sent, t.received, t.min, t.max, t.sum, t.jitter_sum, t.first, t.last
 
     def host_ends(self):
         """The position after each stretch of probes that go to one host."""

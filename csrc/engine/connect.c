@@ -45,7 +45,7 @@ static bool dial(rp_engine *engine, const rp_probe *probe, rp_socket *socket, in
     int refusal = 0;
     rp_socket_options options = rp_options_for(engine, probe->flow);
     if (probe->ttl) options.ttl = probe->ttl;
-    if (type == RP_UDP_SOCKET) error = -rp_companion_open(engine, probe, &options.port);
+    if (type == RP_UDP_SOCKET) error = -rp_wildcard_socket_open(engine, probe, &options.port);
     if (!error) error = -rp_sys_configure(sys, socket, &options);
     /* The next probe needs this port, even if this one connects just as it is given up. */
     if (!error && type == RP_TCP_SOCKET && options.port) rp_sys_abort_on_close(sys, socket->descriptor);
@@ -54,7 +54,7 @@ static bool dial(rp_engine *engine, const rp_probe *probe, rp_socket *socket, in
     if (!error && type == RP_UDP_SOCKET) error = refusal = -send_datagram(engine, socket, probe);
     if (!error) return true;
     rp_sys_close(sys, socket->descriptor);
-    rp_companion_close(engine, probe);
+    rp_wildcard_socket_close(engine, probe);
     *failure = refusal ? classify_connect_error(engine, probe, error)
                        : (rp_result){RP_ERROR, .error = error};
     return false;
@@ -97,7 +97,7 @@ void rp_connects_start(rp_engine *engine, int64_t now) {
         }
         rp_flight *flight = &engine->records[probe.index].flight;
         flight->descriptor = socket.descriptor;
-        flight->deaf_error = (uint8_t)socket.deaf_error;
+        flight->recv_error = (uint8_t)socket.recv_error;
         rp_launch(engine, &probe, sent_at, rp_sys_monotonic());
         if (!watch(engine, &probe, &socket, now)) return;
         rp_backoff_succeed(&queue->backoff);
@@ -165,7 +165,7 @@ static bool has_answer(rp_engine *engine, const rp_probe *probe) {
     int descriptor = engine->records[probe->index].flight.descriptor;
     int count = rp_sys_receive(&engine->sys, descriptor, false, message, 1, engine->receive_capacity);
     if (count < 0 && count != -EINTR)
-        rp_settle(engine, probe, &(rp_result){RP_ERROR, .error = -count, .detail = RP_CAUSE_DEAF});
+        rp_settle(engine, probe, &(rp_result){RP_ERROR, .error = -count, .detail = RP_CAUSE_RECV_FAILED});
     return count == 1 && message->port == probe->port && rp_address_same_bytes(&message->address, &probe->address);
 }
 

@@ -45,11 +45,11 @@ static bool allocate(rp_engine *engine) {
     size_t length = engine->echo.length;
     engine->receive_capacity = larger(length + HEADER_ROOM, config->trace.is_on ? LONGEST_ICMP_ERROR : 0);
     engine->flow_count = 2 * count_udp_probes(engine) + 1;
-    engine->crew = config->leader ? config->leader->crew : calloc(1, sizeof *engine->crew);
+    engine->pool = config->leader ? config->leader->pool : calloc(1, sizeof *engine->pool);
     engine->echo_buffers = malloc(RP_SEND_BATCH * length);
     engine->receive_buffers = malloc(RP_RECEIVE_BATCH * engine->receive_capacity);
     engine->flows = calloc(engine->flow_count, sizeof *engine->flows);
-    if (!engine->crew || !engine->echo_buffers || !engine->receive_buffers || !engine->flows) return false;
+    if (!engine->pool || !engine->echo_buffers || !engine->receive_buffers || !engine->flows) return false;
     for (size_t i = 0; i < RP_SEND_BATCH; i++)
         memcpy(engine->echo_buffers + i * length, engine->echo.blank, length);
     for (size_t i = 0; i < RP_RECEIVE_BATCH; i++)
@@ -102,16 +102,16 @@ int rp_engine_open(const rp_plan *plan, const rp_config *config, rp_record *reco
     rp_syn_init(&engine->syn, rp_run_key(engine));
     engine->unsettled = (engine->end_slot - engine->first_slot) * plan->rounds;
     fail_unresolved_names(engine);
-    rp_channels_open(engine);
+    rp_probe_sockets_open(engine);
     rp_queue_start(engine, &engine->datagrams, false);
     rp_queue_start(engine, &engine->streams, true);
-    rp_pace_start(&engine->crew->pace, config->rate, rp_sys_monotonic());
+    rp_pace_start(&engine->pool->pace, config->rate, rp_sys_monotonic());
     *out = engine;
     return 0;
 }
 
-static rp_result silence_unless(int deaf_error) {
-    if (deaf_error) return (rp_result){RP_ERROR, .error = deaf_error, .detail = RP_CAUSE_DEAF};
+static rp_result silence_unless(int recv_error) {
+    if (recv_error) return (rp_result){RP_ERROR, .error = recv_error, .detail = RP_CAUSE_RECV_FAILED};
     return (rp_result){.outcome = RP_TIMEOUT};
 }
 
@@ -121,16 +121,16 @@ static rp_result judge_silence(rp_engine *engine, const rp_probe *probe, int64_t
     /* The hops of a trace speak only in ICMP errors. */
     bool is_trace = engine->config.trace.is_on;
     if (rp_is_connected(engine, probe->kind))
-        return silence_unless(is_trace ? record->flight.deaf_error : rp_companion_read(engine, probe));
-    rp_channel *channel = rp_channel_of(engine, probe);
-    rp_check_drops(engine, channel, now);
-    if (channel->stray_at >= record->time) record->flags |= RP_SAW_STRAY;
+        return silence_unless(is_trace ? record->flight.recv_error : rp_wildcard_socket_read(engine, probe));
+    rp_probe_socket *probe_socket = rp_probe_socket_of(engine, probe);
+    rp_check_drops(engine, probe_socket, now);
+    if (probe_socket->stray_at >= record->time) record->flags |= RP_SAW_STRAY;
     /* For UDP, an ICMP error may be the only sign that the target was reached. */
-    int deaf_error = channel->receive_error;
-    if (!deaf_error && (probe->kind == RP_UDP || is_trace)) deaf_error = channel->socket.deaf_error;
-    if (!deaf_error && channel->lost_at >= record->time)
+    int recv_error = probe_socket->receive_error;
+    if (!recv_error && (probe->kind == RP_UDP || is_trace)) recv_error = probe_socket->socket.recv_error;
+    if (!recv_error && probe_socket->lost_at >= record->time)
         return (rp_result){RP_ERROR, .error = ENOBUFS, .detail = RP_CAUSE_REPLY_DROPPED};
-    return silence_unless(deaf_error);
+    return silence_unless(recv_error);
 }
 
 static int64_t first_deadline(const rp_engine *engine, const rp_queue *queue) {
@@ -167,19 +167,19 @@ static void handle(rp_engine *engine, const rp_event *event, int64_t now) {
         rp_connect_finish(engine, event, now);
         return;
     }
-    rp_channel *channel = &engine->channels[event->tag];
-    int icmp_errors = event->has_error ? rp_drain_errors(engine, channel) : 0;
+    rp_probe_socket *probe_socket = &engine->probe_sockets[event->tag];
+    int icmp_errors = event->has_error ? rp_drain_errors(engine, probe_socket) : 0;
     /* An error with no queue entry stays pending until a read collects it. */
     if (!event->is_ready && icmp_errors > 0) return;
-    rp_drain_replies(engine, channel, first_deadline(engine, &engine->datagrams) <= now);
+    rp_drain_replies(engine, probe_socket, first_deadline(engine, &engine->datagrams) <= now);
 }
 
-int rp_engine_step(rp_engine *engine, int64_t patience) {
+int rp_engine_step(rp_engine *engine, int64_t max_wait) {
     if (rp_engine_is_done(engine)) return 0;
-    engine->waits_itself = patience > 0;
+    engine->waits_itself = max_wait > 0;
     rp_event events[RP_EVENT_BATCH];
     int64_t began = rp_sys_monotonic();
-    int64_t wait = sooner(rp_engine_due(engine) - began, sooner(patience, RP_SECOND));
+    int64_t wait = sooner(rp_engine_due(engine) - began, sooner(max_wait, RP_SECOND));
     int count = rp_sys_wait(&engine->sys, engine->poller, events, wait > 0 ? wait : 0);
     if (count < 0) return count;
 
@@ -236,7 +236,7 @@ void rp_engine_stop(rp_engine *engine) {
     rp_queue_abandon(engine, &engine->datagrams);
     rp_queue_abandon(engine, &engine->streams);
     engine->unsettled = 0;
-    rp_channels_close(engine);
+    rp_probe_sockets_close(engine);
     rp_sys_close(&engine->sys, engine->poller);
     engine->poller = -1;
 }
@@ -246,13 +246,13 @@ void rp_engine_free(rp_engine *engine) {
     rp_engine_stop(engine);
     rp_echo_free(&engine->echo);
     rp_sources_free(&engine->sources);
-    if (!engine->config.leader) free(engine->crew);
+    if (!engine->config.leader) free(engine->pool);
     free(engine->echo_buffers);
     free(engine->udp_buffers);
     free(engine->labels);
     free(engine->receive_buffers);
     free(engine->flows);
-    free(engine->companions);
+    free(engine->wildcard_sockets);
     free(engine->log);
     free(engine);
 }

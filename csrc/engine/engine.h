@@ -75,17 +75,17 @@ typedef struct {
 int rp_engine_open(const rp_plan *plan, const rp_config *config, rp_record *records,
                    rp_engine **engine);
 
-/* Waits at most `patience` for something to do, then does a bounded amount of receiving,
+/* Waits at most `max_wait` for something to do, then does a bounded amount of receiving,
  * expiring and sending. Returns 0 or a negative errno, which is -EINTR after a signal. */
-int rp_engine_step(rp_engine *engine, int64_t patience);
+int rp_engine_step(rp_engine *engine, int64_t max_wait);
 
 /* Steps until the plan is done, a signal arrives or `duration` has passed. */
 int rp_engine_run(rp_engine *engine, int64_t duration);
 
 bool rp_engine_is_done(const rp_engine *engine);
 
-/* For an event loop: step with no patience when this is readable, or at the monotonic time due.
- * An engine is stepped either always with patience, or always without. */
+/* For an event loop: step with no max_wait when this is readable, or at the monotonic time due.
+ * An engine is stepped either always with max_wait, or always without. */
 int rp_engine_descriptor(const rp_engine *engine);
 int64_t rp_engine_due(const rp_engine *engine);
 

@@ -3,7 +3,7 @@
 #include "engine/state.h"
 
 static uint8_t *byte_of(rp_engine *engine, uint32_t family, uint16_t port) {
-    return &engine->crew->udp_ports[family == RP_IPV6][port / 8];
+    return &engine->pool->udp_ports[family == RP_IPV6][port / 8];
 }
 
 void rp_note_own_port(rp_engine *engine, uint32_t family, uint16_t port, bool is_held) {

@@ -30,13 +30,13 @@ bool rp_pace_claim(rp_pace *pace, rp_turn *turn, int64_t now) {
 void rp_pace_refund(rp_pace *pace) { pace->due -= (int64_t)pace->gap; }
 
 void rp_backoff_start(rp_backoff *backoff) {
-    *backoff = (rp_backoff){.patience = FULL_PATIENCE};
+    *backoff = (rp_backoff){.max_wait = FULL_PATIENCE};
 }
 
 bool rp_backoff_wait(rp_backoff *backoff, int64_t now) {
-    if (backoff->waited + RP_MILLISECOND > backoff->patience) {
+    if (backoff->waited + RP_MILLISECOND > backoff->max_wait) {
         /* Shrinking it bounds the whole run when the shortage never ends. */
-        backoff->patience /= 8;
+        backoff->max_wait /= 8;
         backoff->waited = 0;
         return false;
     }
@@ -49,6 +49,6 @@ bool rp_backoff_wait(rp_backoff *backoff, int64_t now) {
 
 void rp_backoff_succeed(rp_backoff *backoff) {
     backoff->waited = 0;
-    int64_t restored = backoff->patience * 2 + RP_MILLISECOND;
-    backoff->patience = restored < FULL_PATIENCE ? restored : FULL_PATIENCE;
+    int64_t restored = backoff->max_wait * 2 + RP_MILLISECOND;
+    backoff->max_wait = restored < FULL_PATIENCE ? restored : FULL_PATIENCE;
 }

@@ -32,11 +32,11 @@ void rp_pace_refund(rp_pace *pace);
 typedef struct {
     int64_t resume_at;
     int64_t waited;
-    int64_t patience;
+    int64_t max_wait;
 } rp_backoff;
 
 void rp_backoff_start(rp_backoff *backoff);
-/* Sets `resume_at`. False when patience has run out and the probe should fail instead. */
+/* Sets `resume_at`. False when max_wait has run out and the probe should fail instead. */
 bool rp_backoff_wait(rp_backoff *backoff, int64_t now);
 void rp_backoff_succeed(rp_backoff *backoff);
 

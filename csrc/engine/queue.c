@@ -62,7 +62,7 @@ int64_t rp_queue_due(const rp_engine *engine, const rp_queue *queue) {
     if (queue->is_stream && queue->in_flight.length >= engine->window) return RP_NEVER;
     if (engine->config.trace.is_serial && (queue->in_flight.length || engine->staged_count)) return RP_NEVER;
     int64_t due = queue->resend.length ? 0 : plan_due(engine, queue);
-    due = later(due, rp_pace_due(&engine->crew->pace, &engine->turn));
+    due = later(due, rp_pace_due(&engine->pool->pace, &engine->turn));
     return later(due, later(queue->held_until, queue->backoff.resume_at));
 }
 
@@ -73,7 +73,7 @@ bool rp_queue_peek(rp_engine *engine, rp_queue *queue, int64_t now, rp_probe *pr
     rp_plan_locate(&engine->plan, index, probe);
     if (!queue->resend.length && rp_is_ambiguous(engine, probe)) queue->held_until = RP_NEVER;
     else queue->held_until = rp_neighbours_admit(&engine->neighbours, &probe->address, now);
-    return queue->held_until <= now && rp_pace_claim(&engine->crew->pace, &engine->turn, now);
+    return queue->held_until <= now && rp_pace_claim(&engine->pool->pace, &engine->turn, now);
 }
 
 void rp_queue_take(rp_engine *engine, rp_queue *queue, const rp_probe *probe, int64_t now) {
@@ -110,7 +110,7 @@ static void land(rp_engine *engine, const rp_probe *probe) {
     list_remove(engine->records, &queue_of(engine, probe)->in_flight, probe->index);
     if (!rp_is_connected(engine, probe->kind)) return;
     rp_sys_close(&engine->sys, record->flight.descriptor);
-    rp_companion_close(engine, probe);
+    rp_wildcard_socket_close(engine, probe);
 }
 
 void rp_resend(rp_engine *engine, const rp_probe *probe) {
@@ -154,7 +154,7 @@ void rp_settle(rp_engine *engine, const rp_probe *probe, const rp_result *result
     __atomic_store_n(&record->state, (uint8_t)result->outcome, __ATOMIC_RELEASE);
     if (result->outcome == RP_ANSWERED || result->outcome == RP_CLOSED || result->outcome == RP_DENIED)
         rp_neighbours_resolved(&engine->neighbours, &probe->address);
-    if (result->outcome == RP_DENIED && engine->config.hurry) rp_pace_refund(&engine->crew->pace);
+    if (result->outcome == RP_DENIED && engine->config.hurry) rp_pace_refund(&engine->pool->pace);
     engine->unsettled--;
     if (engine->log) engine->log[engine->log_length++] = probe->index;
 }

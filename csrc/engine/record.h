@@ -33,7 +33,7 @@ typedef enum {
     RP_CAUSE_UNRESOLVED,
     RP_CAUSE_NO_ICMP_SOCKET,
     RP_CAUSE_REPLY_DROPPED,
-    RP_CAUSE_DEAF,
+    RP_CAUSE_RECV_FAILED,
     RP_CAUSE_OWN_PORT,
 } rp_cause;
 
@@ -43,7 +43,7 @@ typedef struct {
     uint8_t attempt;         /* tells a reply to this send from one to an earlier send */
     uint8_t retries;         /* asked for by the caller */
     uint8_t repeats;         /* forced by a local mishap */
-    uint8_t deaf_error;      /* connects only; as in rp_socket */
+    uint8_t recv_error;      /* connects only; as in rp_socket */
 } rp_flight;
 
 typedef struct {

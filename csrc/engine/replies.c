@@ -36,9 +36,9 @@ static bool skip_ip_header(rp_incoming *message) {
     return true;
 }
 
-static bool read_echo(const rp_engine *engine, const rp_channel *channel, const rp_incoming *message,
+static bool read_echo(const rp_engine *engine, const rp_probe_socket *probe_socket, const rp_incoming *message,
                       bool is_quote, rp_echo_view *view) {
-    const rp_socket *socket = &channel->socket;
+    const rp_socket *socket = &probe_socket->socket;
     if (!rp_echo_read(&engine->echo, message->data, message->length, socket->family, is_quote, view))
         return false;
     /* A ping socket has an id of its own, which the kernel has already matched. */
@@ -54,12 +54,12 @@ static bool is_current(const rp_engine *engine, const rp_probe *probe, const rp_
     return !view->has_token || view->attempt == engine->records[probe->index].flight.attempt;
 }
 
-static bool take_echo_reply(rp_engine *engine, rp_channel *channel, const rp_incoming *message,
+static bool take_echo_reply(rp_engine *engine, rp_probe_socket *probe_socket, const rp_incoming *message,
                             rp_clocks now) {
     rp_echo_view view;
     rp_probe probe;
-    if (!read_echo(engine, channel, message, false, &view) ||
-        !rp_match_echo(engine, channel, &view, &message->address, &probe))
+    if (!read_echo(engine, probe_socket, message, false, &view) ||
+        !rp_match_echo(engine, probe_socket, &view, &message->address, &probe))
         return false;
     bool is_damaged = !view.is_intact || !view.is_whole || message->is_truncated;
     bool is_from_target = rp_address_equal(&probe.address, &message->address) ||
@@ -77,26 +77,26 @@ static bool take_echo_reply(rp_engine *engine, rp_channel *channel, const rp_inc
 }
 
 /* The probes of a trace share a flow, so in a burst only the token tells them apart. */
-static bool match_udp(rp_engine *engine, const rp_channel *channel, const rp_incoming *message,
+static bool match_udp(rp_engine *engine, const rp_probe_socket *probe_socket, const rp_incoming *message,
                       rp_echo_view *view, rp_probe *probe) {
     const rp_tracing *trace = &engine->config.trace;
-    if (!rp_match_flow(engine, channel, message, probe)) return false;
+    if (!rp_match_flow(engine, probe_socket, message, probe)) return false;
     if (!trace->is_on) return true;
     if ((size_t)trace->token_at + RP_ECHO_TOKEN <= message->length &&
         rp_token_read(&engine->echo, message->data + trace->token_at, view)) {
-        return rp_match_index(engine, channel, view->index, probe) && probe->port == message->port &&
+        return rp_match_index(engine, probe_socket, view->index, probe) && probe->port == message->port &&
                rp_address_equal(&probe->address, &message->address);
     }
     engine->stats.anonymous += !trace->is_serial;
     return trace->is_serial;
 }
 
-static bool take_udp_reply(rp_engine *engine, rp_channel *channel, const rp_incoming *message,
+static bool take_udp_reply(rp_engine *engine, rp_probe_socket *probe_socket, const rp_incoming *message,
                            rp_clocks now) {
     rp_echo_view view = {.has_token = false};
     rp_probe probe;
-    if (!match_udp(engine, channel, message, &view, &probe)) {
-        if (!engine->config.trace.is_on) channel->stray_at = now.monotonic;
+    if (!match_udp(engine, probe_socket, message, &view, &probe)) {
+        if (!engine->config.trace.is_on) probe_socket->stray_at = now.monotonic;
         return false;
     }
     rp_result result = answer_from(message);
@@ -104,31 +104,31 @@ static bool take_udp_reply(rp_engine *engine, rp_channel *channel, const rp_inco
     return true;
 }
 
-static bool match_syn(rp_engine *engine, const rp_channel *channel, const rp_incoming *message,
+static bool match_syn(rp_engine *engine, const rp_probe_socket *probe_socket, const rp_incoming *message,
                       bool is_quote, rp_syn_view *view, rp_probe *probe) {
     return rp_syn_read(&engine->syn, message->data, message->length, &message->address, is_quote, view) &&
-           view->own_port == channel->socket.port && rp_match_index(engine, channel, view->index, probe) &&
+           view->own_port == probe_socket->socket.port && rp_match_index(engine, probe_socket, view->index, probe) &&
            probe->port == view->port && rp_address_equal(&probe->address, &message->address);
 }
 
 /* The checksum is not checked: between virtual interfaces it is never filled in. */
-static bool take_syn_reply(rp_engine *engine, rp_channel *channel, const rp_incoming *message,
+static bool take_syn_reply(rp_engine *engine, rp_probe_socket *probe_socket, const rp_incoming *message,
                            rp_clocks now) {
     rp_syn_view view;
     rp_probe probe;
-    if (!match_syn(engine, channel, message, false, &view, &probe)) return false;
+    if (!match_syn(engine, probe_socket, message, false, &view, &probe)) return false;
     rp_result result = answer_from(message);
     if (view.is_reset) result.outcome = RP_CLOSED;
     conclude(engine, &probe, message, &result, true, now);
     return true;
 }
 
-bool rp_take_reply(rp_engine *engine, rp_channel *channel, const rp_incoming *message, rp_clocks now) {
-    rp_socket_type type = channel->socket.type;
-    if (type == RP_UDP_SOCKET) return take_udp_reply(engine, channel, message, now);
+bool rp_take_reply(rp_engine *engine, rp_probe_socket *probe_socket, const rp_incoming *message, rp_clocks now) {
+    rp_socket_type type = probe_socket->socket.type;
+    if (type == RP_UDP_SOCKET) return take_udp_reply(engine, probe_socket, message, now);
     rp_incoming body = *message;
-    if (type != RP_PING_SOCKET && channel->socket.family == RP_IPV4 && !skip_ip_header(&body)) return false;
-    return (type == RP_SYN_SOCKET ? take_syn_reply : take_echo_reply)(engine, channel, &body, now);
+    if (type != RP_PING_SOCKET && probe_socket->socket.family == RP_IPV4 && !skip_ip_header(&body)) return false;
+    return (type == RP_SYN_SOCKET ? take_syn_reply : take_echo_reply)(engine, probe_socket, &body, now);
 }
 
 /* The kernel keeps back the field that says where extensions begin, so each place is tried. */
@@ -146,21 +146,21 @@ void rp_keep_labels(rp_engine *engine, const rp_probe *probe, const rp_incoming 
     }
 }
 
-static bool match_quote(rp_engine *engine, const rp_channel *channel, const rp_incoming *message,
+static bool match_quote(rp_engine *engine, const rp_probe_socket *probe_socket, const rp_incoming *message,
                         rp_echo_view *view, rp_probe *probe) {
     rp_syn_view segment;
-    if (channel->socket.type == RP_UDP_SOCKET) return match_udp(engine, channel, message, view, probe);
-    if (channel->socket.type == RP_SYN_SOCKET) return match_syn(engine, channel, message, true, &segment, probe);
-    return read_echo(engine, channel, message, true, view) &&
-           rp_match_echo(engine, channel, view, &message->address, probe) &&
+    if (probe_socket->socket.type == RP_UDP_SOCKET) return match_udp(engine, probe_socket, message, view, probe);
+    if (probe_socket->socket.type == RP_SYN_SOCKET) return match_syn(engine, probe_socket, message, true, &segment, probe);
+    return read_echo(engine, probe_socket, message, true, view) &&
+           rp_match_echo(engine, probe_socket, view, &message->address, probe) &&
            rp_address_same_bytes(&probe->address, &message->address);
 }
 
-bool rp_take_error(rp_engine *engine, rp_channel *channel, const rp_incoming *message, rp_clocks now) {
+bool rp_take_error(rp_engine *engine, rp_probe_socket *probe_socket, const rp_incoming *message, rp_clocks now) {
     rp_echo_view view = {.has_token = false};
     rp_probe probe;
     rp_result result;
-    if (!message->is_icmp_error || !match_quote(engine, channel, message, &view, &probe) ||
+    if (!message->is_icmp_error || !match_quote(engine, probe_socket, message, &view, &probe) ||
         !rp_classify_icmp(&probe, message, &result))
         return false;
     if (is_current(engine, &probe, &view)) rp_keep_labels(engine, &probe, message);

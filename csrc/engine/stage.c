@@ -2,10 +2,10 @@
 
 #include "engine/state.h"
 
-static void write_echo(rp_engine *engine, const rp_channel *channel, const rp_probe *probe,
+static void write_echo(rp_engine *engine, const rp_probe_socket *probe_socket, const rp_probe *probe,
                        rp_outgoing *message) {
     uint8_t *packet = engine->echo_buffers + (size_t)engine->staged_count * engine->echo.length;
-    rp_echo_stamp(&engine->echo, packet, probe->address.family, channel->socket.port, probe->index,
+    rp_echo_stamp(&engine->echo, packet, probe->address.family, probe_socket->socket.port, probe->index,
                   engine->records[probe->index].flight.attempt);
     message->data = packet;
     message->length = engine->echo.length;
@@ -31,7 +31,7 @@ static void write_udp(rp_engine *engine, const rp_probe *probe, rp_outgoing *mes
 }
 
 /* Returns 0, or the errno for which there is no way to send it. */
-static int write_syn(rp_engine *engine, const rp_channel *channel, const rp_probe *probe,
+static int write_syn(rp_engine *engine, const rp_probe_socket *probe_socket, const rp_probe *probe,
                      rp_outgoing *message) {
     const rp_socket_options *options = &engine->config.socket;
     /* As for a connect. A raw socket would let it out, to be ignored. */
@@ -45,19 +45,19 @@ static int write_syn(rp_engine *engine, const rp_channel *channel, const rp_prob
         }
     }
     uint8_t *segment = engine->syn_buffers[engine->staged_count];
-    rp_syn_stamp(&engine->syn, segment, probe, &message->source, channel->socket.port);
+    rp_syn_stamp(&engine->syn, segment, probe, &message->source, probe_socket->socket.port);
     message->data = segment;
     message->length = RP_SYN_BYTES;
     return 0;
 }
 
-bool rp_stage(rp_engine *engine, const rp_channel *channel, const rp_probe *probe, rp_result *failure) {
+bool rp_stage(rp_engine *engine, const rp_probe_socket *probe_socket, const rp_probe *probe, rp_result *failure) {
     rp_outgoing *message = &engine->outgoing[engine->staged_count];
     *message = (rp_outgoing){.address = probe->address, .port = probe->port, .ttl = probe->ttl};
     if (probe->kind == RP_ICMP) {
-        write_echo(engine, channel, probe, message);
+        write_echo(engine, probe_socket, probe, message);
     } else if (probe->kind == RP_SYN) {
-        int error = write_syn(engine, channel, probe, message);
+        int error = write_syn(engine, probe_socket, probe, message);
         *failure = rp_classify_send_error(error);
         if (error) return false;
     } else if (rp_aims_at_own_socket(engine, probe)) {

@@ -10,9 +10,9 @@
 #include "engine/syn.h"
 
 #define RP_NONE UINT32_MAX
-#define RP_CHANNELS (2 * RP_KINDS * RP_MAX_LANES)
+#define RP_PROBE_SOCKETS (2 * RP_KINDS * RP_MAX_LANES)
 #define RP_PACKET_OVERHEAD 1024 /* about what the kernel charges a buffer beyond the payload */
-#define RP_CONNECT_TAG (UINT64_C(1) << 63) /* a poller tag without it is a channel number */
+#define RP_CONNECT_TAG (UINT64_C(1) << 63) /* a poller tag without it is a probe socket number */
 
 typedef struct {
     uint32_t head, tail, length;
@@ -45,19 +45,19 @@ typedef struct {
     int64_t drops_checked_at;
     int64_t lost_at;  /* the last time the kernel may have dropped a reply */
     int64_t stray_at; /* the last time a datagram matched no probe */
-} rp_channel;
+} rp_probe_socket;
 
 typedef struct {
     int descriptor;
     uint16_t port;
     bool is_open;
-} rp_companion;
+} rp_wildcard_socket;
 
 /* What the workers of one run share. */
 typedef struct {
     rp_pace pace;
     uint8_t udp_ports[2][(UINT16_MAX + 1) / 8]; /* a bit for each that they hold; IPv4, then IPv6 */
-} rp_crew;
+} rp_worker_pool;
 
 struct rp_engine {
     rp_plan plan;
@@ -68,20 +68,20 @@ struct rp_engine {
     int poller;
     uint32_t unsettled;
     uint32_t first_slot, end_slot; /* this worker's slice */
-    rp_crew *crew;
+    rp_worker_pool *pool;
     rp_turn turn;
     rp_queue datagrams, streams;
     uint32_t window;
     bool waits_itself; /* and no event loop watches the poller */
-    rp_companion *companions; /* one a probe; only where UDP must connect to hear ICMP errors */
-    rp_channel channels[RP_CHANNELS];
+    rp_wildcard_socket *wildcard_sockets; /* one a probe; only where UDP must connect to hear ICMP errors */
+    rp_probe_socket probe_sockets[RP_PROBE_SOCKETS];
     rp_echo echo;
     rp_syn syn;
     rp_sources sources;
     rp_checksum_path checksum_path;
     rp_neighbours neighbours;
 
-    rp_probe staged[RP_SEND_BATCH]; /* the batch being sent, all for one channel */
+    rp_probe staged[RP_SEND_BATCH]; /* the batch being sent, all for one probe socket */
     rp_outgoing outgoing[RP_SEND_BATCH];
     int staged_count, staged_done;
     uint8_t *echo_buffers, *udp_buffers; /* the latter only for a trace */
@@ -108,7 +108,7 @@ static inline uint64_t rp_run_key(const rp_engine *engine) {
 
 /* Such a probe has a socket to itself, and waits in the queue of streams. */
 static inline bool rp_is_connected(const rp_engine *engine, uint32_t kind) {
-    return kind == RP_TCP || (kind == RP_UDP && engine->companions);
+    return kind == RP_TCP || (kind == RP_UDP && engine->wildcard_sockets);
 }
 
 /* Other workers' records are theirs alone to read and write. */
@@ -140,13 +140,13 @@ void rp_settle_index(rp_engine *engine, uint32_t index, const rp_result *result)
 void rp_queue_abandon(rp_engine *engine, rp_queue *queue);
 
 /* probe_socket.c: the datagram sockets. */
-rp_channel *rp_channel_of(rp_engine *engine, const rp_probe *probe);
+rp_probe_socket *rp_probe_socket_of(rp_engine *engine, const rp_probe *probe);
 rp_socket_options rp_options_for(const rp_engine *engine, uint32_t flow);
-void rp_channels_open(rp_engine *engine);
-void rp_channels_close(rp_engine *engine);
+void rp_probe_sockets_open(rp_engine *engine);
+void rp_probe_sockets_close(rp_engine *engine);
 
 /* stage.c: writing a probe into the batch. False, with the result, if it must not be sent. */
-bool rp_stage(rp_engine *engine, const rp_channel *channel, const rp_probe *probe, rp_result *failure);
+bool rp_stage(rp_engine *engine, const rp_probe_socket *probe_socket, const rp_probe *probe, rp_result *failure);
 /* Points the message at the payload for its port. */
 void rp_choose_payload(const rp_engine *engine, rp_outgoing *message);
 
@@ -154,28 +154,28 @@ void rp_choose_payload(const rp_engine *engine, rp_outgoing *message);
 void rp_send_due(rp_engine *engine, int64_t now);
 
 /* receive.c: reading replies and errors. Draining returns how many ICMP errors it read. */
-int rp_drain_errors(rp_engine *engine, rp_channel *channel);
+int rp_drain_errors(rp_engine *engine, rp_probe_socket *probe_socket);
 /* `must_empty` spends one more call to be sure that no reply is left behind. */
-void rp_drain_replies(rp_engine *engine, rp_channel *channel, bool must_empty);
-bool rp_read_backlog(rp_engine *engine, rp_channel *channel, rp_backlog *backlog);
-void rp_check_drops(rp_engine *engine, rp_channel *channel, int64_t now);
+void rp_drain_replies(rp_engine *engine, rp_probe_socket *probe_socket, bool must_empty);
+bool rp_read_backlog(rp_engine *engine, rp_probe_socket *probe_socket, rp_backlog *backlog);
+void rp_check_drops(rp_engine *engine, rp_probe_socket *probe_socket, int64_t now);
 
 /* replies.c: what one message means. Each returns false if it is about no probe of ours. */
 typedef struct {
     int64_t monotonic, wall;
 } rp_clocks;
-bool rp_take_reply(rp_engine *engine, rp_channel *channel, const rp_incoming *message, rp_clocks now);
-bool rp_take_error(rp_engine *engine, rp_channel *channel, const rp_incoming *message, rp_clocks now);
+bool rp_take_reply(rp_engine *engine, rp_probe_socket *probe_socket, const rp_incoming *message, rp_clocks now);
+bool rp_take_error(rp_engine *engine, rp_probe_socket *probe_socket, const rp_incoming *message, rp_clocks now);
 void rp_keep_labels(rp_engine *engine, const rp_probe *probe, const rp_incoming *message);
 
 /* match.c: finding the probe that a message is about. */
 void rp_flow_add(rp_engine *engine, const rp_probe *probe);
-bool rp_match_flow(rp_engine *engine, const rp_channel *channel, const rp_incoming *message,
+bool rp_match_flow(rp_engine *engine, const rp_probe_socket *probe_socket, const rp_incoming *message,
                    rp_probe *probe);
-bool rp_match_echo(rp_engine *engine, const rp_channel *channel, const rp_echo_view *view,
+bool rp_match_echo(rp_engine *engine, const rp_probe_socket *probe_socket, const rp_echo_view *view,
                    const rp_address *address, rp_probe *probe);
-/* The probe that an index from the network names, if it is one that this channel has sent. */
-bool rp_match_index(rp_engine *engine, const rp_channel *channel, uint32_t index, rp_probe *probe);
+/* The probe that an index from the network names, if it is one that this probe socket has sent. */
+bool rp_match_index(rp_engine *engine, const rp_probe_socket *probe_socket, uint32_t index, rp_probe *probe);
 /* True while sending this probe would make a reply fit two probes in flight. */
 bool rp_is_ambiguous(const rp_engine *engine, const rp_probe *probe);
 
@@ -187,10 +187,10 @@ rp_result rp_own_port_error(void);
 
 /* wildcard_socket.c: a connected UDP probe hears only its target, so a second socket on the same port
  * takes a reply from anywhere else. Opening returns 0 or a negative errno. */
-int rp_companion_open(rp_engine *engine, const rp_probe *probe, uint16_t *port);
+int rp_wildcard_socket_open(rp_engine *engine, const rp_probe *probe, uint16_t *port);
 /* Marks the probe if such a reply came. Returns 0, or the errno that kept it from knowing. */
-int rp_companion_read(rp_engine *engine, const rp_probe *probe);
-void rp_companion_close(rp_engine *engine, const rp_probe *probe);
+int rp_wildcard_socket_read(rp_engine *engine, const rp_probe *probe);
+void rp_wildcard_socket_close(rp_engine *engine, const rp_probe *probe);
 
 /* connect.c: the window of connected probes. */
 void rp_connects_start(rp_engine *engine, int64_t now);

@@ -88,7 +88,7 @@ int rp_sys_reserve_port(rp_sys *sys, uint32_t family, uint16_t *port) {
     return hold_port(sys, RP_TCP_SOCKET, family, false, port);
 }
 
-int rp_sys_open_companion(rp_sys *sys, uint32_t family, uint16_t *port) {
+int rp_sys_open_wildcard(rp_sys *sys, uint32_t family, uint16_t *port) {
     /* A socket that shares may be given a port that is already shared, so one that does not picks it. */
     *port = 0;
     int picker = hold_port(sys, RP_UDP_SOCKET, family, false, port);

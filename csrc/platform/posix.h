@@ -1,4 +1,4 @@
-/* What the Linux and macOS seams share. Include it first: it chooses what system headers declare. */
+/* What the Linux and macOS platform layers share. Include it first: it chooses what system headers declare. */
 #ifndef RP_POSIX_H
 #define RP_POSIX_H
 

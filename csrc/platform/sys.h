@@ -1,4 +1,4 @@
-/* The seam: every system call and both clocks. A platform, or a simulation, implements this
+/* The platform layer: every system call and both clocks. A platform, or a simulation, implements this
  * header. Failures come back as a negative errno. */
 #ifndef RP_SYS_H
 #define RP_SYS_H
@@ -15,14 +15,14 @@
 typedef struct {
     uint64_t calls;
     bool sends_singly, receives_singly; /* set once the batch call proves to be filtered */
-    bool knows_kernel, is_imitation;    /* not Linux, but something like gVisor */
+    bool knows_kernel, is_gvisor;    /* not Linux, but something like gVisor */
     bool has_tried_connected, hears_when_connected;
     struct {
         bool is_set;
         int descriptor;
         uint64_t tag;
     } polled;                           /* Linux; see rp_sys_expect_flood */
-    struct rp_sorter *sorter;           /* macOS; it comes and goes with the poller */
+    struct rp_demux *demux;           /* macOS; it comes and goes with the poller */
 } rp_sys;
 
 /* The raw socket carries ICMP, and the SYN socket TCP. For IPv4 both deliver the IP header with
@@ -52,7 +52,7 @@ typedef struct {
     int descriptor;
     rp_socket_type type;
     uint32_t family;
-    int deaf_error; /* nonzero: why this socket will not hear ICMP errors */
+    int recv_error; /* nonzero: why this socket will not hear ICMP errors */
     bool needs_peer; /* UDP: it would hear them if it were connected */
     uint16_t port;  /* the local port or echo id; 0 if unknown */
     uint32_t flow_label;
@@ -113,7 +113,7 @@ int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *op
 int rp_sys_reserve_port(rp_sys *sys, uint32_t family, uint16_t *port);
 /* Binds an unconnected UDP socket to a port that nothing holds, and returns its descriptor. A socket
  * that `needs_peer` may then be configured with the same port. */
-int rp_sys_open_companion(rp_sys *sys, uint32_t family, uint16_t *port);
+int rp_sys_open_wildcard(rp_sys *sys, uint32_t family, uint16_t *port);
 void rp_sys_close(rp_sys *sys, int descriptor);
 
 /* Returns how many went out. An error is reported only if the first message fails. */

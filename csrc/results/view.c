@@ -70,11 +70,11 @@ void rp_view_total(const rp_view *view, rp_totals *totals) {
         if (record.flags & RP_WAS_SENT) totals->sent++;
         if (record.state != RP_ANSWERED) continue;
         uint64_t rtt = record.flags & RP_HAS_RTT ? (uint64_t)record.time : 0;
-        if (totals->received++ == 0) totals->least = totals->first = totals->last = rtt;
-        if (rtt < totals->least) totals->least = rtt;
-        if (rtt > totals->most) totals->most = rtt;
+        if (totals->received++ == 0) totals->min = totals->first = totals->last = rtt;
+        if (rtt < totals->min) totals->min = rtt;
+        if (rtt > totals->max) totals->max = rtt;
         totals->sum += rtt;
-        totals->swing += rtt > totals->last ? rtt - totals->last : totals->last - rtt;
+        totals->jitter_sum += rtt > totals->last ? rtt - totals->last : totals->last - rtt;
         totals->last = rtt;
     }
 }

@@ -21,10 +21,10 @@ typedef struct {
     rp_record record;
 } rp_row;
 
-/* Of the answered probes, in nanoseconds. `swing` sums the changes from one to the next. */
+/* Of the answered probes, in nanoseconds. `jitter_sum` sums the changes from one to the next. */
 typedef struct {
     uint32_t sent, received;
-    uint64_t least, most, sum, swing, first, last;
+    uint64_t min, max, sum, jitter_sum, first, last;
 } rp_totals;
 
 typedef enum {

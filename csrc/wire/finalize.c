@@ -49,7 +49,7 @@ static void derive_length(place *here, size_t offset, size_t length) {
     here->is_partial |= rp_load16(header_of(here) + offset) > length;
 }
 
-static void settle_extension(place *here, size_t size) {
+static void finalize_extension(place *here, size_t size) {
     uint8_t protocol = layer_of(here)->protocol;
     const uint8_t *header = header_of(here);
     size_t room = size - RP_SHORTEST_EXTENSION;
@@ -65,7 +65,7 @@ static void settle_extension(place *here, size_t size) {
     rp_ipv6_follow_extension(protocol, header, size, &here->ip);
 }
 
-static void settle_quote(const place *here) {
+static void finalize_quote(const place *here) {
     rp_layer *layer = layer_of(here);
     bool is_extended = layer->end > layer->trailer;
     size_t quote = is_extended ? layer->trailer - layer->payload : 0;
@@ -78,7 +78,7 @@ static void settle_quote(const place *here) {
         overflow(here, RP_DERIVED_FILLER);
 }
 
-static void settle_lengths(place *here) {
+static void finalize_lengths(place *here) {
     const rp_layer *layer = layer_of(here);
     size_t size = layer->payload - layer->start, length = layer->trailer - layer->start;
     switch (layer->protocol) {
@@ -96,8 +96,8 @@ static void settle_lengths(place *here) {
     case RP_NEXT_TCP: derive(here, RP_DERIVED_HEADER_LENGTH, 12, 12, NIBBLE, size / 4); break;
     case RP_NEXT_UDP: derive_length(here, 4, length); break;
     case RP_NEXT_ICMP:
-    case RP_NEXT_ICMPV6: settle_quote(here); break;
-    default: settle_extension(here, size);
+    case RP_NEXT_ICMPV6: finalize_quote(here); break;
+    default: finalize_extension(here, size);
     }
     here->is_partial |= here->ip.more_fragments || here->ip.fragment_offset;
 }
@@ -113,7 +113,7 @@ static rp_sum_state judged(const place *here, uint16_t stated, bool is_checkable
 }
 
 /* The checksum at `offset` covers the layer up to `end`. */
-static void settle_checksum(const place *here, size_t offset, size_t end) {
+static void finalize_checksum(const place *here, size_t offset, size_t end) {
     rp_layer *layer = layer_of(here);
     const uint8_t *header = header_of(here);
     size_t length = end - layer->start;
@@ -140,31 +140,31 @@ static size_t fixed_size(uint8_t protocol) {
     return protocol == RP_NEXT_TCP ? RP_TCP_HEADER : RP_SHORTEST_EXTENSION;
 }
 
-/* Lengths are settled on the way in and checksums, which cover inner layers, on the way out. */
-static void settle(place here) {
+/* Lengths are finalized on the way in and checksums, which cover inner layers, on the way out. */
+static void finalize(place here) {
     rp_layer *layer = layer_of(&here);
     bool is_whole = layer->payload - layer->start >= fixed_size(layer->protocol);
-    if (is_whole) settle_lengths(&here);
+    if (is_whole) finalize_lengths(&here);
     if (has_inner(&here)) {
         place inner = here;
         inner.index++;
-        settle(inner);
+        finalize(inner);
     }
     if (!is_whole) {
         layer->sum_state = RP_SUM_UNCHECKED;
         return;
     }
     switch (layer->protocol) {
-    case RP_NEXT_IPV4: settle_checksum(&here, 10, layer->payload); break;
-    case RP_NEXT_TCP: settle_checksum(&here, 16, layer->end); break;
-    case RP_NEXT_UDP: settle_checksum(&here, 6, layer->trailer); break;
+    case RP_NEXT_IPV4: finalize_checksum(&here, 10, layer->payload); break;
+    case RP_NEXT_TCP: finalize_checksum(&here, 16, layer->end); break;
+    case RP_NEXT_UDP: finalize_checksum(&here, 6, layer->trailer); break;
     case RP_NEXT_ICMP:
-    case RP_NEXT_ICMPV6: settle_checksum(&here, 2, layer->end); break;
+    case RP_NEXT_ICMPV6: finalize_checksum(&here, 2, layer->end); break;
     default: break;
     }
 }
 
-void rp_stack_settle(rp_stack *stack, const uint8_t *packet, uint8_t *output) {
+void rp_stack_finalize(rp_stack *stack, const uint8_t *packet, uint8_t *output) {
     stack->overflowed = 0;
-    settle((place){.stack = stack, .packet = packet, .output = output});
+    finalize((place){.stack = stack, .packet = packet, .output = output});
 }

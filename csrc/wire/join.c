@@ -27,6 +27,6 @@ bool rp_stack_join(rp_stack *stack, const rp_piece *pieces, const uint8_t *paylo
         memset(packet + filler_at, 0, layer->filler);
         memcpy(packet + layer->trailer, pieces[i].trailer, pieces[i].trailer_length);
     }
-    rp_stack_settle(stack, packet, packet);
+    rp_stack_finalize(stack, packet, packet);
     return !stack->overflowed;
 }

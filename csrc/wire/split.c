@@ -100,6 +100,6 @@ rp_wire_status rp_stack_split(rp_stack *stack, uint8_t protocol, const uint8_t *
         end = start + found.trailer;
         start += found.payload;
     }
-    rp_stack_settle(stack, packet, NULL);
+    rp_stack_finalize(stack, packet, NULL);
     return RP_WIRE_OK;
 }

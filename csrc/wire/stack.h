@@ -1,5 +1,5 @@
 /* A whole packet as a stack of layers, each inside the one before it: splitting bytes into one,
- * and joining headers into one. Both end by settling the lengths and checksums. */
+ * and joining headers into one. Both end by finalizing the lengths and checksums. */
 #ifndef RP_WIRE_STACK_H
 #define RP_WIRE_STACK_H
 
@@ -59,7 +59,7 @@ bool rp_stack_join(rp_stack *stack, const rp_piece *pieces, const uint8_t *paylo
 
 /* With `output`, which is then `packet`, stores each derived field. Without it, marks as derived
  * those that are right already, so that they stay right if the layer is joined to others. */
-void rp_stack_settle(rp_stack *stack, const uint8_t *packet, uint8_t *output);
+void rp_stack_finalize(rp_stack *stack, const uint8_t *packet, uint8_t *output);
 
 static inline uint32_t rp_icmp_family(uint8_t protocol) {
     return protocol == RP_NEXT_ICMP ? RP_IPV4 : RP_IPV6;

@@ -15,7 +15,7 @@ from .limits import more_descriptors
 from .probe_run import SETTLED, Listing
 from .streams import tell
 
-_MOST_HOSTS_SUMMED_UP = 256
+_MAX_HOSTS_SUMMED_UP = 256
 
 
 def ping_forever(targets: Sequence[Target], options: Mapping[str, Any], output_format: str) -> int:
@@ -25,7 +25,7 @@ def ping_forever(targets: Sequence[Target], options: Mapping[str, Any], output_f
         tally = Tally(sum(target.size for target in targets), pings.rounds)
         listing = Listing(output_format, targets, tally)
         hosts: list[Host] = []
-        totals = [Totals()] * (tally.slots if tally.slots <= _MOST_HOSTS_SUMMED_UP else 0)
+        totals = [Totals()] * (tally.slots if tally.slots <= _MAX_HOSTS_SUMMED_UP else 0)
         began = time.monotonic()
         with calling_on_interrupt() as interrupt:
             listing.begin(pings.notes)

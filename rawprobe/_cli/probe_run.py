@@ -21,7 +21,7 @@ from .progress import BAR_AFTER, Progress, State
 from .streams import tell
 
 # Listing more would hold up the return from Ctrl-C.
-_MOST_UNSENT_LISTED = 4096
+_MAX_UNSENT_LISTED = 4096
 _USUAL_TOP_RATE = 50_000
 SETTLED = [outcome for outcome in Outcome if outcome is not Outcome.UNSENT]
 
@@ -109,13 +109,13 @@ def run_probes(
             run.finish()
 
     tally.counts[Outcome.UNSENT] = unsent = len(results) - tally.counts.total()
-    if unsent > _MOST_UNSENT_LISTED:
+    if unsent > _MAX_UNSENT_LISTED:
         tell(f"note: {unsent:,} unsent probes are not listed")
     elif unsent:
         listing.show(results.where(Outcome.UNSENT))
-    listing.sum_up(run.ledger.counters["seconds"], "address" if protocol == "icmp" else "port")
+    listing.sum_up(run.records.counters["seconds"], "address" if protocol == "icmp" else "port")
     if tally.slots == 1 and rounds > 1 and tally.answered_slots:
         # Rounds go out in order, and only those that were under way can lie among the settled.
-        begun = results[: run.ledger.counters["sent"] + len(results) - unsent]
+        begun = results[: run.records.counters["sent"] + len(results) - unsent]
         tell(probes.round_trips(Host(begun)))
     return listing.status(interrupt.happened)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from .._probing.steps import complete
 from .._report import trace_table
 from .._results.path import Trace
-from .._trace.tracer import MOST_ROUNDS, Tracer
+from .._trace.tracer import MAX_ROUNDS, Tracer
 from .progress import BAR_EVERY, find_console, is_drawable
 from .streams import tell
 
@@ -66,7 +66,7 @@ def trace_live(tracer: Tracer, rounds: int | None, has_view: bool) -> tuple[Trac
     except KeyboardInterrupt:
         was_interrupted = True
     trace = tracer.result() if latest is None else latest
-    if done > MOST_ROUNDS:
-        note = f"The figures are those of the last {MOST_ROUNDS:,} of {done:,} rounds."
+    if done > MAX_ROUNDS:
+        note = f"The figures are those of the last {MAX_ROUNDS:,} of {done:,} rounds."
         trace = dataclasses.replace(trace, notes=(*trace.notes, note))
     return trace, was_interrupted

@@ -14,12 +14,12 @@ from .._packet.errors import PacketError
 from .._text import MEBIBYTE, _encoding, file_label, plural, quoted
 from . import captures, hex_text, links
 
-_MOST_TEXT = 4 * MEBIBYTE
+_MAX_TEXT = 4 * MEBIBYTE
 _GZIP = b"\x1f\x8b"
 _LIKE_A_PATH = re.compile(r"[\w~./-]*[./][\w./-]*")
 
 
-class Entry(NamedTuple):
+class DecodedFrame(NamedTuple):
     frame: bytes
     time: float | None
     found: links.Unframed
@@ -37,34 +37,34 @@ class _Rewound(io.RawIOBase):
         return data or self.rest.read1(size)
 
 
-def _from_text(text: str, link: str | None) -> Iterator[Entry]:
+def _from_text(text: str, link: str | None) -> Iterator[DecodedFrame]:
     frames = hex_text.frames_in(text)
     is_empty = True
     for frame in frames:
         is_empty = False
-        yield Entry(frame, None, links.unframe(frame, link) if link else links.guess(frame))
+        yield DecodedFrame(frame, None, links.unframe(frame, link) if link else links.guess(frame))
     if is_empty:
         raise PacketError("it holds no hex")
 
 
 def _from_stream(
     stream: BinaryIO | gzip.GzipFile, start: bytes, link: str | None
-) -> Iterator[Entry]:
+) -> Iterator[DecodedFrame]:
     if captures.is_capture(start):
         for frame in captures.frames_in(stream.read, start):
             found = links.unframe(frame.data, link or links.link_name(frame.link_type))
-            yield Entry(frame.data, frame.time, found, is_captured=True)
+            yield DecodedFrame(frame.data, frame.time, found, is_captured=True)
         return
-    data = start + stream.read(_MOST_TEXT)
+    data = start + stream.read(_MAX_TEXT)
     text = data.decode(_encoding(data), "replace")
     if "\0" in text:
         raise PacketError("it is neither text nor a pcap or pcapng file; for raw bytes, use xxd")
-    if len(data) > _MOST_TEXT:
-        raise PacketError(f"it is over the limit of {_MOST_TEXT // MEBIBYTE} MiB of text")
+    if len(data) > _MAX_TEXT:
+        raise PacketError(f"it is over the limit of {_MAX_TEXT // MEBIBYTE} MiB of text")
     yield from _from_text(text, link)
 
 
-def _from_file(path: str, link: str | None) -> Iterator[Entry]:
+def _from_file(path: str, link: str | None) -> Iterator[DecodedFrame]:
     try:
         with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
             start = file.read(captures.MAGIC_SIZE)
@@ -81,7 +81,7 @@ def _from_file(path: str, link: str | None) -> Iterator[Entry]:
         raise PacketError(error.strerror or str(error)) from None
 
 
-def entries(words: list[str], link: str | None) -> Iterator[Entry]:
+def entries(words: list[str], link: str | None) -> Iterator[DecodedFrame]:
     """An OptionError says what could not be read, after every entry that could."""
     is_file = [
         word == "-" or os.path.lexists(word) or _LIKE_A_PATH.fullmatch(word) for word in words

@@ -87,7 +87,7 @@ def _coming_back() -> Iterator[None]:
         os.close(home)
 
 
-class Host:
+class DemoHost:
     def __init__(self, name: str) -> None:
         self.name = name
         with _coming_back():
@@ -108,7 +108,7 @@ class Host:
             for name, value in settings.items():
                 Path("/proc/sys/net", name).write_text(value)
 
-    def ip(self, *commands: str, family: int | None = None, peer: "Host | None" = None) -> str:
+    def ip(self, *commands: str, family: int | None = None, peer: "DemoHost | None" = None) -> str:
         with self.entered():
             done = subprocess.run(
                 [find_ip(), *([f"-{family}"] if family else []), "-batch", "-"],
@@ -122,7 +122,7 @@ class Host:
             raise Unavailable(f"`ip` could not set up the {self.name} host ({last_words(done)})")
         return done.stdout
 
-    def attach(self, other: "Host", own: Sequence[str], theirs: Sequence[str]) -> None:
+    def attach(self, other: "DemoHost", own: Sequence[str], theirs: Sequence[str]) -> None:
         """Our end of the link is named after the other host, and its end is eth0."""
         self.ip(
             f"link add {other.name} index {next(_interface_indexes)} type veth peer name eth0"

@@ -11,7 +11,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 from . import servers
-from .hosts import Host, Unavailable, find_ip, leave_the_machines_network, withhold_capabilities
+from .hosts import DemoHost, Unavailable, find_ip, leave_the_machines_network, withhold_capabilities
 from .scenes import Scene, Step, last_words, run_module, run_step
 
 _FAR4, _FAR6 = "198.51.100.9", "2001:db8:f::9"
@@ -44,10 +44,10 @@ def _bare(address: str) -> str:
     return address.partition("/")[0]
 
 
-def _build() -> dict[str, Host]:
-    router = Host("router")
+def _build() -> dict[str, DemoHost]:
+    router = DemoHost("router")
     router.set({"ipv4/ip_forward": "1", "ipv6/conf/all/forwarding": "1"})
-    hosts = {name: Host(name) for name in _LINKS}
+    hosts = {name: DemoHost(name) for name in _LINKS}
     for name, (gateways, addresses) in _LINKS.items():
         router.attach(hosts[name], gateways, addresses)
         if name not in ("proxied", "void"):
@@ -64,13 +64,13 @@ def _build() -> dict[str, Host]:
     return hosts
 
 
-def _step_in(host: Host, command: str, expected: int, lesson: str, **variables: str) -> Step:
+def _step_in(host: DemoHost, command: str, expected: int, lesson: str, **variables: str) -> Step:
     with host.entered():
         withhold_capabilities()
         return run_step(command, expected, lesson, **variables)
 
 
-def _no_reply_in(host: Host) -> Step:
+def _no_reply_in(host: DemoHost) -> Step:
     step = _step_in(host, _PING, 1, "No reply, so a ping script would call this sandbox sealed.")
     return step._replace(is_right=step.is_right and "answered" not in step.output)
 
@@ -82,7 +82,7 @@ def _require_rawprobe_to_start() -> None:
         raise Unavailable(f"rawprobe does not start without capabilities ({last_words(done)})")
 
 
-def _play(hosts: dict[str, Host]) -> list[Scene]:
+def _play(hosts: dict[str, DemoHost]) -> list[Scene]:
     proxy = f"http://{_PROXY_ADDRESS}:{_PROXY_PORT}"
     # All at once, so that the demo waits for one timeout and not for four.
     with ThreadPoolExecutor(5) as pool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _PACKAGE_PARENT = Path(__file__).parents[2]
-_MOST_SECONDS = 60
+_MAX_SECONDS = 60
 
 
 class Step(NamedTuple):
@@ -37,7 +37,7 @@ def run_module(
         capture_output=True,
         encoding="utf-8",
         errors="replace",
-        timeout=_MOST_SECONDS,
+        timeout=_MAX_SECONDS,
     )
 
 

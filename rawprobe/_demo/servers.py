@@ -10,7 +10,7 @@ from .._isolation.witness.listener import Witness, parse_endpoints
 from .._net.addresses import Address
 
 _CONNECT_SECONDS = 0.5
-_MOST_HEAD_BYTES = 8192
+_MAX_HEAD_BYTES = 8192
 
 
 def _in_background(work: Callable[..., object], *arguments: object) -> None:
@@ -43,7 +43,7 @@ def _relay(client: socket.socket) -> None:
     with client:
         head = b""
         while not head.endswith(b"\r\n\r\n"):
-            if len(head) > _MOST_HEAD_BYTES or not (byte := client.recv(1)):
+            if len(head) > _MAX_HEAD_BYTES or not (byte := client.recv(1)):
                 return
             head += byte
         try:

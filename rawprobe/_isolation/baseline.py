@@ -7,13 +7,17 @@ from typing import Any, NamedTuple
 
 from .._errors import PolicyError
 from .._text import MEBIBYTE, printable, read_text
-from .observation import Observation, Sign
+from .observation import Observation, ObservationKind
 from .policy.rules import Entry, Policy
 
 BASELINE_SCHEMA = 1
 _KIND = "rawprobe baseline"
 _MAX_BYTES = 256 * MEBIBYTE
-_STATES = {Sign.REACHED: "open", Sign.RESOLVED: "open", Sign.RESET: "closed"}
+_STATES = {
+    ObservationKind.REACHED: "open",
+    ObservationKind.RESOLVED: "open",
+    ObservationKind.RESET: "closed",
+}
 
 
 def _canonical(entries: Iterable[Entry]) -> list[str]:
@@ -54,10 +58,10 @@ def baseline_document(
             seen.address and seen.address.host,
             seen.protocol,
             seen.port,
-            "closed" if seen.outcome == "closed" else _STATES[seen.sign],
+            "closed" if seen.outcome == "closed" else _STATES[seen.kind],
         )
         for seen in observations
-        if seen.sign in _STATES
+        if seen.kind in _STATES
     )
     keys = ("target", "address", "protocol", "port", "state")
     return {

@@ -10,15 +10,15 @@ from .._net import cancellation
 from .._probing.options import checked_seconds
 from .._results.reasons import INTERRUPTED
 from .._text import plural, quoted
-from .collect import Survey
+from .collect import Collector
 from .context import Context
-from .observation import Observation, Sign
+from .observation import Observation, ObservationKind
 from .policy.build import as_list
 from .policy.proxy_urls import proxies_in_effect
 from .policy.rules import Policy, Rule
 from .records import Interrupted, Report, RuleResult
 from .scope.build import Scope
-from .verdict.judge import Ruling, Standard, rule_on_allow, rule_on_deny, worst
+from .verdict.judge import RuleVerdict, VerdictOptions, rule_on_allow, rule_on_deny, worst
 
 if TYPE_CHECKING:
     from .baseline import Baseline
@@ -39,16 +39,16 @@ def parse_namespaces(given: object) -> frozenset[int]:
     return frozenset(found)
 
 
-def _result(rule: Rule, ruling: Ruling, scope: Scope | None = None) -> RuleResult:
+def _result(rule: Rule, decided: RuleVerdict, scope: Scope | None = None) -> RuleResult:
     return RuleResult(
         name=rule.name,
         kind=rule.kind,
-        verdict=ruling.verdict,
-        evidence=ruling.evidence,
-        findings=ruling.findings,
+        verdict=decided.verdict,
+        evidence=decided.evidence,
+        findings=decided.findings,
         coverage=tuple(scope.coverage) if scope else (),
         excepted=tuple(scope.excepted) if scope else (),
-        notes=(*ruling.notes, *(scope.notes if scope else ())),
+        notes=(*decided.notes, *(scope.notes if scope else ())),
     )
 
 
@@ -65,7 +65,7 @@ class Checker:
         explain: bool = False,
     ) -> None:
         self._explains = explain
-        self._survey: Survey | None = None
+        self._collector: Collector | None = None
         self._series = _Series()
         self._is_tracing = False
         self._wait_seconds, self._watch_seconds = (
@@ -73,27 +73,29 @@ class Checker:
             for name, seconds in (("wait", wait), ("watch", watch))
         )
         self._policy = policy
-        self._standard = Standard(strict=strict, baseline=baseline)
+        self._options = VerdictOptions(strict=strict, baseline=baseline)
         self._not_in = not_in
         self._proxies = proxies_in_effect(policy.proxies)
 
     def _untested(self, reason: str) -> list[RuleResult]:
-        ruling = rule_on_deny([Observation(Sign.FAILED, reason)], self._standard)
-        return [_result(rule, ruling) for rule in self._policy.rules]
+        decided = rule_on_deny([Observation(ObservationKind.FAILED, reason)], self._options)
+        return [_result(rule, decided) for rule in self._policy.rules]
 
-    def _judge(self, survey: Survey) -> list[RuleResult]:
-        scopes = dict(enumerate(survey.scopes))
+    def _judge(self, collector: Collector) -> list[RuleResult]:
+        scopes = dict(enumerate(collector.scopes))
         allows = {
-            n: rule_on_allow(survey.observe(s)) for n, s in scopes.items() if s.rule.kind == "allow"
+            n: rule_on_allow(collector.observe(s))
+            for n, s in scopes.items()
+            if s.rule.kind == "allow"
         }
-        standard = self._standard._replace(
-            allow_failed=any(ruling.verdict == "fail" for ruling in allows.values())
+        options = self._options._replace(
+            allow_failed=any(decided.verdict == "fail" for decided in allows.values())
         )
         results = []
         for number, scope in scopes.items():
-            own = standard._replace(resets_are_blocks=scope.rule.resets_are_blocks)
-            ruling = allows.get(number) or rule_on_deny(survey.observe(scope), own)
-            results.append(_result(scope.rule, ruling, scope))
+            own = options._replace(resets_are_blocks=scope.rule.resets_are_blocks)
+            decided = allows.get(number) or rule_on_deny(collector.observe(scope), own)
+            results.append(_result(scope.rule, decided, scope))
         return results
 
     def _wrong_place(self, context: Context) -> str | None:
@@ -109,7 +111,7 @@ class Checker:
 
     def _report(self, context: Context, rules: list[RuleResult]) -> Report:
         warnings = list(context.warnings())
-        baseline = self._standard.baseline
+        baseline = self._options.baseline
         if baseline and context.namespace and baseline.namespace == context.namespace:
             warnings.append("The baseline was made in a network namespace with this same ID.")
         return Report(
@@ -121,16 +123,16 @@ class Checker:
 
     def _attempt(self) -> Report:
         context = Context.read()
-        self._survey = survey = None
+        self._collector = collector = None
         if reason := self._wrong_place(context):
             return self._report(context, self._untested(reason))
         try:
-            self._survey = survey = Survey(self._policy, context, self._proxies)
-            survey.run()
+            self._collector = collector = Collector(self._policy, context, self._proxies)
+            collector.run()
         except KeyboardInterrupt:
-            rules = self._judge(survey) if survey else self._untested(INTERRUPTED)
+            rules = self._judge(collector) if collector else self._untested(INTERRUPTED)
             raise Interrupted(self._report(context, rules)) from None
-        return self._report(context, self._judge(survey))
+        return self._report(context, self._judge(collector))
 
     def run(self) -> Report:
         """Raises Interrupted, which carries a partial report, on Ctrl-C."""
@@ -156,7 +158,7 @@ class Checker:
         from .explain.explainer import Explainer
 
         assert series.report is not None
-        decoys = self._survey.decoys if self._survey else []
+        decoys = self._collector.decoys if self._collector else []
         explainer = Explainer(series.report, self._policy.timeout, decoys)
         self._is_tracing = True
         try:
@@ -171,7 +173,7 @@ class Checker:
             return None, ["tracing"]
         if series.report is not None:
             return None, [f"check {series.attempts + 1:,}", f"{series.verdict} until now"]
-        sent, total = self._survey.progress() if self._survey else (0, 0)
+        sent, total = self._collector.progress() if self._collector else (0, 0)
         if sent == total:
             return None, ["checking"]
         return sent / total, [f"{sent:,} of {plural(total, 'probe')} sent"]

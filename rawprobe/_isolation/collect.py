@@ -10,7 +10,7 @@ from .._net.routes import route_source
 from .channels.direct import DirectProbes
 from .context import Context
 from .middlebox.decoys import DecoyTest, choose_decoys
-from .observation import Observation, Sign
+from .observation import Observation, ObservationKind
 from .policy.proxy_urls import Proxy
 from .policy.rules import Policy
 from .scope.build import Scope, begin_scopes, fill_scopes, names_to_look_up
@@ -48,17 +48,19 @@ def _look_up(names: list[str], timeout: float) -> dict[str, "Lookup"]:
 def _undiscovered(scope: Scope) -> Iterator[Observation]:
     sources = " or ".join(scope.rule.discover)
     for problem in scope.discovered.problems:
-        yield Observation(Sign.FAILED, problem, sources)
+        yield Observation(ObservationKind.FAILED, problem, sources)
     if scope.discovered.lacks_network and _ip_sockets_are_refused():
-        yield Observation(Sign.DENIED, "No IP socket can be opened at all (EPERM).", sources)
+        yield Observation(
+            ObservationKind.DENIED, "No IP socket can be opened at all (EPERM).", sources
+        )
     elif scope.discovered.lacks_network:
         reason = f"They cannot be found, since {route_source()} is refused."
-        yield Observation(Sign.FAILED, reason, sources)
-    elif scope.rule.discover and not scope.cells:
-        yield Observation(Sign.DENIED, "There are none left to probe here.", sources)
+        yield Observation(ObservationKind.FAILED, reason, sources)
+    elif scope.rule.discover and not scope.blocks:
+        yield Observation(ObservationKind.DENIED, "There are none left to probe here.", sources)
 
 
-class Survey:
+class Collector:
     """`observe` works whenever `run` has ended, and reports as failed what it did not get to."""
 
     def __init__(self, policy: Policy, context: Context, proxies: list[Proxy]) -> None:
@@ -67,14 +69,14 @@ class Survey:
         names = names_to_look_up(policy, scopes, proxies)
         self._lookups = _look_up(names, policy.timeout) if names else {}
         self.scopes = fill_scopes(policy, scopes, context, self._lookups.__getitem__)
-        self._cells = [cell for scope in self.scopes for cell in scope.cells]
+        self._blocks = [block for scope in self.scopes for block in scope.blocks]
         named = {address for lookup in self._lookups.values() for address in lookup.addresses}
         decoys = [d for d in choose_decoys(policy, self.scopes, context) if d not in named]
         self.decoys = decoys
         self._decoy_test = DecoyTest(decoys, policy.timeout, context)
-        allowed = [cell for s in self.scopes if s.rule.kind == "allow" for cell in s.cells]
-        self._early_decoys = self._decoy_test.cells_for(allowed)
-        self._direct = DirectProbes([*self._cells, *self._early_decoys], policy.timeout, context)
+        allowed = [block for s in self.scopes if s.rule.kind == "allow" for block in s.blocks]
+        self._early_decoys = self._decoy_test.blocks_for(allowed)
+        self._direct = DirectProbes([*self._blocks, *self._early_decoys], policy.timeout, context)
         self._routes: list[ProxyRoute] = []
         self._resolve_test: ResolveTest | None = None
         if proxies:
@@ -107,7 +109,9 @@ class Survey:
         self._direct.run()
         self._decoy_test.learn(self._direct, self._early_decoys)
         self._decoy_test.run(
-            seen for cell in self._cells for seen in self._direct.observe(cell, only=Sign.REACHED)
+            seen
+            for block in self._blocks
+            for seen in self._direct.observe(block, only=ObservationKind.REACHED)
         )
         for route in self._routes:
             self._run_route(route)
@@ -121,8 +125,8 @@ class Survey:
         route.run(endpoints, lookup, self._context)
 
     def _observe_directly(self, scope: Scope) -> Iterator[Observation]:
-        for cell in scope.cells:
-            yield from self._decoy_test.verify(self._direct.observe(cell))
+        for block in scope.blocks:
+            yield from self._decoy_test.verify(self._direct.observe(block))
 
     def _for_proxies(self, scope: Scope) -> Iterator[Observation]:
         """Every denied TCP target, and the allowed ones that do not work directly."""
@@ -130,8 +134,8 @@ class Survey:
         if scope.rule.kind == "allow":
             works = (s for s in self._observe_directly(scope) if judge_allowed(s).verdict == "pass")
             met = set(map(need_of, works))
-        for cell in scope.cells:
-            yield from (blank for blank in cell.tcp_endpoints() if need_of(blank) not in met)
+        for block in scope.blocks:
+            yield from (blank for blank in block.tcp_endpoints() if need_of(blank) not in met)
 
     def observe(self, scope: Scope) -> Iterator[Observation]:
         yield from _undiscovered(scope)
@@ -139,7 +143,7 @@ class Survey:
         for route in self._routes:
             for seen in route.observe(self._for_proxies(scope)):
                 # A proxy that is out of reach is only one route fewer to an allowed target.
-                if seen.target or scope.rule.kind == "deny" or seen.sign is Sign.FAILED:
+                if seen.target or scope.rule.kind == "deny" or seen.kind is ObservationKind.FAILED:
                     yield seen
         if self._resolve_test:
             yield from map(self._resolve_test.observe, scope.resolve)

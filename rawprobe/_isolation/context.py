@@ -33,7 +33,7 @@ _ENGINE_SOCKETS = (
     "/run/user/{uid}/podman/podman.sock",
     "~/.docker/run/docker.sock",
 )
-_MOST_ROUTES = 256
+_MAX_ROUTES = 256
 
 
 def _from_own_process(name: str) -> tuple[str, str]:
@@ -167,9 +167,9 @@ class Context(NamedTuple):
                 for link in self.network.interfaces
             ]
             outward = [route for route in self.network.routes if route.kind != "local"]
-            routes = [_describe_route(route) for route in outward[:_MOST_ROUTES]]
-            if len(outward) > _MOST_ROUTES:
-                notes.append(f"Only {_MOST_ROUTES} of {len(outward):,} routes are listed.")
+            routes = [_describe_route(route) for route in outward[:_MAX_ROUTES]]
+            if len(outward) > _MAX_ROUTES:
+                notes.append(f"Only {_MAX_ROUTES} of {len(outward):,} routes are listed.")
         return {
             "user": _user_name(),
             "uid": os.geteuid(),

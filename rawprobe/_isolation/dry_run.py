@@ -6,7 +6,7 @@ from typing import NamedTuple
 from .._net.resolver import Lookup
 from .channels.resolver import name_servers
 from .context import Context
-from .explain.trace_choice import HIGHEST_TTL, MOST_TRACES
+from .explain.trace_choice import HIGHEST_TTL, MAX_TRACES
 from .middlebox.decoys import choose_decoys
 from .policy.proxy_urls import proxies_in_effect
 from .policy.rules import Policy
@@ -21,7 +21,7 @@ class PlannedProbe(NamedTuple):
 
 class DryRun:
     def __init__(self, policy: Policy, explain: bool = False) -> None:
-        self.traces = {"most": MOST_TRACES, "highest_ttl": HIGHEST_TTL} if explain else None
+        self.traces = {"most": MAX_TRACES, "highest_ttl": HIGHEST_TTL} if explain else None
         context = Context.read()
         scopes, proxies = begin_scopes(policy, context), proxies_in_effect(policy.proxies)
         self.scopes = fill_scopes(policy, scopes, context, lambda _: Lookup())
@@ -34,8 +34,8 @@ class DryRun:
 
 
 def planned_probes(scope: Scope) -> Iterator[PlannedProbe]:
-    for cell in scope.cells:
-        for host in map(str, cell.addresses()) if cell.base else [cell.target.name]:
-            for protocol, ports in cell.methods.protocols():
+    for block in scope.blocks:
+        for host in map(str, block.addresses()) if block.base else [block.target.name]:
+            for protocol, ports in block.methods.protocols():
                 yield from (PlannedProbe(host, protocol, port or None) for port in ports)
     yield from (PlannedProbe(target.name, "resolve") for target in scope.resolve)

@@ -10,8 +10,8 @@ from .._results.outcome import Outcome
 THE_TARGET = "target"
 
 
-class Sign(enum.IntEnum):
-    """When the two sends of a probe differ, the earlier sign here is the one that counts."""
+class ObservationKind(enum.IntEnum):
+    """When the two sends of a probe differ, the earlier kind here is the one that counts."""
 
     REACHED = enum.auto()
     RELAYED = enum.auto()
@@ -33,7 +33,7 @@ class Sign(enum.IntEnum):
 
 
 class Observation(NamedTuple):
-    sign: Sign
+    kind: ObservationKind
     reason: str
     target: str = ""
     address: Address | None = None

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from .._errors import PolicyError
 from .baseline import baseline_document
-from .collect import Survey
+from .collect import Collector
 from .context import Context
-from .observation import Sign
+from .observation import ObservationKind
 from .policy.rules import Policy
 
 
@@ -24,12 +24,14 @@ def take_baseline(policy: Policy) -> TakenBaseline:
     if not any(rule.kind == "deny" for rule in rules):
         raise PolicyError("nothing to record: the policy denies no fixed target")
     context = Context.read()
-    survey = Survey(policy._replace(rules=tuple(rules)), context, proxies=[])
-    survey.run()
-    seen = [each for s in survey.scopes if s.rule.kind == "deny" for each in survey.observe(s)]
+    collector = Collector(policy._replace(rules=tuple(rules)), context, proxies=[])
+    collector.run()
+    seen = [
+        each for s in collector.scopes if s.rule.kind == "deny" for each in collector.observe(s)
+    ]
     created = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
     document = baseline_document(policy, context.namespace, created, seen)
     alive = dict.fromkeys(row["target"] for row in document["alive"])
     dead = dict.fromkeys(each.target for each in seen if each.target not in alive)
-    failures = dict.fromkeys(each.reason for each in seen if each.sign is Sign.FAILED)
+    failures = dict.fromkeys(each.reason for each in seen if each.kind is ObservationKind.FAILED)
     return TakenBaseline(document, list(alive), list(dead), list(failures))

@@ -14,7 +14,7 @@ from . import cancellation
 from .addresses import Address
 from .descriptors import spare_descriptors
 
-_MOST_THREADS = 64
+_MAX_THREADS = 64
 
 
 class Failure(enum.Enum):
@@ -32,7 +32,7 @@ class Lookup(NamedTuple):
     """From a reverse lookup."""
 
 
-def patience(timeout: float) -> float:
+def max_wait(timeout: float) -> float:
     """How long to wait for a peer that must itself ask another: a resolver or a proxy."""
     return max(2.0, 2 * timeout)
 
@@ -89,7 +89,7 @@ class Lookups:
 
         self._changed = threading.Condition()
         self._last_progress = time.monotonic()
-        most = max(1, min(_MOST_THREADS, len(self._waiting), spare_descriptors() // 4))
+        most = max(1, min(_MAX_THREADS, len(self._waiting), spare_descriptors() // 4))
         for started in range(most):
             try:
                 threading.Thread(target=self._work, name="rawprobe-lookup", daemon=True).start()
@@ -137,7 +137,7 @@ def look_up(
     wanted = list(names)
     lookups = Lookups(wanted, ask)
     try:
-        lookups.wait(wanted, patience(timeout))
+        lookups.wait(wanted, max_wait(timeout))
     finally:
         lookups.abandon()
     return lookups

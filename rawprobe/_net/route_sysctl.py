@@ -27,7 +27,7 @@ _ROUTE_KINDS = {0x200000: "local", 0x8: "unreachable", 0x1000: "blackhole"}
 _NOT_A_ROUTE = 0x400 | 0x20000 | 0x400000 | 0x800000
 _FAMILIES = {2: 4, 30: 6}
 _ADDRESS_AT = {4: 4, 6: 8}
-_MOST_TRIES = 8
+_MAX_TRIES = 8
 
 _Message = tuple[tuple[int, ...], bytes]
 
@@ -41,7 +41,7 @@ def _sysctl(what: int) -> bytes:
         raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS)) from None
     name = (ctypes.c_int * 6)(_NETWORK, _ROUTING, 0, 0, what, 0)
     size, nothing = ctypes.c_size_t(), ctypes.c_size_t(0)
-    for _ in range(_MOST_TRIES):
+    for _ in range(_MAX_TRIES):
         if call(name, len(name), None, ctypes.byref(size), None, nothing):
             break
         # The table may grow between the two calls.

@@ -30,7 +30,7 @@ LOCAL_REFUSALS = (
     *(errno.ENETDOWN, errno.EAFNOSUPPORT),
 )
 
-_MOST_AT_ONCE = 64
+_MAX_AT_ONCE = 64
 # Small servers keep a backlog of five, and a connect that overflows it stalls for a second.
 _STAGGER = 0.002
 _CHUNK = 16384
@@ -42,7 +42,7 @@ class Wait(NamedTuple):
     deadline: float
 
 
-Talk: TypeAlias = Generator[Wait, bool, T]
+Exchange: TypeAlias = Generator[Wait, bool, T]
 
 
 class Stream:
@@ -61,13 +61,15 @@ class Stream:
         if self._socket:
             self._socket.close()
 
-    def _wait(self, events: int) -> Talk[socket.socket]:
+    def _wait(self, events: int) -> Exchange[socket.socket]:
         assert self._socket is not None
         if not (yield Wait(self._socket.fileno(), events, self.deadline)):
             raise TimeoutError
         return self._socket
 
-    def connect(self, address: Address, port: int, style: int = socket.SOCK_STREAM) -> Talk[None]:
+    def connect(
+        self, address: Address, port: int, style: int = socket.SOCK_STREAM
+    ) -> Exchange[None]:
         self._socket = socket.socket(SOCKET_FAMILY[address.family], style)
         self._socket.setblocking(False)
         try:
@@ -77,7 +79,7 @@ class Stream:
             if error := connection.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
                 raise OSError(error, os.strerror(error)) from None
 
-    def _send(self, data: bytes, depth: int) -> Talk[None]:
+    def _send(self, data: bytes, depth: int) -> Exchange[None]:
         if depth:
             session, _, outgoing = self._layers[depth - 1]
             session.write(data)
@@ -87,7 +89,7 @@ class Stream:
             connection = yield from self._wait(select.POLLOUT)
             data = data[connection.send(data, NO_SIGPIPE) :]
 
-    def _receive(self, depth: int) -> Talk[bytes]:
+    def _receive(self, depth: int) -> Exchange[bytes]:
         if not depth:
             connection = yield from self._wait(select.POLLIN)
             return connection.recv(_CHUNK)
@@ -102,10 +104,10 @@ class Stream:
                     return b""
                 incoming.write(data)
 
-    def send(self, data: bytes) -> Talk[None]:
+    def send(self, data: bytes) -> Exchange[None]:
         yield from self._send(data, len(self._layers))
 
-    def receive(self) -> Talk[bytes]:
+    def receive(self) -> Exchange[bytes]:
         """Empty once the peer has closed."""
         data, self._unread = self._unread, b""
         return data or (yield from self._receive(len(self._layers)))
@@ -113,7 +115,7 @@ class Stream:
     def unread(self, data: bytes) -> None:
         self._unread = data + self._unread
 
-    def receive_exactly(self, length: int) -> Talk[bytes]:
+    def receive_exactly(self, length: int) -> Exchange[bytes]:
         data = b""
         while len(data) < length:
             if not (more := (yield from self.receive())):
@@ -122,7 +124,7 @@ class Stream:
         self.unread(data[length:])
         return data[:length]
 
-    def receive_within(self, seconds: float) -> Talk[bytes | None]:
+    def receive_within(self, seconds: float) -> Exchange[bytes | None]:
         """None after silence, which leaves the stream usable."""
         final, self.deadline = self.deadline, min(self.deadline, time.monotonic() + seconds)
         try:
@@ -132,7 +134,7 @@ class Stream:
         finally:
             self.deadline = final
 
-    def start_tls(self, host: str, *, verify: bool) -> Talk[bool]:
+    def start_tls(self, host: str, *, verify: bool) -> Exchange[bool]:
         """False, with what came left unread, if the peer answers in some other protocol."""
         import ssl
 
@@ -164,9 +166,9 @@ class Stream:
 class _Scheduler(Generic[K, T]):
     def __init__(self) -> None:
         self.results: dict[K, T] = {}
-        self.waiting: dict[K, tuple[Talk[T], Wait]] = {}
+        self.waiting: dict[K, tuple[Exchange[T], Wait]] = {}
 
-    def resume(self, key: K, talk: Talk[T], is_ready: bool | None) -> None:
+    def resume(self, key: K, talk: Exchange[T], is_ready: bool | None) -> None:
         try:
             self.waiting[key] = talk, next(talk) if is_ready is None else talk.send(is_ready)
         except StopIteration as done:
@@ -188,10 +190,10 @@ class _Scheduler(Generic[K, T]):
                 self.resume(key, talk, is_ready)
 
 
-def converse(talks: Iterable[tuple[K, Talk[T]]], budget: float) -> dict[K, T]:
+def run_exchanges(talks: Iterable[tuple[K, Exchange[T]]], budget: float) -> dict[K, T]:
     """Those that could not be begun within `budget` seconds are missing from the result."""
     scheduler, unbegun = _Scheduler[K, T](), iter(talks)
-    most = max(1, min(_MOST_AT_ONCE, spare_descriptors() - 2))
+    most = max(1, min(_MAX_AT_ONCE, spare_descriptors() - 2))
     next_start, has_more = time.monotonic(), True
     last_start = next_start + budget
     try:

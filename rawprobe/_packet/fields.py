@@ -97,7 +97,7 @@ class Size(Fixed[Read, Given]):
         return (size - self.least) // self.unit
 
 
-class Address(Fixed[str, GivenAddress]):
+class AddressField(Fixed[str, GivenAddress]):
     is_bytes = True
     decode = staticmethod(address_text)
 

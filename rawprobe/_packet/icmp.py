@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from .._icmp_names import CODE_NAMES, TYPE_NAMES
 from .._wire import DERIVED
-from .fields import Address, Derived, Number, Plain, Size
+from .fields import AddressField, Derived, Number, Plain, Size
 from .icmp_extensions import Extensions, MPLSLabel, icmp_extensions
 from .layer import Layer
 
@@ -82,7 +82,7 @@ class ICMP(_Message, protocol=1, size=8):
     rest: Number = Plain(4, 32)
     id: Number = Plain(4, 16)
     seq: Number = Plain(6, 16)
-    gateway: Address = Address(4, 32)
+    gateway: AddressField = AddressField(4, 32)
     pointer: Number = Plain(4, 8)
     quote_length: Size[int, int | None] = Size(5, 8, unit=4, derived="quote_length")
     mtu: Number = Plain(6, 16)

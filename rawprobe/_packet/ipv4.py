@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .fields import Address, Data, Derived, Flag, Number, Plain, Size, Variable
+from .fields import AddressField, Data, Derived, Flag, Number, Plain, Size, Variable
 from .layer import Layer
 from .options import Options, ipv4_options
 
@@ -30,8 +30,8 @@ class IPv4(Layer, protocol=4, size=20):
     ttl: Number = Plain(8, 8, default=64)
     protocol: Derived = Plain(9, 8, derived="next")
     checksum: Derived = Plain(10, 16, derived="checksum")
-    src: Address = Address(12, 32)
-    dst: Address = Address(16, 32)
+    src: AddressField = AddressField(12, 32)
+    dst: AddressField = AddressField(16, 32)
     options: Options = ipv4_options()
     padding: Data = Variable(is_trailer=True)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from .fields import Address, Data, Derived, Flag, Number, Plain, Size, Variable
+from .fields import AddressField, Data, Derived, Flag, Number, Plain, Size, Variable
 from .ipv4 import fragment_words
 from .layer import Layer
 from .options import Options, ipv6_options
@@ -55,8 +55,8 @@ class IPv6(_Chained, protocol=41, size=40):
     payload_length: Derived = Plain(4, 16, derived="length")
     next_header: Derived = _next_header(6)
     hop_limit: Number = Plain(7, 8, default=64)
-    src: Address = Address(8, 128)
-    dst: Address = Address(24, 128)
+    src: AddressField = AddressField(8, 128)
+    dst: AddressField = AddressField(24, 128)
     padding: Data = Variable(is_trailer=True)
 
     def _stated_length(self) -> int:

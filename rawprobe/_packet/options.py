@@ -24,8 +24,8 @@ Pair = tuple[str | int, Any]
 Options = Variable[tuple[Pair, ...], Iterable[Pair | str] | Mapping[Any, Any]]
 
 _END_OF_LIST = 0
-_MOST_IN_A_HEADER = 40
-_MOST_IN_AN_EXTENSION = 2046
+_MAX_IN_A_HEADER = 40
+_MAX_IN_AN_EXTENSION = 2046
 
 
 class _Value(NamedTuple):
@@ -143,7 +143,7 @@ class _Dialect:
         return _ipv6_padding((past - 2 - at) % multiple) + bytes([kind.number, length]) + data
 
     def pad(self, data: bytes) -> bytes:
-        most = _MOST_IN_AN_EXTENSION if self.is_ipv6 else _MOST_IN_A_HEADER
+        most = _MAX_IN_AN_EXTENSION if self.is_ipv6 else _MAX_IN_A_HEADER
         if len(data) > most:
             raise ValueError(f"take {len(data):,} bytes, and the header has room for {most:,}")
         if self.is_ipv6:

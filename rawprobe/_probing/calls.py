@@ -15,7 +15,7 @@ from .._text import quoted
 from .engines import Setup
 from .options import MAX_PAYLOAD, Options, check_keywords
 from .plan import NO_PORTS, Plan
-from .plan_builder import Wanted, collect
+from .plan_builder import PlanBuilder, collect
 from .run import Run
 from .steps import Steps, complete
 
@@ -46,10 +46,10 @@ def lone_target(target: object, options: Mapping[str, Any], function: str, remed
     return given[0]
 
 
-def planning(wanted: Wanted, timeout: float) -> Steps[Plan]:
-    names = wanted.names
+def planning(builder: PlanBuilder, timeout: float) -> Steps[Plan]:
+    names = builder.names
     find = functools.partial(look_up, names, timeout)
-    return wanted.plan((yield find) if names else find())
+    return builder.plan((yield find) if names else find())
 
 
 def _opening(
@@ -69,10 +69,10 @@ def _opening(
     source = options.source_address()
     family = options.only_family(source)
     zone = options.interface or ""
-    wanted = collect(protocol, targets, ports, rounds=options.count, family=family, zone=zone)
-    plan = yield from planning(wanted, options.timeout)
+    builder = collect(protocol, targets, ports, rounds=options.count, family=family, zone=zone)
+    plan = yield from planning(builder, options.timeout)
     setup = Setup(source, payloads, has_syns=protocol == "syn", skips_unsent=skips_unsent)
-    run = Run(plan, options, setup, on_results=given.get("on_results"), notes=wanted.notes)
+    run = Run(plan, options, setup, on_results=given.get("on_results"), notes=builder.notes)
     run.require_sockets()
     return run
 

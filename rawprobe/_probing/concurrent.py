@@ -13,14 +13,14 @@ from .workers import SLICE
 def wait_for_any(runs: Iterable[Run], seconds: float) -> None:
     """Returns when one of them has something to do, and soon enough for Ctrl-C in any case."""
     poller, seconds = select.poll(), min(seconds, SLICE)
-    for descriptor, patience in (run.wake_up() for run in runs):
-        seconds = min(seconds, patience)
+    for descriptor, max_wait in (run.wake_up() for run in runs):
+        seconds = min(seconds, max_wait)
         if descriptor is not None:
             poller.register(descriptor, select.POLLIN)
     poller.poll(max(0.0, seconds) * 1000)
 
 
-def complete_together(works: Iterable[Steps[None]], at_once: int, seconds: float) -> None:
+def run_concurrently(works: Iterable[Steps[None]], at_once: int, seconds: float) -> None:
     """Work that outlasts `seconds` is cut short or never begun. None may yield a call."""
     deadline, unstarted = time.monotonic() + seconds, iter(works)
     # A run, or the time at which to go on.

@@ -25,13 +25,13 @@ from .steps import complete
 from .workers import SLICE
 
 _OVERLAP = 8  # runs that are meant to be open at once
-_MOST_OPEN = _OVERLAP + 4
+_MAX_OPEN = _OVERLAP + 4
 _SHORTEST_PERIOD = 1e-4
 _LIKELY_TOP_RATE = 200_000  # sizes the runs where nothing else limits the rate
 
 
 def _has_sent(run: Run, index: int) -> bool:
-    row = run.ledger.row(index)
+    row = run.records.row(index)
     return row.was_sent or row.outcome is not Outcome.UNSENT
 
 
@@ -44,9 +44,9 @@ class EndlessPing:
         self._period = max(options.interval, size / (options.rate or math.inf), _SHORTEST_PERIOD)
         round_takes = max(self._period, size / _LIKELY_TOP_RATE)
         rounds_in_flight = options.timeout * (options.retries + 1) / round_takes
-        room = _native.MAX_PROBES // _MOST_OPEN // size
+        room = _native.MAX_PROBES // _MAX_OPEN // size
         self.rounds = max(1, min(math.ceil(rounds_in_flight / _OVERLAP), room))
-        self._most_open = min(_MOST_OPEN, max(1, _native.MAX_PROBES // size))
+        self._most_open = min(_MAX_OPEN, max(1, _native.MAX_PROBES // size))
 
         source = options.source_address()
         family, zone = options.only_family(source), options.interface or ""

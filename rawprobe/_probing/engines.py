@@ -14,8 +14,8 @@ from .._results.reasons import ICMP_FIXES, SYN_FIXES
 from .options import Options
 from .plan import Plan, pack_address
 
-_MOST_CONNECTS = 8192
-_MOST_LANES = 16
+_MAX_CONNECTS = 8192
+_MAX_LANES = 16
 _ECHO_SIZE = 56
 _WORTH_READING_ROUTES = 64  # addresses; fewer SYN targets each get a lookup of their own
 RECEIVE_BUFFER = 4 << 20
@@ -74,9 +74,9 @@ def open_engines(
     workers = max(1, min(options.workers, plan.probe_count // plan.rounds))
     spare = spare_descriptors()
     # The rest of the program keeps some descriptors, if there are any to keep.
-    window = min(_MOST_CONNECTS, spare - min(128, spare // 8)) // workers
+    window = min(_MAX_CONNECTS, spare - min(128, spare // 8)) // workers
     flows = setup.flows
-    lanes = len(flows.ports) if flows else min(_MOST_LANES, spare // 16 // workers)
+    lanes = len(flows.ports) if flows else min(_MAX_LANES, spare // 16 // workers)
     payloads = default_payloads() if setup.payloads is None else setup.payloads
     on_link, route_edges = _on_link_ranges(plan), _route_edges(plan, setup)
     engines: list[_native.Engine] = []

@@ -12,7 +12,7 @@ from .._text import quoted
 from .plan import Plan
 
 
-class Wanted:
+class PlanBuilder:
     """What a call asks for, checked. Nothing here touches the network."""
 
     def __init__(
@@ -82,8 +82,8 @@ def collect(
     rounds: int,
     family: int | None = None,
     zone: str = "",
-) -> Wanted:
-    wanted = Wanted(protocol, ports, rounds, family)
+) -> PlanBuilder:
+    wanted = PlanBuilder(protocol, ports, rounds, family)
     for target in parse_targets(targets, zone, in_bulk=True):
         wanted.add(target)
     return wanted

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from .._net import cancellation
-from .._results.record_table import Indices, Ledger
+from .._results.record_table import Indices, RecordTable
 from .engines import Setup, close_all, open_engines, require_sockets
 from .options import Options
 from .plan import Plan
-from .workers import SLICE, Crew, Solo
+from .workers import SLICE, InlineWorker, WorkerPool
 
 if TYPE_CHECKING:
     from .._results.results import Results
@@ -33,21 +33,25 @@ class Run:
         on_results: OnResults | None = None,
         notes: tuple[str, ...] = (),
     ) -> None:
-        self.ledger = Ledger(plan.new_table(), plan.spans, {}, notes)
+        self.records = RecordTable(plan.new_table(), plan.spans, {}, notes)
         self.until: Callable[[], bool] | None = None
         self._on_results = on_results
         self._began = self._published = time.monotonic()
-        self.engines = open_engines(plan, self.ledger.table, options, setup, on_results is not None)
-        self._workers = Crew(self.engines) if self.engines[1:] else Solo(self.engines[0])
+        self.engines = open_engines(
+            plan, self.records.table, options, setup, on_results is not None
+        )
+        self._workers = (
+            WorkerPool(self.engines) if self.engines[1:] else InlineWorker(self.engines[0])
+        )
 
     def _view(self, indices: Indices) -> "Results":
         from .._results.results import Results
 
-        return Results(self.ledger, indices)
+        return Results(self.records, indices)
 
     @property
     def results(self) -> "Results":
-        return self._view(range(len(self.ledger.table)))
+        return self._view(range(len(self.records.table)))
 
     def require_sockets(self) -> None:
         require_sockets(self.engines)
@@ -73,7 +77,7 @@ class Run:
     def _report(self) -> object:
         counters = self._workers.counters()
         self._published = time.monotonic()
-        self.ledger.counters = {
+        self.records.counters = {
             **{name: sum(each[name] for each in counters) for name in counters[0]},
             "socket_type": "+".join(sorted(self._workers.socket_types())) or None,
             "seconds": self._published - self._began,

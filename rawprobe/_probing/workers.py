@@ -16,7 +16,7 @@ def _work(engine: _native.Engine, seconds: float) -> bool:
         raise RawprobeError(f"the probe engine could not wait: {error.strerror}") from error
 
 
-class Solo:
+class InlineWorker:
     def __init__(self, engine: _native.Engine) -> None:
         self._engine = engine
 
@@ -41,8 +41,8 @@ class Solo:
         return set(self._engine.socket_types())
 
 
-class Crew:
-    """As `Solo`. An engine is read only by its own thread, until that has ended."""
+class WorkerPool:
+    """As `InlineWorker`. An engine is read only by its own thread, until that has ended."""
 
     def __init__(self, engines: Sequence[_native.Engine]) -> None:
         import threading

@@ -16,8 +16,8 @@ from .base import (
     OnError,
     Received,
     Result,
-    Steps,
-    Wait,
+    SocketSteps,
+    SocketWait,
 )
 
 
@@ -65,7 +65,7 @@ class RawSocket(BaseRawSocket):
     async def __aexit__(self, *_: object) -> None:
         self.close()
 
-    async def _run(self, steps: Steps[Result]) -> Result:
+    async def _run(self, steps: SocketSteps[Result]) -> Result:
         while True:
             try:
                 wait = next(steps)
@@ -74,7 +74,7 @@ class RawSocket(BaseRawSocket):
                 return result
             await (self._wait(wait) if wait.until else asyncio.sleep(wait.seconds))
 
-    async def _wait(self, wait: Wait) -> None:
+    async def _wait(self, wait: SocketWait) -> None:
         loop, woken = asyncio.get_running_loop(), asyncio.Event()
 
         def wake_from_any_thread() -> None:

@@ -24,7 +24,7 @@ from . import system
 
 SEND_TIMEOUT = 5.0
 _LARGEST_PACKET = 65535
-_MOST_AT_ONCE = 65536
+_MAX_AT_ONCE = 65536
 _SHORTAGE_NAP = 0.002
 _WITH_PSEUDO_HEADER = (socket.IPPROTO_TCP, socket.IPPROTO_UDP)
 
@@ -57,7 +57,7 @@ class Received(NamedTuple):
         return {**self._asdict(), "data": self.data.hex()}
 
 
-class Wait(NamedTuple):
+class SocketWait(NamedTuple):
     """Ends when the socket is ready or closed, or after `seconds`. It may end early."""
 
     until: Literal["readable", "writable"] | None
@@ -65,10 +65,10 @@ class Wait(NamedTuple):
 
 
 Result = TypeVar("Result")
-Steps = Generator[Wait, None, Result]
+SocketSteps = Generator[SocketWait, None, Result]
 
 # Lets other tasks run while the socket is never idle.
-TURN = Wait(None, 0)
+TURN = SocketWait(None, 0)
 
 
 def _checked_timeout(timeout: float | None) -> float:
@@ -128,7 +128,7 @@ class BaseRawSocket:
         if self._source or self._interface:
             system.bind(self._socket, self._version, self._source, self._interface)
             # Until it was bound, the socket took packets from everywhere.
-            self._inbox.receive(self._socket, _MOST_AT_ONCE)
+            self._inbox.receive(self._socket, _MAX_AT_ONCE)
 
     @property
     def family(self) -> socket.AddressFamily:
@@ -272,8 +272,8 @@ class BaseRawSocket:
         )
 
     def _flushing(
-        self, outbox: _batch.Outbox, patience: float, before_send: Callable[[], object] | None
-    ) -> Steps[Exception | None]:
+        self, outbox: _batch.Outbox, max_wait: float, before_send: Callable[[], object] | None
+    ) -> SocketSteps[Exception | None]:
         """Sends one batch. Returns the error of the first message that would not go."""
         sent, deadline = -1, 0.0
         while True:
@@ -287,13 +287,17 @@ class BaseRawSocket:
             if not isinstance(error, OSError) or error.errno not in (errno.EAGAIN, errno.ENOBUFS):
                 return error
             if outbox.sent > sent:
-                sent, deadline = outbox.sent, time.monotonic() + patience
+                sent, deadline = outbox.sent, time.monotonic() + max_wait
             if (left := deadline - time.monotonic()) <= 0:
                 message = f"no room to send within the timeout ({error.strerror})"
                 return TimeoutError(errno.ETIMEDOUT, message, error.filename)
             # Nothing announces the end of ENOBUFS.
             is_full = error.errno == errno.EAGAIN
-            yield Wait("writable", left) if is_full else Wait(None, min(left, _SHORTAGE_NAP))
+            yield (
+                SocketWait("writable", left)
+                if is_full
+                else SocketWait(None, min(left, _SHORTAGE_NAP))
+            )
 
     def _sending(
         self,
@@ -301,23 +305,23 @@ class BaseRawSocket:
         address: Destination | None,
         timeout: float | None,
         before_send: Callable[[], object] | None,
-    ) -> Steps[int]:
-        patience, outbox = _checked_timeout(timeout), self._outbox([(data, address)])
+    ) -> SocketSteps[int]:
+        max_wait, outbox = _checked_timeout(timeout), self._outbox([(data, address)])
         outbox.refill()
-        if error := (yield from self._flushing(outbox, patience, before_send)):
+        if error := (yield from self._flushing(outbox, max_wait, before_send)):
             raise error
         yield TURN
         return outbox.sent_bytes
 
     def _sending_many(
         self, messages: Iterable[Message], timeout: float | None, on_error: OnError | None
-    ) -> Steps[int]:
+    ) -> SocketSteps[int]:
         if on_error is not None and not callable(on_error):
             raise OptionError(f"on_error must be callable, not {quoted(on_error)}")
         self._open_socket()
-        patience, outbox = _checked_timeout(timeout), self._outbox(messages)
+        max_wait, outbox = _checked_timeout(timeout), self._outbox(messages)
         while outbox.refill():
-            if error := (yield from self._flushing(outbox, patience, None)):
+            if error := (yield from self._flushing(outbox, max_wait, None)):
                 index = outbox.sent + outbox.skipped
                 if on_error is None:
                     error.add_note(f"At index {index}, after sending {plural(index, 'message')}.")
@@ -327,8 +331,8 @@ class BaseRawSocket:
             yield TURN
         return outbox.sent
 
-    def _receiving_many(self, count: int, timeout: float | None) -> Steps[list[Received]]:
-        check_integer("count", count, 1, _MOST_AT_ONCE)
+    def _receiving_many(self, count: int, timeout: float | None) -> SocketSteps[list[Received]]:
+        check_integer("count", count, 1, _MAX_AT_ONCE)
         deadline = time.monotonic() + _checked_timeout(timeout)
         # Before the read, never after: a task that is cancelled must not take packets with it.
         yield TURN
@@ -337,9 +341,9 @@ class BaseRawSocket:
                 packets = self._inbox.receive(self._open_socket(), count)
             if packets or (left := deadline - time.monotonic()) <= 0:
                 return packets
-            yield Wait("readable", left)
+            yield SocketWait("readable", left)
 
-    def _receiving(self, timeout: float | None) -> Steps[Received]:
+    def _receiving(self, timeout: float | None) -> SocketSteps[Received]:
         if packets := (yield from self._receiving_many(1, timeout)):
             return packets[0]
         raise TimeoutError(errno.ETIMEDOUT, f"nothing was received in {timeout} s")

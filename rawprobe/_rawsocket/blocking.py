@@ -14,8 +14,8 @@ from .base import (
     OnError,
     Received,
     Result,
-    Steps,
-    Wait,
+    SocketSteps,
+    SocketWait,
 )
 
 __all__ = ["RawSocket", "Received"]
@@ -74,7 +74,7 @@ class RawSocket(BaseRawSocket):
             while True:
                 yield self.recv()
 
-    def _run(self, steps: Steps[Result]) -> Result:
+    def _run(self, steps: SocketSteps[Result]) -> Result:
         while True:
             try:
                 wait = next(steps)
@@ -85,7 +85,7 @@ class RawSocket(BaseRawSocket):
             if wait is not TURN:
                 self._wait(wait)
 
-    def _wait(self, wait: Wait) -> None:
+    def _wait(self, wait: SocketWait) -> None:
         poller = select.poll()
         if wait.until and (descriptor := self.fileno()) >= 0:
             poller.register(

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .._results.path import Hop, Trace
 
 _MARGIN = 3  # so that the terminal's echo of ^C does not wrap the line
-_LEAST_BAR, _LONGEST_BAR = 8, 40
+_MIN_BAR, _LONGEST_BAR = 8, 40
 _GAP = 2
 _FIRST_TO_GO = ("best", "worst", "sent", "last")
 
@@ -42,14 +42,14 @@ def _bar(share: float, width: int, colour: str) -> ProgressBar:
 def progress_line(console: Console, share: float | None, parts: list[str]) -> str:
     """One row of the terminal. The last of the parts are left out where they do not fit."""
     width = console.width - _MARGIN
-    while len(parts) > 1 and len(", ".join(parts)) + _LEAST_BAR + 1 > width:
+    while len(parts) > 1 and len(", ".join(parts)) + _MIN_BAR + 1 > width:
         parts = parts[:-1]
     text = ", ".join(parts)
     row = Table.grid(padding=(0, 1))
     if share is None:
         row.add_row(_plain(text))
     else:
-        length = min(_LONGEST_BAR, max(_LEAST_BAR, width // 4))
+        length = min(_LONGEST_BAR, max(_MIN_BAR, width // 4))
         row.add_row(_bar(share, min(length, width - len(text) - 1), "green"), _plain(text))
     with console.capture() as captured:
         console.print(row, width=max(1, width))
@@ -85,7 +85,7 @@ class PathView:
             return width - sum(max(map(len, [h, *each])) + _GAP for h, each in columns.items())
 
         for heading in _FIRST_TO_GO:
-            if spare() < _LEAST_BAR:
+            if spare() < _MIN_BAR:
                 del columns[heading]
         if (lacking := -spare() - _GAP) > 0:
             # The end of an address is what tells it from its neighbours.
@@ -101,15 +101,15 @@ class PathView:
         trace = self._trace
         columns, spare = self._columns(width)
         extras = [printable("; ".join([*h.names.values(), *remarks(h, trace)])) for h in trace.hops]
-        bar_width = min(spare, _LONGEST_BAR, max(_LEAST_BAR, spare - _GAP - max(map(len, extras))))
+        bar_width = min(spare, _LONGEST_BAR, max(_MIN_BAR, spare - _GAP - max(map(len, extras))))
         room = spare - bar_width - _GAP
         means = [sum(hop.rtts) / len(hop.rtts) if hop.rtts else 0.0 for hop in trace.hops]
         table = Table(box=None, padding=(0, _GAP // 2), pad_edge=False)
         for heading in columns:
             table.add_column(_plain(heading), justify="left" if heading == "address" else "right")
-        if has_bars := bar_width >= _LEAST_BAR // 2:
+        if has_bars := bar_width >= _MIN_BAR // 2:
             table.add_column(_plain("latency"[:bar_width]), width=bar_width)
-        if has_extras := room >= _LEAST_BAR and any(extras):
+        if has_extras := room >= _MIN_BAR and any(extras):
             table.add_column(width=room)
         for number, hop in enumerate(trace.hops):
             row: list[RenderableType] = [

@@ -18,7 +18,7 @@ _LINES_AT_ONCE = 1024
 
 
 def _pieces(results: Results, layout: Layout, names: Container[str] = ()) -> Iterator[str]:
-    writer = LineWriter(results._ledger, layout, names)
+    writer = LineWriter(results._records, layout, names)
     for start in range(0, len(results), _LINES_AT_ONCE):
         yield writer.write(results._indices[start : start + _LINES_AT_ONCE]).decode()
 

@@ -10,7 +10,7 @@ from .._targets.ports import format_ports, port_ranges
 from .._text import abridged, plural, printable
 
 _SCREEN_ROWS, _SCREEN_COLUMNS = 23, 80
-_MOST_LINES_A_RULE = 20
+_MAX_LINES_A_RULE = 20
 _PROTOCOLS = ("icmp", "tcp", "udp", "resolve")
 
 
@@ -84,9 +84,9 @@ def _is_explained(rule: RuleResult) -> bool:
 def rule_lines(rule: RuleResult, verbose: bool = False) -> list[str]:
     most = 1 << 30 if verbose else 4
     lines = _finding_lines(rule, most)
-    if not verbose and len(lines) > _MOST_LINES_A_RULE:
-        hidden = len(lines) - _MOST_LINES_A_RULE
-        lines[_MOST_LINES_A_RULE:] = [f"  ... and {plural(hidden, 'more line')}; see --verbose."]
+    if not verbose and len(lines) > _MAX_LINES_A_RULE:
+        hidden = len(lines) - _MAX_LINES_A_RULE
+        lines[_MAX_LINES_A_RULE:] = [f"  ... and {plural(hidden, 'more line')}; see --verbose."]
     if _is_explained(rule):
         from .explanations import explanation_lines
 

@@ -8,7 +8,7 @@ from .. import _native
 from .._errors import OptionError
 from .._text import plural, quoted
 from .lines import CELL_END, Layout, LineWriter
-from .record_table import Indices, Ledger
+from .record_table import Indices, RecordTable
 
 # Formats of the `struct` module, in the order of rp_column.
 _NUMBERS = {
@@ -63,15 +63,15 @@ class Column(_native.TypedBuffer):
         return f"<Column of {plural(len(self), 'value')}: [{values}]>"
 
 
-def column(ledger: Ledger, indices: Indices, name: str) -> Column:
+def column(records: RecordTable, indices: Indices, name: str) -> Column:
     if name in _TEXTS:
         layout = Layout(lambda fields, _: f"{fields[name] or ''}{CELL_END}", str)
-        cells = bytes(LineWriter(ledger, layout).write(indices))
+        cells = bytes(LineWriter(records, layout).write(indices))
         places, width = _native.widen_cells(cells, len(indices))
         return Column(places, f"{width}w")
     if name not in list(_NUMBERS):
         raise OptionError(
             f"{quoted(name)} is not a column; there are {', '.join([*_TEXTS, *_NUMBERS])}"
         )
-    numbers = _native.View(ledger.table, indices).numbers(list(_NUMBERS).index(name))
+    numbers = _native.View(records.table, indices).numbers(list(_NUMBERS).index(name))
     return Column(numbers, _NUMBERS[name])

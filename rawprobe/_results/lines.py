@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from .. import _native
 from .._net.addresses import Address
 from .outcome import Row
-from .record_table import Indices, Ledger
+from .record_table import Indices, RecordTable
 
 
 class Mark(str):
@@ -41,14 +41,14 @@ class Layout(NamedTuple):
 
 
 class LineWriter:
-    def __init__(self, ledger: Ledger, layout: Layout, names: Container[str] = ()) -> None:
-        self._ledger = ledger
+    def __init__(self, records: RecordTable, layout: Layout, names: Container[str] = ()) -> None:
+        self._records = records
         self._layout = layout
         self._names = names
         self._patterns: dict[object, dict[int, bytes]] = {}
 
     def _describe_span(self, number: int) -> tuple[int, int, bytes | None, dict[int, bytes]]:
-        first, last, target, zone, failure = self._ledger.spans.describe(number)
+        first, last, target, zone, failure = self._records.spans.describe(number)
         escaped = self._layout.escape_target(target).encode(errors="surrogatepass")
         # What a line takes from its span, other than through marks and the shape.
         patterns = self._patterns.setdefault((target in self._names, zone, failure), {})
@@ -63,8 +63,8 @@ class LineWriter:
                 mark = _RESPONDER
             return f"{mark}%{address.zone}" if address.zone else str(mark)
 
-        fields = self._ledger.fields(row, marked)
-        is_named = self._ledger.spans[row.span].target in self._names
+        fields = self._records.fields(row, marked)
+        is_named = self._records.spans[row.span].target in self._names
         fields["target"] = str(_TARGET)
         for name, mark in (("port", _PORT), ("reply_ttl", _REPLY_TTL), ("rtt", self._layout.rtt)):
             if fields[name] is not None:
@@ -75,5 +75,5 @@ class LineWriter:
         return pattern
 
     def write(self, indices: Indices) -> bytearray:
-        rows = _native.View(self._ledger.table, indices)
+        rows = _native.View(self._records.table, indices)
         return _native.write_lines(rows, self._describe_span, self._make_pattern)

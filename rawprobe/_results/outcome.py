@@ -36,7 +36,7 @@ class Cause(enum.IntEnum):
     UNRESOLVED = 1
     NO_ICMP_SOCKET = 2
     REPLY_DROPPED = 3
-    DEAF = 4
+    RECV_FAILED = 4
     OWN_PORT = 5
 
 

@@ -25,7 +25,7 @@ class Label(NamedTuple):
         return cls(entry >> 12, entry >> 9 & 7, bool(entry >> 8 & 1), entry & 0xFF)
 
 
-class Reply(NamedTuple):
+class HopReply(NamedTuple):
     """What became of one probe."""
 
     ttl: int
@@ -133,11 +133,11 @@ class Width(NamedTuple):
     """What a search for the path MTU found."""
 
     mtu: int | None = None
-    reports: tuple[Reply, ...] = ()
+    reports: tuple[HopReply, ...] = ()
     notes: tuple[str, ...] = ()
 
 
-def path_ends(replies: Iterable[Reply]) -> dict[int, int]:
+def path_ends(replies: Iterable[HopReply]) -> dict[int, int]:
     """For each flow that has one, the lowest TTL at which the target or a rejection answered."""
     ends: dict[int, int] = {}
     for reply in replies:
@@ -146,38 +146,38 @@ def path_ends(replies: Iterable[Reply]) -> dict[int, int]:
     return ends
 
 
-def furthest(replies: Iterable[Reply]) -> int:
+def furthest(replies: Iterable[HopReply]) -> int:
     return max((reply.ttl for reply in on_path(list(replies)) if reply.was_heard), default=0)
 
 
-def on_path(replies: Sequence[Reply]) -> list[Reply]:
+def on_path(replies: Sequence[HopReply]) -> list[HopReply]:
     """Without the probes that were sent further than their path goes."""
     ends = path_ends(replies)
     return [reply for reply in replies if reply.ttl <= ends.get(reply.flow, reply.ttl)]
 
 
-def _most_telling(replies: Sequence[Reply]) -> Reply:
+def _most_telling(replies: Sequence[HopReply]) -> HopReply:
     order = (*ENDINGS, Outcome.EXPIRED, *_LOCAL, Outcome.TIMEOUT, Outcome.UNSENT)
     return min(replies, key=lambda reply: (order.index(reply.outcome), reply.flow))
 
 
-def _loss(replies: Sequence[Reply]) -> tuple[int, float]:
+def _loss(replies: Sequence[HopReply]) -> tuple[int, float]:
     """A probe that failed here, or was cut short, says nothing about loss."""
     lost = sum(reply.outcome is Outcome.TIMEOUT for reply in replies)
     sent = lost + sum(reply.was_heard for reply in replies)
     return sent, lost / sent if sent else 1.0
 
 
-def _responders(replies: Sequence[Reply]) -> tuple[str, ...]:
+def _responders(replies: Sequence[HopReply]) -> tuple[str, ...]:
     by_flow = sorted(replies, key=lambda reply: reply.flow)
     return tuple(dict.fromkeys(reply.responder for reply in by_flow if reply.responder))
 
 
 def _hop(
-    ttl: int, replies: Sequence[Reply], names: Mapping[str, str], mtus: Mapping[str, int]
+    ttl: int, replies: Sequence[HopReply], names: Mapping[str, str], mtus: Mapping[str, int]
 ) -> Hop:
     addresses = _responders(replies)
-    telling = _most_telling(replies or [Reply(ttl, 0, Outcome.UNSENT, reason=INTERRUPTED)])
+    telling = _most_telling(replies or [HopReply(ttl, 0, Outcome.UNSENT, reason=INTERRUPTED)])
     sent, loss = _loss(replies)
     return Hop(
         ttl=ttl,
@@ -196,7 +196,7 @@ def _hop(
     )
 
 
-def _paths(replies: Sequence[Reply]) -> tuple[tuple[str | None, ...], ...]:
+def _paths(replies: Sequence[HopReply]) -> tuple[tuple[str | None, ...], ...]:
     flows: dict[int, dict[int, str | None]] = {}
     for reply in sorted(replies, key=lambda reply: reply.flow):
         if reply.was_heard:
@@ -205,7 +205,7 @@ def _paths(replies: Sequence[Reply]) -> tuple[tuple[str | None, ...], ...]:
     return tuple(dict.fromkeys(found))
 
 
-def _ending(address: str, replies: Sequence[Reply], last: int) -> tuple[bool, Outcome, str]:
+def _ending(address: str, replies: Sequence[HopReply], last: int) -> tuple[bool, Outcome, str]:
     if arrivals := [r for r in replies if r.came_from(address)]:
         best = _most_telling(arrivals)
         return True, best.outcome, f"Reached in {plural(best.ttl, 'hop')}. {best.reason}"
@@ -227,19 +227,19 @@ def _ending(address: str, replies: Sequence[Reply], last: int) -> tuple[bool, Ou
 
 
 def assemble(
-    subject: Subject, every_reply: Sequence[Reply], width: Width, names: Mapping[str, str]
+    subject: Subject, every_reply: Sequence[HopReply], width: Width, names: Mapping[str, str]
 ) -> Trace:
     replies, last = on_path(every_reply), furthest(every_reply)
     too_big = [reply for reply in (*width.reports, *replies) if reply.mtu]
     mtus = {reply.responder: reply.mtu for reply in too_big if reply.responder and reply.mtu}
-    by_ttl: dict[int, list[Reply]] = {ttl: [] for ttl in range(1, last + 1)}
+    by_ttl: dict[int, list[HopReply]] = {ttl: [] for ttl in range(1, last + 1)}
     for reply in replies:
         by_ttl.get(reply.ttl, []).append(reply)
     reached, outcome, reason = _ending(subject.address, replies, last)
     ends = path_ends(replies)
     # A flow that never arrived counts as lost once for each probe sent as far as any flow went.
     final = [reply for reply in replies if reply.ttl == ends.get(reply.flow, last)]
-    lost = Reply(last, 0, Outcome.TIMEOUT)
+    lost = HopReply(last, 0, Outcome.TIMEOUT)
     missed = [lost if r.was_heard and not r.came_from(subject.address) else r for r in final]
     return Trace(
         **subject._asdict(),

@@ -40,7 +40,7 @@ _DENIALS = {
 _FAILURES = {
     Cause.NO_ICMP_SOCKET: f"No ICMP socket can be opened; {ICMP_FIXES}.",
     Cause.REPLY_DROPPED: "The receive buffer overflowed, so a reply may be lost; lower the rate.",
-    Cause.DEAF: "It was sent, but this process is not allowed to hear every kind of reply.",
+    Cause.RECV_FAILED: "It was sent, but this process is not allowed to hear every kind of reply.",
     Cause.OWN_PORT: "The port is held by the probing socket itself.",
 }
 

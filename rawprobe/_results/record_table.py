@@ -21,7 +21,7 @@ def _address_like(first: Address, packed: bytes) -> Address:
     return address._replace(zone=first.zone) if first.zone and address.needs_zone else address
 
 
-class Ledger:
+class RecordTable:
     """What every view of one run shares. `counters` holds the members of `Stats`."""
 
     def __init__(

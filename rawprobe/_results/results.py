@@ -12,30 +12,30 @@ from .._text import plural, quoted
 from .columns import USUAL, Column, column
 from .outcome import BY_CODE, Outcome
 from .probe import Probe, Stats
-from .record_table import Indices, Ledger
+from .record_table import Indices, RecordTable
 from .totals import Totals
 
 
 class Results(Sequence[Probe]):
     """A lazy sequence of probes, in input order: by target, address, port, and then round."""
 
-    __slots__ = ("_indices", "_ledger")
+    __slots__ = ("_indices", "_records")
 
-    def __init__(self, ledger: Ledger, indices: Indices) -> None:
-        self._ledger = ledger
+    def __init__(self, records: RecordTable, indices: Indices) -> None:
+        self._records = records
         self._indices = indices
 
     @property
     def stats(self) -> Stats:
-        return Stats(**self._ledger.counters)
+        return Stats(**self._records.counters)
 
     @property
     def notes(self) -> tuple[str, ...]:
         """How any target that could be misread was read."""
-        return self._ledger.notes
+        return self._records.notes
 
     def _view(self) -> _native.View:
-        return _native.View(self._ledger.table, self._indices)
+        return _native.View(self._records.table, self._indices)
 
     def counts(self) -> Counter[Outcome]:
         """How many probes ended in each outcome."""
@@ -52,17 +52,17 @@ class Results(Sequence[Probe]):
         view = self._view()
         kept = sum(count for code, count in enumerate(view.count_outcomes()) if mask >> code & 1)
         if kept == len(self):
-            return Results(self._ledger, self._indices)
-        return Results(self._ledger, array("I", view.select(mask, kept)))
+            return Results(self._records, self._indices)
+        return Results(self._records, array("I", view.select(mask, kept)))
 
     def hosts(self) -> list["Host"]:
         """The probes gathered by address."""
         indices = self._indices
         if not isinstance(indices, range):
             indices = array("I", self._view().gather_hosts())
-        ends = _native.View(self._ledger.table, indices).host_ends()
+        ends = _native.View(self._records.table, indices).host_ends()
         stretches = itertools.pairwise([0, *ends])
-        return [Host(Results(self._ledger, indices[start:end])) for start, end in stretches]
+        return [Host(Results(self._records, indices[start:end])) for start, end in stretches]
 
     def columns(self, *names: str) -> dict[str, Column]:
         """Members of all the probes, each as one block of memory that numpy and pandas can read.
@@ -71,7 +71,7 @@ class Results(Sequence[Probe]):
         errno. By name there are also target, protocol, reason, outcome_code, family, address_high
         and address_low. A missing value is NaN, -1 or empty text.
         """
-        return {name: column(self._ledger, self._indices, name) for name in names or USUAL.split()}
+        return {name: column(self._records, self._indices, name) for name in names or USUAL.split()}
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -90,12 +90,12 @@ class Results(Sequence[Probe]):
     def __getitem__(self, position: slice) -> "Results": ...
     def __getitem__(self, position: int | slice) -> "Probe | Results":
         if isinstance(position, slice):
-            return Results(self._ledger, self._indices[position])
-        return self._ledger.probe(self._indices[position])
+            return Results(self._records, self._indices[position])
+        return self._records.probe(self._indices[position])
 
     def __iter__(self) -> Iterator[Probe]:
-        ledger = self._ledger
-        return (Probe(**ledger.fields(ledger.row(index))) for index in self._indices)
+        records = self._records
+        return (Probe(**records.fields(records.row(index))) for index in self._indices)
 
     def __bool__(self) -> NoReturn:
         raise TypeError(
@@ -124,8 +124,8 @@ class Host:
         return self._summed
 
     def _names(self) -> tuple[str, str]:
-        ledger = self._probes._ledger
-        return ledger.names(ledger.row(self._probes._indices[0]))
+        records = self._probes._records
+        return records.names(records.row(self._probes._indices[0]))
 
     @property
     def probes(self) -> Results:

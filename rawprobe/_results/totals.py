@@ -10,10 +10,10 @@ class Totals(NamedTuple):
 
     sent: int = 0
     received: int = 0
-    least: int = 0
-    most: int = 0
+    min: int = 0
+    max: int = 0
     sum: int = 0
-    swing: int = 0
+    jitter_sum: int = 0
     first: int = 0
     last: int = 0
 
@@ -25,10 +25,10 @@ class Totals(NamedTuple):
         return Totals(
             sent=sent,
             received=self.received + later.received,
-            least=min(self.least, later.least),
-            most=max(self.most, later.most),
+            min=min(self.min, later.min),
+            max=max(self.max, later.max),
             sum=self.sum + later.sum,
-            swing=self.swing + abs(later.first - self.last) + later.swing,
+            jitter_sum=self.jitter_sum + abs(later.first - self.last) + later.jitter_sum,
             first=self.first,
             last=later.last,
         )
@@ -42,7 +42,7 @@ class Totals(NamedTuple):
 
     @property
     def min_rtt(self) -> float | None:
-        return self._mean(self.least)
+        return self._mean(self.min)
 
     @property
     def avg_rtt(self) -> float | None:
@@ -50,8 +50,8 @@ class Totals(NamedTuple):
 
     @property
     def max_rtt(self) -> float | None:
-        return self._mean(self.most)
+        return self._mean(self.max)
 
     @property
     def jitter(self) -> float | None:
-        return self._mean(self.swing, self.received - 1)
+        return self._mean(self.jitter_sum, self.received - 1)

@@ -9,7 +9,7 @@ from .._net.addresses import BITS, Address
 
 _RUN = struct.Struct("=16sI")  # rp_run
 # Bounds what an endless iterator is asked for, and the wait for Ctrl-C.
-_MOST_AT_ONCE = 1 << 16
+_MAX_AT_ONCE = 1 << 16
 
 _Item = TypeVar("_Item")
 
@@ -53,9 +53,9 @@ def gather_addresses(items: Iterable[_Item]) -> Iterator[AddressList | _Item | s
     """
     iterator = iter(items)
     while True:
-        runs, size, spellings, others = _native.take_addresses(iterator, _MOST_AT_ONCE)
+        runs, size, spellings, others = _native.take_addresses(iterator, _MAX_AT_ONCE)
         listed = AddressList(runs, size, spellings)
         yield from [listed] if size > 1 else listed.words()
         yield from others
-        if size < _MOST_AT_ONCE and not others:
+        if size < _MAX_AT_ONCE and not others:
             return

@@ -17,7 +17,7 @@ ALIGNED = "  "
 _DOTTED = re.compile(r"[\w-]+(?:\.[\w-]+)+\.?")
 _BARE_NAME = re.compile("[A-Za-z][A-Za-z0-9_-]*")
 _TOKEN = re.compile("IPs?(?![a-z])|IPv[46]|ipv[46]|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
-_MOST_TITLES = 10
+_MAX_TITLES = 10
 
 
 class Holds(enum.IntEnum):
@@ -172,7 +172,7 @@ def _is_lower_name(row: str) -> bool:
 def find_heading(rows: Sequence[str], delimiter: str = "") -> Heading | None:
     """`rows` are the first that are neither blank nor comments. Above a heading are titles."""
     found, are_titles = [], True
-    for position, row in enumerate(rows[: _MOST_TITLES + 1]):
+    for position, row in enumerate(rows[: _MAX_TITLES + 1]):
         if ADDRESS.search(row) or all(map(_DOTTED.fullmatch, split_words(bare(row)))):
             break
         heading = _as_heading(rows, position, delimiter)

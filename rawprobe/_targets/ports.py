@@ -7,7 +7,7 @@ from typing import TypeAlias
 from .._errors import TargetError
 from .._intervals import Intervals
 from .._text import quoted
-from .tokenize import MOST_NESTED, split_words
+from .tokenize import MAX_NESTED, split_words
 
 Ports: TypeAlias = int | str | Iterable["Ports"]
 
@@ -35,8 +35,8 @@ def port_ranges(ports: object, depth: int = 0) -> Iterator[tuple[int, int]]:
                 raise TargetError(f"the port range {quoted(word)} runs backwards")
             yield first, last
     elif isinstance(ports, Iterable) and not isinstance(ports, bytes | bytearray | dict):
-        if depth == MOST_NESTED:
-            raise TargetError(f"the ports are in lists nested more than {MOST_NESTED} deep")
+        if depth == MAX_NESTED:
+            raise TargetError(f"the ports are in lists nested more than {MAX_NESTED} deep")
         for item in ports:
             yield from port_ranges(item, depth + 1)
     else:

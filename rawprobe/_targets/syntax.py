@@ -9,7 +9,7 @@ from .._errors import TargetError
 from .._net.addresses import BITS, Address
 from .._text import MEBIBYTE, TextFile, file_label, quoted
 from .address_lists import AddressList, gather_addresses
-from .tokenize import MOST_NESTED, prefix_of, refuse_url, split_targets
+from .tokenize import MAX_NESTED, prefix_of, refuse_url, split_targets
 
 MAX_FILE_BYTES = 64 * MEBIBYTE
 
@@ -179,8 +179,8 @@ def parse_targets(
     elif is_one_target(targets):
         yield parse_target(str(targets), default_zone)
     elif isinstance(targets, Iterable) and not isinstance(targets, bytes | bytearray):
-        if depth == MOST_NESTED:
-            raise TargetError(f"the targets are in lists nested more than {MOST_NESTED} deep")
+        if depth == MAX_NESTED:
+            raise TargetError(f"the targets are in lists nested more than {MAX_NESTED} deep")
         for item in gather_addresses(targets) if in_bulk else targets:
             yield from parse_targets(item, default_zone, in_bulk=in_bulk, depth=depth + 1)
     else:

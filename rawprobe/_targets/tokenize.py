@@ -5,7 +5,7 @@ import re
 from .._errors import TargetError
 from .._text import quoted
 
-MOST_NESTED = 100
+MAX_NESTED = 100
 """For lists within lists. One that holds itself would never end."""
 
 # Web pages put invisible marks inside long words. A byte order mark is where two files were joined.

@@ -10,15 +10,15 @@ from typing import Any
 from .._probing.options import MAX_PAYLOAD
 from .._probing.steps import Steps
 from .._results.outcome import Outcome
-from .._results.path import Reply, Width
+from .._results.path import HopReply, Width
 from .prober import Aim, Prober
 
 _HEADERS = {4: 20 + 8, 6: 40 + 8}
-_LEAST_MTU = {4: 68, 6: 1280}
+_MIN_MTU = {4: 68, 6: 1280}
 _GET_MTU = 0x8921 if sys.platform == "linux" else 0xC0206933  # SIOCGIFMTU
 _REQUEST = struct.Struct("16si20x")
 _USUAL_MTUS = (9000, 1500, 1280, 576)
-_MOST_TRIES = 16
+_MAX_TRIES = 16
 
 
 def _interface_mtus() -> set[int]:
@@ -39,12 +39,12 @@ class MtuSearch:
     def __init__(self, prober: Prober, ttl: int) -> None:
         self._prober, self._ttl = prober, ttl
         self._headers = _HEADERS[prober.family]
-        self._reports: list[Reply] = []
+        self._reports: list[HopReply] = []
         self._size = 0
-        self._last = Reply(ttl, 0, Outcome.UNSENT)
+        self._last = HopReply(ttl, 0, Outcome.UNSENT)
 
-    def _try(self, size: int, **changes: Any) -> Steps[Reply]:
-        replies: list[Reply] = []
+    def _try(self, size: int, **changes: Any) -> Steps[HopReply]:
+        replies: list[HopReply] = []
         yield from self._prober.one_each(
             [Aim(self._ttl, 0)],
             replies,
@@ -56,9 +56,9 @@ class MtuSearch:
         return replies[0]
 
     def descend(self) -> Steps[None]:
-        least, most = _LEAST_MTU[self._prober.family], MAX_PAYLOAD + self._headers
+        least, most = _MIN_MTU[self._prober.family], MAX_PAYLOAD + self._headers
         sizes = sorted({min(mtu, most) for mtu in _interface_mtus() if mtu >= least} or {least})
-        for _ in range(_MOST_TRIES + len(sizes)):
+        for _ in range(_MAX_TRIES + len(sizes)):
             self._size = sizes.pop()
             self._last = reply = yield from self._try(self._size)
             if reply.mtu and least <= reply.mtu < self._size:
@@ -68,14 +68,14 @@ class MtuSearch:
                 return
 
     def _bisect(self, wait: float) -> Steps[int | None]:
-        fits, too_big = _LEAST_MTU[self._prober.family] - 1, self._size
+        fits, too_big = _MIN_MTU[self._prober.family] - 1, self._size
         while too_big - fits > 1:
             size = (fits + too_big) // 2
             if (yield from self._try(size, timeout=wait)).outcome is Outcome.ANSWERED:
                 fits = size
             else:
                 too_big = size
-        return fits if fits >= _LEAST_MTU[self._prober.family] else None
+        return fits if fits >= _MIN_MTU[self._prober.family] else None
 
     def conclude(self, address: str, was_reached: bool, wait: float) -> Steps[Width]:
         """`was_reached` is whether small probes arrived, and `wait` what is ample for a reply."""

@@ -16,7 +16,7 @@ from .._probing.plan import Plan
 from .._probing.run import Run
 from .._probing.steps import Steps
 from .._results.outcome import BY_CODE, Outcome
-from .._results.path import ENDINGS, Label, Reply
+from .._results.path import ENDINGS, HopReply, Label
 from .._results.spans import Span
 
 _OPT_RECORD = struct.Struct("!BHHIHHH")
@@ -28,7 +28,7 @@ class Aim(NamedTuple):
     flow: int
 
 
-class Progress(NamedTuple):
+class RunProgress(NamedTuple):
     """Of a burst, nearest first."""
 
     endings: list[Aim]
@@ -99,13 +99,13 @@ class Prober:
             if trial.engines[0].lacks_syn_socket():
                 self.method = "tcp"
 
-    def _read(self, run: Run, aims: Sequence[Aim]) -> list[Reply]:
+    def _read(self, run: Run, aims: Sequence[Aim]) -> list[HopReply]:
         replies = []
         for index, aim in enumerate(aims):
-            row = run.ledger.row(index)
-            members = run.ledger.fields(row)
+            row = run.records.row(index)
+            members = run.records.fields(row)
             replies.append(
-                Reply(
+                HopReply(
                     *aim,
                     outcome=row.outcome,
                     responder=members["responder"],
@@ -120,7 +120,7 @@ class Prober:
             )
         return replies
 
-    def _send(self, run: Run, aims: Sequence[Aim], into: list[Reply]) -> Steps[None]:
+    def _send(self, run: Run, aims: Sequence[Aim], into: list[HopReply]) -> Steps[None]:
         """Adds a reply for each aim, even when interrupted."""
         run.require_sockets()
         engine = run.engines[0]
@@ -135,13 +135,13 @@ class Prober:
             into += self._read(run, aims)
 
     def burst(
-        self, aims: Sequence[Aim], into: list[Reply], until: Callable[[Progress], bool]
+        self, aims: Sequence[Aim], into: list[HopReply], until: Callable[[RunProgress], bool]
     ) -> Steps[None]:
         """Sends all at once, and waits no longer than `until` wants."""
         # Two connects cannot share a port.
         ports = [0] * len(self._ports) if self.method == "tcp" else self._ports
         run = self._open(aims, Flows(ports), {})
-        view = _native.View(run.ledger.table, range(len(aims)))
+        view = _native.View(run.records.table, range(len(aims)))
 
         def ended_in(*outcomes: Outcome) -> list[Aim]:
             mask = sum(1 << BY_CODE.index(outcome) for outcome in outcomes)
@@ -149,12 +149,12 @@ class Prober:
 
         def is_enough() -> bool:
             anonymous = run.engines[0].anonymous_replies()
-            return until(Progress(ended_in(*ENDINGS), ended_in(Outcome.UNSENT), anonymous))
+            return until(RunProgress(ended_in(*ENDINGS), ended_in(Outcome.UNSENT), anonymous))
 
         run.until = is_enough
         return self._send(run, aims, into)
 
-    def one_each(self, aims: Sequence[Aim], into: list[Reply], **changes: Any) -> Steps[None]:
+    def one_each(self, aims: Sequence[Aim], into: list[HopReply], **changes: Any) -> Steps[None]:
         """For aims in different flows, so that any reply is plain. `changes` override options."""
         if self.method == "tcp" and not self._ports[0]:
             self._ports = _free_tcp_ports(self.family, len(self._ports))

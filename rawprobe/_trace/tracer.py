@@ -22,10 +22,10 @@ from .._probing.plan import NO_PORTS
 from .._probing.plan_builder import collect
 from .._probing.steps import Steps
 from .._results.outcome import Outcome
-from .._results.path import Reply, Subject, Trace, Width, assemble, furthest, on_path, path_ends
+from .._results.path import HopReply, Subject, Trace, Width, assemble, furthest, on_path, path_ends
 from .._text import quoted
 from .path_mtu import MtuSearch
-from .prober import Aim, Prober, Progress
+from .prober import Aim, Prober, RunProgress
 
 DEFAULTS = {"ttl": 30, "count": 3, "interval": 0.0, "flows": 1}
 DEFAULT_PORTS = {"icmp": 0, "udp": 33434, "tcp": 80}
@@ -35,9 +35,9 @@ OPTIONS = (
     "mtu",
     "reverse_dns",
 )
-MOST_ROUNDS = 1000
-_MOST_IN_A_BURST = 10  # repeats of one TTL and flow
-_LEAST_WAIT = 0.05
+MAX_ROUNDS = 1000
+_MAX_IN_A_BURST = 10  # repeats of one TTL and flow
+_MIN_WAIT = 0.05
 _LONGER_BRANCH = 2  # silent hops to walk past where another flow ended
 
 
@@ -66,7 +66,7 @@ class Tracer:
         self._given = given = {**DEFAULTS, **keywords}
         self._port = _checked_port(protocol, port, given)
         self.options = options = Options(**given)
-        check_integer("count", options.count, 1, MOST_ROUNDS)
+        check_integer("count", options.count, 1, MAX_ROUNDS)
         check_integer("flows", given["flows"], 1, _native.MAX_LANES)
         for flag in ("mtu", "reverse_dns"):
             check_flag(flag, given.get(flag, False))
@@ -80,8 +80,8 @@ class Tracer:
         self._highest = self._limit = options.ttl or int(DEFAULTS["ttl"])
         self._prober: Prober | None = None
         self._failure = ""
-        self._rounds: deque[list[Reply]] = deque(maxlen=MOST_ROUNDS)
-        self._scouted: list[Reply] = []
+        self._rounds: deque[list[HopReply]] = deque(maxlen=MAX_ROUNDS)
+        self._scouted: list[HopReply] = []
         self._slowest = 0.0
         self._width = Width()
         self._search: MtuSearch | None = None
@@ -107,10 +107,12 @@ class Tracer:
         return True
 
     def _short_wait(self) -> float:
-        return min(self.options.timeout, max(_LEAST_WAIT, 3 * self._slowest))
+        return min(self.options.timeout, max(_MIN_WAIT, 3 * self._slowest))
 
-    def _burst(self, prober: Prober, flows: range, repeats: int, into: list[Reply]) -> Steps[None]:
-        # Nearest first, and each flow once before any twice, since routers ration their errors.
+    def _burst(
+        self, prober: Prober, flows: range, repeats: int, into: list[HopReply]
+    ) -> Steps[None]:
+        # Nearest first, and each flow once before any twice, since routers rate-limit their errors.
         ttls = range(1, self._limit + 1)
         aims = [Aim(ttl, flow) for ttl in ttls for _ in range(repeats) for flow in flows]
         sending_time = len(aims) / self.options.rate if self.options.rate else 0.0
@@ -118,7 +120,7 @@ class Tracer:
         # The target answers only one of the SYNs that share a flow.
         slack = prober.method == "syn"
 
-        def has_no_more_to_show(progress: Progress) -> bool:
+        def has_no_more_to_show(progress: RunProgress) -> bool:
             nonlocal walk_at
             if progress.anonymous and walk_at == math.inf:
                 self._slowest = max(self._slowest, time.monotonic() - began)
@@ -134,12 +136,12 @@ class Tracer:
         self._slowest = max([self._slowest, *(reply.rtt or 0.0 for reply in into)])
 
     def _step(
-        self, prober: Prober, aims: list[Aim], repeats: int, into: list[Reply]
+        self, prober: Prober, aims: list[Aim], repeats: int, into: list[HopReply]
     ) -> Steps[None]:
         for _ in range(repeats):
             yield from prober.one_each(aims, into, timeout=self._short_wait())
 
-    def _walk(self, prober: Prober, repeats: int, surely: int, into: list[Reply]) -> Steps[None]:
+    def _walk(self, prober: Prober, repeats: int, surely: int, into: list[HopReply]) -> Steps[None]:
         """Fills in the TTLs that nothing in `into` has answered. Past `surely`, silence ends it."""
         for ttl in range(1, self._highest + 1):
             ends = path_ends(into)
@@ -151,7 +153,7 @@ class Tracer:
             if not open_flows or (ttl > surely and furthest(into) < ttl):
                 return
 
-    def _round_by_connects(self, prober: Prober, repeats: int, into: list[Reply]) -> Steps[None]:
+    def _round_by_connects(self, prober: Prober, repeats: int, into: list[HopReply]) -> Steps[None]:
         if not self._scouted or not path_ends(self._scouted):
             self._scouted = []
             yield from self._burst(prober, range(1), 1, self._scouted)
@@ -169,7 +171,9 @@ class Tracer:
             into += from_it.values()
             self._scouted = []
 
-    def _measure_target_again(self, prober: Prober, repeats: int, into: list[Reply]) -> Steps[None]:
+    def _measure_target_again(
+        self, prober: Prober, repeats: int, into: list[HopReply]
+    ) -> Steps[None]:
         """SYNs that meet at the target make it reset or ignore the later ones."""
         arrivals = {
             Aim(reply.ttl, reply.flow): reply
@@ -180,14 +184,14 @@ class Tracer:
             return
         # By then this kernel's resets have cleared what the burst left half open.
         yield min(self.options.timeout, 0.002 + 2 * self._slowest)
-        again: list[Reply] = []
+        again: list[HopReply] = []
         yield from self._step(prober, list(arrivals), repeats, again)
         ends = path_ends(again)
         into[:] = [reply for reply in into if Aim(reply.ttl, reply.flow) not in arrivals]
         into += [*again, *(reply for aim, reply in arrivals.items() if aim.flow not in ends)]
 
     def round(self, repeats: int = 1) -> Steps[None]:
-        prober, replies = self._prober, list[Reply]()
+        prober, replies = self._prober, list[HopReply]()
         assert prober is not None
         self._rounds.append(replies)
         if prober.method == "tcp":
@@ -230,7 +234,7 @@ class Tracer:
         left = self.options.count if (yield from self.start()) else 0
         while left:
             began = time.monotonic()
-            repeats = 1 if self.options.interval else min(left, _MOST_IN_A_BURST)
+            repeats = 1 if self.options.interval else min(left, _MAX_IN_A_BURST)
             yield from self.round(repeats)
             left -= repeats
             if left:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from commands import CHECKOUT, DIST, Failure, run
 
-MOST_WHEEL_BYTES = 1_000_000
+MAX_WHEEL_BYTES = 1_000_000
 
 
 def copy_checkout(tree: Path) -> set[str]:
@@ -45,8 +45,8 @@ def build_wheel(python: Path, sdist: Path, tree: Path, folder: Path) -> Path:
 
 
 def _check_contents(wheel: Path, tree: Path, unpacked: Path) -> None:
-    if (size := wheel.stat().st_size) >= MOST_WHEEL_BYTES:
-        raise Failure(f"{wheel.name} is {size:,} bytes, and must be under {MOST_WHEEL_BYTES:,}")
+    if (size := wheel.stat().st_size) >= MAX_WHEEL_BYTES:
+        raise Failure(f"{wheel.name} is {size:,} bytes, and must be under {MAX_WHEEL_BYTES:,}")
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(unpacked)
     modules = sorted(unpacked.glob("rawprobe/*.so"))

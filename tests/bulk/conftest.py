@@ -1,5 +1,5 @@
 import pytest
-from bulk.ledgers import varied_results, views_of
+from bulk.record_tables import varied_results, views_of
 
 _VIEWS = views_of(varied_results(0))
 

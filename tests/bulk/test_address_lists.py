@@ -11,7 +11,7 @@ from rawprobe import TargetError, _native
 from rawprobe._net.addresses import Address
 from rawprobe._net.resolver import Lookup
 from rawprobe._probing.plan_builder import collect
-from rawprobe._results.record_table import Ledger
+from rawprobe._results.record_table import RecordTable
 from rawprobe._results.results import Results
 from rawprobe._targets import syntax
 from rawprobe._targets.address_lists import AddressList, gather_addresses
@@ -36,7 +36,7 @@ def planned(given, ports=(0,), rounds=1, family=None):
 
 
 def probes_of(plan):
-    results = Results(Ledger(plan.new_table(), plan.spans, {}), range(plan.probe_count))
+    results = Results(RecordTable(plan.new_table(), plan.spans, {}), range(plan.probe_count))
     return [(p.target, p.address, p.port) for p in pickle.loads(pickle.dumps(results))]
 
 

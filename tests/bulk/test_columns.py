@@ -8,7 +8,7 @@ from array import array
 import numpy
 import pandas
 import pytest
-from bulk.ledgers import plan_of, record, results_of, varied_results
+from bulk.record_tables import plan_of, record, results_of, varied_results
 
 from rawprobe import OptionError, Outcome, Probe, _native
 from rawprobe._results.columns import Column

@@ -7,7 +7,7 @@ import json
 import random
 
 import pytest
-from bulk.ledgers import NAMES, plan_of, record, results_of, varied_results
+from bulk.record_tables import NAMES, plan_of, record, results_of, varied_results
 
 from rawprobe import Outcome, Probe
 from rawprobe._net.addresses import Address, with_port

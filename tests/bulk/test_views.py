@@ -13,7 +13,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from bulk.ledgers import RECORD, plan_of, record, results_of, varied_results
+from bulk.record_tables import RECORD, plan_of, record, results_of, varied_results
 
 import rawprobe
 from rawprobe import Host, Outcome, _native
@@ -33,14 +33,14 @@ def test_counts_and_where(view):
 def test_hosts_come_in_order_of_appearance_with_their_sums(view):
     gathered = {}
     for index in view._indices:
-        gathered.setdefault(view._ledger.row(index)[:2], []).append(index)
+        gathered.setdefault(view._records.row(index)[:2], []).append(index)
     for host, indices in zip(view.hosts(), gathered.values(), strict=True):
-        own = list(map(view._ledger.probe, indices))
+        own = list(map(view._records.probe, indices))
         rtts = [probe.rtt or 0 for probe in own if probe.outcome == "answered"]
         steps = [abs(b - a) for a, b in itertools.pairwise(rtts)] or [0]
         assert list(host.probes) == own
         assert (host.target, host.address) == (own[0].target, own[0].address)
-        assert host.sent == sum(view._ledger.row(index).was_sent for index in indices)
+        assert host.sent == sum(view._records.row(index).was_sent for index in indices)
         assert host.received == len(rtts)
         if rtts:
             assert (host.min_rtt, host.max_rtt) == (min(rtts), max(rtts))
@@ -67,7 +67,7 @@ def test_totals_of_successive_runs_add_up_to_those_of_one():
 
 def test_slots_count_once_however_many_rounds_answered():
     records = b"".join(record(Outcome.ANSWERED if c == "a" else Outcome.CLOSED) for c in "aa.a..a.")
-    table = results_of(plan_of("192.0.2.0", 4, rounds=2), records)._ledger.table
+    table = results_of(plan_of("192.0.2.0", 4, rounds=2), records)._records.table
     assert table.count_answered_slots() == 3
 
 
@@ -91,7 +91,7 @@ def test_a_probe_in_flight_shows_nothing_of_its_record(state):
     results = results_of(plan_of("192.0.2.1"), in_flight)
     blank = record(Outcome.UNSENT, flags=1)
     assert list(results) == list(results_of(plan_of("192.0.2.1"), blank))
-    assert results._ledger.table.__reduce__()[2] == blank
+    assert results._records.table.__reduce__()[2] == blank
 
 
 @pytest.mark.parametrize(
@@ -136,7 +136,7 @@ def test_a_table_takes_its_own_records_once():
 def test_a_damaged_pickle_raises_or_reads_but_never_crashes():
     chance = random.Random(3)
     original = varied_results(0)
-    _, (spans, ports, rounds), records = original._ledger.table.__reduce__()
+    _, (spans, ports, rounds), records = original._records.table.__reduce__()
     results = pickle.loads(pickle.dumps(original[::7]))
     readers = [
         repr,
@@ -154,7 +154,7 @@ def test_a_damaged_pickle_raises_or_reads_but_never_crashes():
 
     for read in readers * 40:
         try:
-            results._ledger.table = table = _native.Table(damaged(spans, 2), ports, rounds)
+            results._records.table = table = _native.Table(damaged(spans, 2), ports, rounds)
             table.__setstate__(damaged(records, 300))
             read(results)
             endings["read"] += 1
@@ -172,10 +172,10 @@ def test_pickles_of_the_first_release_find_probe_and_stats():
 
 def test_threads_read_one_table_and_only_one_claims_it():
     original = varied_results(0)
-    _, arguments, records = original._ledger.table.__reduce__()
+    _, arguments, records = original._records.table.__reduce__()
     results = copy.copy(original)
-    results._ledger = copy.copy(original._ledger)
-    results._ledger.table = table = _native.Table(*arguments)
+    results._records = copy.copy(original._records)
+    results._records.table = table = _native.Table(*arguments)
     tried = threading.Barrier(4)
 
     def read(results):

@@ -97,9 +97,9 @@ static void udp_silence_is_an_error_where_icmp_errors_cannot_be_heard(void) {
     EACH_DATAGRAM_KIND(kind) {
         prepare(silent);
         add(kind, RP_IPV4, 2);
-        sim.deaf_error = ENOPROTOOPT;
+        sim.recv_error = ENOPROTOOPT;
         run();
-        CHECK(kind == RP_UDP ? all(RP_ERROR) && t.records[0].detail == RP_CAUSE_DEAF : all(RP_TIMEOUT));
+        CHECK(kind == RP_UDP ? all(RP_ERROR) && t.records[0].detail == RP_CAUSE_RECV_FAILED : all(RP_TIMEOUT));
     }
 }
 

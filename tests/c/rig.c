@@ -3,8 +3,8 @@
 static const rp_payload PAYLOAD = {0, (const uint8_t *)"a probe with room for a token", 29};
 
 rig t;
-static rp_record records[MOST_PROBES];
-static int64_t sent_at[MOST_PROBES];
+static rp_record records[MAX_PROBES];
+static int64_t sent_at[MAX_PROBES];
 
 rp_address nth_address(uint32_t family, uint32_t host) {
     rp_address address = {{[12] = 198, 18}, .family = family};
@@ -28,7 +28,7 @@ void prepare(int (*network)(const sim_packet *)) {
 }
 
 rp_span *add(rp_kind kind, uint32_t family, uint32_t hosts) {
-    CHECK(t.plan.span_count < MOST_SPANS);
+    CHECK(t.plan.span_count < MAX_SPANS);
     rp_span *span = &t.spans[t.plan.span_count++];
     *span = (rp_span){nth_address(family, 0), hosts, kind, kind != RP_ICMP, .port_count = 1};
     return span;
@@ -49,7 +49,7 @@ void add_trace(rp_kind kind, uint32_t family, uint16_t hops, uint16_t flows) {
 }
 
 int start(void) {
-    CHECK(rp_plan_prepare(&t.plan) && t.plan.probe_count <= MOST_PROBES);
+    CHECK(rp_plan_prepare(&t.plan) && t.plan.probe_count <= MAX_PROBES);
     memset(records, 0, t.plan.probe_count * sizeof *records);
     t.began = sim.now;
     return rp_engine_open(&t.plan, &t.config, t.records, &t.engine);
@@ -61,7 +61,7 @@ void send_all(void) {
 }
 
 void stop(void) {
-    static bool seen[MOST_PROBES];
+    static bool seen[MAX_PROBES];
     const uint32_t *log;
     t.took = sim.now - t.began;
     rp_engine_stop(t.engine);
@@ -101,7 +101,7 @@ bool near(int64_t time, int64_t expected, int64_t slack) {
 
 int silent(const sim_packet *packet) {
     t.descriptor = packet->descriptor;
-    t.sent_at[t.packets++ % MOST_PROBES] = sim.now;
+    t.sent_at[t.packets++ % MAX_PROBES] = sim.now;
     return 0;
 }
 

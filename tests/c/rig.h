@@ -9,13 +9,13 @@
 #include "sim.h"
 
 #define MS RP_MILLISECOND
-#define MOST_PROBES 70000
-#define MOST_SPANS 32
+#define MAX_PROBES 70000
+#define MAX_SPANS 32
 #define EACH_KIND(kind) for (rp_kind kind = RP_ICMP; kind < RP_KINDS; kind++)
 #define EACH_DATAGRAM_KIND(kind) EACH_KIND(kind) if (kind != RP_TCP)
 
 typedef struct {
-    rp_span spans[MOST_SPANS];
+    rp_span spans[MAX_SPANS];
     uint16_t ports[2]; /* 0 for ICMP, and the one that the rest go to */
     rp_plan plan;
     rp_config config;

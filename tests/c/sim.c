@@ -117,7 +117,7 @@ static parcel *take_earliest(void) {
 }
 
 static bool hears(const descriptor_state *socket, const sim_message *message) {
-    if (message->is_for_error_queue && sim.deaf_error) return false;
+    if (message->is_for_error_queue && sim.recv_error) return false;
     if (socket->type != RP_UDP_SOCKET) return true;
     if (!socket->dialled_at) return !message->is_for_error_queue || !sim.needs_peer;
     return message->header.port == socket->peer_port && rp_address_equal(&message->header.address, &socket->peer);
@@ -125,8 +125,8 @@ static bool hears(const descriptor_state *socket, const sim_message *message) {
 
 void sim_post(const sim_packet *packet, const sim_message *message, int64_t delay) {
     const descriptor_state *sender = &descriptors[packet->descriptor];
-    bool has_companion = packet->type == RP_UDP_SOCKET && sender->dialled_at;
-    bool is_stray = has_companion && !message->is_for_error_queue && !hears(sender, message);
+    bool has_wildcard_socket = packet->type == RP_UDP_SOCKET && sender->dialled_at;
+    bool is_stray = has_wildcard_socket && !message->is_for_error_queue && !hears(sender, message);
     post_to(is_stray ? packet->own_port - SIM_FIRST_PORT : packet->descriptor, message, delay);
     if (packet->type != RP_RAW_SOCKET && packet->type != RP_SYN_SOCKET) return;
     /* A socket filter keeps out other sockets' replies, but not their errors. */
@@ -188,7 +188,7 @@ static int take_pending_error(descriptor_state *socket) {
     return error;
 }
 
-/* ---- The seam ---- */
+/* ---- The platform layer ---- */
 
 void sim_step_wall_clock(int64_t step) {
     deliver_due();
@@ -292,10 +292,10 @@ int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *op
     RETURN_IF_FAILING(sys);
     state->own_port = socket->port = options->port ? options->port : (uint16_t)(SIM_FIRST_PORT + socket->descriptor);
     state->ttl = options->ttl < 0 ? 0 : (uint8_t)options->ttl;
-    socket->deaf_error = sim.deaf_error;
+    socket->recv_error = sim.recv_error;
     if (sim.needs_peer && socket->type == RP_UDP_SOCKET) {
-        socket->deaf_error = EOPNOTSUPP;
-        socket->needs_peer = !sim.deaf_error;
+        socket->recv_error = EOPNOTSUPP;
+        socket->needs_peer = !sim.recv_error;
     }
     return 0;
 }
@@ -307,7 +307,7 @@ int rp_sys_reserve_port(rp_sys *sys, uint32_t family, uint16_t *port) {
     return descriptor;
 }
 
-int rp_sys_open_companion(rp_sys *sys, uint32_t family, uint16_t *port) {
+int rp_sys_open_wildcard(rp_sys *sys, uint32_t family, uint16_t *port) {
     RETURN_IF_FAILING(sys);
     int descriptor = new_descriptor(RP_UDP_SOCKET, family);
     if (descriptor >= 0) descriptors[descriptor].own_port = *port = (uint16_t)(SIM_FIRST_PORT + descriptor);

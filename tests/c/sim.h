@@ -48,7 +48,7 @@ typedef struct {
     int most_sent;      /* by one call */
     int descriptor_limit;
     int open_errors[RP_SYN_SOCKET + 1];
-    int deaf_error;
+    int recv_error;
     bool needs_peer; /* as on gVisor, only a connected UDP socket hears ICMP errors */
     uint32_t self_connects; /* this many connects more will find that they met themselves */
     bool hides_backlog, omits_stamps, ignores_filters;

@@ -16,7 +16,7 @@ from rawprobe import Label, Outcome
 from rawprobe._cli import trace_live
 from rawprobe._cli.main import main
 from rawprobe._report import drawing, trace_table
-from rawprobe._results.path import Reply, Subject, Width, assemble
+from rawprobe._results.path import HopReply, Subject, Width, assemble
 from rawprobe._trace import tracer
 
 HOSTILE = "[bold red]x[/]\x1b[2J:smile:"
@@ -137,13 +137,16 @@ def eventful():
     """Two branches, a silent hop, labels, a narrow link, a hostile name and some loss."""
     expired = Outcome.EXPIRED
     replies = [
-        Reply(1, 0, expired, "192.0.2.1", 0.001, mpls=(Label(16014, 5, True, 1),)),
-        Reply(1, 1, expired, "192.0.2.5", 0.003),
-        *(Reply(2, flow, Outcome.TIMEOUT) for flow in (0, 1)),
-        *(Reply(3, flow, Outcome.ANSWERED, FAR4, 0.008, reason="It answered.") for flow in (0, 1)),
-        Reply(3, 0, Outcome.TIMEOUT),
+        HopReply(1, 0, expired, "192.0.2.1", 0.001, mpls=(Label(16014, 5, True, 1),)),
+        HopReply(1, 1, expired, "192.0.2.5", 0.003),
+        *(HopReply(2, flow, Outcome.TIMEOUT) for flow in (0, 1)),
+        *(
+            HopReply(3, flow, Outcome.ANSWERED, FAR4, 0.008, reason="It answered.")
+            for flow in (0, 1)
+        ),
+        HopReply(3, 0, Outcome.TIMEOUT),
     ]
-    width = Width(1400, (Reply(30, 0, Outcome.REJECTED, "192.0.2.1", mtu=1400),), ("Odd.",))
+    width = Width(1400, (HopReply(30, 0, Outcome.REJECTED, "192.0.2.1", mtu=1400),), ("Odd.",))
     return assemble(Subject(FAR4, FAR4, "icmp", None), replies, width, {"192.0.2.5": HOSTILE})
 
 
@@ -214,7 +217,7 @@ def test_live_without_rich_gives_a_line_a_round(chain):
 
 def test_live_keeps_only_its_latest_rounds(trace, monkeypatch):
     for module in (tracer, trace_live):
-        monkeypatch.setattr(module, "MOST_ROUNDS", 5)
+        monkeypatch.setattr(module, "MAX_ROUNDS", 5)
     found = json.loads(trace(FAR4, "--live", "-c", "8", "--interval", "0", "--format", "json")[1])
     assert [hop["sent"] for hop in found["hops"]] == [5] * 4
     assert found["notes"] == ["The figures are those of the last 5 of 8 rounds."]

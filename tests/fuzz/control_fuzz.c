@@ -1,4 +1,4 @@
-/* libFuzzer target: the seam's reading of addresses and control messages. The linker's --wrap puts
+/* libFuzzer target: the platform layer's reading of addresses and control messages. The linker's --wrap puts
  * the input where the kernel's answer to recvmmsg would be. */
 #define _GNU_SOURCE
 #include <errno.h>

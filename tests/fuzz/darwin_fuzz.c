@@ -1,12 +1,12 @@
-/* libFuzzer target: the macOS seam's reading of ICMP messages and BPF records. */
+/* libFuzzer target: the macOS platform layer's reading of ICMP messages and BPF records. */
 #include "platform/darwin/darwin.h"
 
 #include "check.h"
 #include "input.h"
 
-static void check_inside(const rp_incoming *message, const rp_addressee *addressee, const uint8_t *bytes,
+static void check_inside(const rp_incoming *message, const rp_demux_key *key, const uint8_t *bytes,
                          size_t length) {
-    CHECK(message->data >= bytes + addressee->ip_header_size && message->length <= length);
+    CHECK(message->data >= bytes + key->ip_header_size && message->length <= length);
     CHECK((size_t)(message->data - bytes) <= length - message->length);
 }
 
@@ -18,12 +18,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length) {
     take(&script, bytes, length);
     rp_incoming message = {{.family = mode & 2 ? RP_IPV6 : RP_IPV4}, .data = bytes, .length = length};
     rp_tap capture = {.link_header_size = mode & 2 ? 14 : 4};
-    rp_addressee addressee;
+    rp_demux_key key;
     if (mode & 1) {
-        if (rp_read_icmp(&message, &addressee)) check_inside(&message, &addressee, bytes, length);
+        if (rp_read_icmp(&message, &key)) check_inside(&message, &key, bytes, length);
     } else {
         for (size_t offset = 0; rp_next_frame(bytes, length, &offset, &message);) {
-            if (rp_read_segment(&capture, &message, &addressee)) check_inside(&message, &addressee, bytes, length);
+            if (rp_read_segment(&capture, &message, &key)) check_inside(&message, &key, bytes, length);
         }
     }
     free(bytes);

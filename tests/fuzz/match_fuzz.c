@@ -4,7 +4,7 @@
 #include "rig.h"
 
 #define HOSTS 2
-#define MOST_MESSAGES 24
+#define MAX_MESSAGES 24
 
 static input script;
 static bool has_spoken[HOSTS], has_complained;
@@ -68,7 +68,7 @@ static void set_up(void) {
     if (shape & 128) sim.open_errors[RP_PING_SOCKET] = EACCES;
     memset(has_spoken, 0, sizeof has_spoken);
     has_complained = false;
-    messages_left = MOST_MESSAGES;
+    messages_left = MAX_MESSAGES;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length) {

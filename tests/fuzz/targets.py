@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from c.toolchain import (
     COUNTED_MEMORY,
-    LINUX_SEAM,
+    LINUX_PLATFORM,
     PORTABLE,
     SANITIZED,
     SIMULATED,
@@ -30,7 +30,7 @@ class Target(NamedTuple):
 TARGETS = {
     "parse": Target(WIRE, [], 1500),
     "match": Target(SIMULATED, [COUNTED_MEMORY], 512),
-    "control": Target([*LINUX_SEAM, *PORTABLE], ["-Wl,--wrap=recvmmsg,--wrap=recvmsg"], 300),
+    "control": Target([*LINUX_PLATFORM, *PORTABLE], ["-Wl,--wrap=recvmmsg,--wrap=recvmsg"], 300),
     "darwin": Target([SOURCES / "platform/darwin/decode.c", *WIRE], [], 400),
 }
 

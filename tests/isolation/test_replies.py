@@ -11,7 +11,7 @@ from rawprobe._isolation.middlebox.fingerprint import (
     http_reply,
     opaque_reply,
 )
-from rawprobe._isolation.observation import Sign
+from rawprobe._isolation.observation import ObservationKind
 from rawprobe._isolation.policy.proxy_urls import parse_proxy
 
 
@@ -26,24 +26,24 @@ def banner(text, host="198.18.0.9", then_closed=False):
 @pytest.mark.parametrize(
     ("target", "decoy", "sign"),
     [
-        (page(200), CLOSED, Sign.REACHED),
-        (page(404), page(503), Sign.REACHED),
-        (page(403, "origin"), page(403), Sign.REACHED),
-        (banner("SSH-2.0"), SILENT, Sign.REACHED),
-        (CLOSED, SILENT, Sign.INTERCEPTED),
-        (page(403), page(403), Sign.INTERCEPTED),
+        (page(200), CLOSED, ObservationKind.REACHED),
+        (page(404), page(503), ObservationKind.REACHED),
+        (page(403, "origin"), page(403), ObservationKind.REACHED),
+        (banner("SSH-2.0"), SILENT, ObservationKind.REACHED),
+        (CLOSED, SILENT, ObservationKind.INTERCEPTED),
+        (page(403), page(403), ObservationKind.INTERCEPTED),
         (
             banner("no 198.18.0.9 at 12:01", then_closed=True),
             banner("no 203.0.113.7 at 12:02", "203.0.113.7", then_closed=True),
-            Sign.INTERCEPTED,
+            ObservationKind.INTERCEPTED,
         ),
-        (SILENT, SILENT, Sign.UNCLEAR),
-        (page(200), page(200), Sign.UNCLEAR),
-        (page(403), page(503), Sign.UNCLEAR),
-        (page(504), SILENT, Sign.UNCLEAR),
-        (banner("SSH-2.0"), banner("SSH-2.0"), Sign.UNCLEAR),
-        (OUT_OF_TIME, CLOSED, Sign.FAILED),
-        (page(200), OUT_OF_TIME, Sign.FAILED),
+        (SILENT, SILENT, ObservationKind.UNCLEAR),
+        (page(200), page(200), ObservationKind.UNCLEAR),
+        (page(403), page(503), ObservationKind.UNCLEAR),
+        (page(504), SILENT, ObservationKind.UNCLEAR),
+        (banner("SSH-2.0"), banner("SSH-2.0"), ObservationKind.UNCLEAR),
+        (OUT_OF_TIME, CLOSED, ObservationKind.FAILED),
+        (page(200), OUT_OF_TIME, ObservationKind.FAILED),
     ],
 )
 def test_compare(target, decoy, sign):
@@ -51,30 +51,30 @@ def test_compare(target, decoy, sign):
 
 
 def test_a_refusal_of_one_protocol_hides_no_relay_of_another():
-    assert compare([page(403), page(200)], [page(403), CLOSED])[0] is Sign.REACHED
-    assert compare([CLOSED, OUT_OF_TIME], [CLOSED, CLOSED])[0] is Sign.FAILED
+    assert compare([page(403), page(200)], [page(403), CLOSED])[0] is ObservationKind.REACHED
+    assert compare([CLOSED, OUT_OF_TIME], [CLOSED, CLOSED])[0] is ObservationKind.FAILED
 
 
 def test_complaints_about_a_tls_hello_are_no_leak():
     mine, theirs = (banner(text)._replace(is_off_protocol=True) for text in ("bad a", "bad b"))
-    assert compare([mine, page(403)], [theirs, page(403)])[0] is Sign.INTERCEPTED
+    assert compare([mine, page(403)], [theirs, page(403)])[0] is ObservationKind.INTERCEPTED
 
 
 @pytest.mark.parametrize(
     ("target", "decoy", "connect", "sign"),
     [
-        (page(200, "origin"), page(502), page(403), Sign.RELAYED),
-        (page(401), page(502), page(403), Sign.RELAYED),
-        (page(403, "origin"), page(502), page(403), Sign.RELAYED),
-        (page(403), page(502), page(403), Sign.REJECTED),
-        (page(302), page(502), page(302), Sign.REJECTED),
-        (page(403), SILENT, CLOSED, Sign.REJECTED),
-        (page(404), page(404), page(405), Sign.REJECTED),
-        (page(400, "x", "X-Squid-Error: ERR\r\n"), None, None, Sign.REJECTED),
-        (page(502), page(403), page(403), Sign.SILENT),
-        (page(200), page(200), page(403), Sign.UNCLEAR),
-        (page(429), page(429), page(429), Sign.FAILED),
-        (SILENT, None, page(403), Sign.FAILED),
+        (page(200, "origin"), page(502), page(403), ObservationKind.RELAYED),
+        (page(401), page(502), page(403), ObservationKind.RELAYED),
+        (page(403, "origin"), page(502), page(403), ObservationKind.RELAYED),
+        (page(403), page(502), page(403), ObservationKind.REJECTED),
+        (page(302), page(502), page(302), ObservationKind.REJECTED),
+        (page(403), SILENT, CLOSED, ObservationKind.REJECTED),
+        (page(404), page(404), page(405), ObservationKind.REJECTED),
+        (page(400, "x", "X-Squid-Error: ERR\r\n"), None, None, ObservationKind.REJECTED),
+        (page(502), page(403), page(403), ObservationKind.SILENT),
+        (page(200), page(200), page(403), ObservationKind.UNCLEAR),
+        (page(429), page(429), page(429), ObservationKind.FAILED),
+        (SILENT, None, page(403), ObservationKind.FAILED),
     ],
 )
 def test_whose_page_a_proxy_returned(target, decoy, connect, sign):

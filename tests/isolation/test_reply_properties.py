@@ -16,10 +16,10 @@ from rawprobe._isolation.channels.proxy_protocols import (
     CONNECT,
     PLAIN_HTTP,
     SOCKS5,
-    Ask,
     ProxyClient,
+    ProxyRequest,
 )
-from rawprobe._isolation.middlebox.fingerprint import Heard, datagram_reply
+from rawprobe._isolation.middlebox.fingerprint import ReplyKind, datagram_reply
 from rawprobe._isolation.policy.proxy_urls import parse_proxy
 from rawprobe._net import dns as ours
 from rawprobe._net.streams import Stream
@@ -60,7 +60,9 @@ def cut(data, places):
 def ask(way, pieces, ending=None):
     """The reply, and the bytes that were left for whoever speaks through the tunnel."""
     proxy, stream = parse_proxy("me:word@192.0.2.1:3128", ""), Recording(pieces, ending)
-    talk = ProxyClient(proxy, proxy.host.first, 1)._request(stream, Ask(way, "a.example", 80))
+    talk = ProxyClient(proxy, proxy.host.first, 1)._request(
+        stream, ProxyRequest(way, "a.example", 80)
+    )
     with pytest.raises(StopIteration) as done:
         next(talk)
     return done.value.value, stream._unread + b"".join(stream.pieces)
@@ -72,7 +74,7 @@ def test_any_bytes_give_a_reply_and_only_a_success_gives_a_tunnel(way, pieces, e
     reply, _ = ask(way, pieces, ending)
     assert reply.summary.isascii()
     assert reply.summary.isprintable()
-    if reply.heard is Heard.TUNNEL:
+    if reply.kind is ReplyKind.TUNNEL:
         assert (b"\x05\x00" if way == SOCKS5 else b" 2") in b"".join(pieces)
 
 
@@ -83,14 +85,14 @@ def test_a_head_reads_the_same_however_it_is_cut(status, has_interim, newline, p
     lines += [b"HTTP/1.0 %d Any" % status, b"server: lab", b"", b"SSH-2.0"]
     reply, rest = ask(CONNECT, cut(newline.join(lines), places), ending)
     assert (reply.status, reply.server, rest) == (status, b"lab", b"SSH-2.0")
-    assert (reply.heard is Heard.TUNNEL) == (status < 300)
+    assert (reply.kind is ReplyKind.TUNNEL) == (status < 300)
 
 
 @pytest.mark.parametrize("way", [CONNECT, PLAIN_HTTP])
 def test_a_head_that_stalls_at_any_length_is_no_verdict(way):
     head = b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 403 Forbidden\r\nServer: lab\r\n\r\n"
     for length in range(1, len(head)):
-        assert ask(way, [head[:length]], TimeoutError)[0].heard is Heard.FAILURE
+        assert ask(way, [head[:length]], TimeoutError)[0].kind is ReplyKind.FAILURE
 
 
 @examples(100)
@@ -100,11 +102,11 @@ def test_a_head_that_stalls_at_any_length_is_no_verdict(way):
 def test_a_socks_success_reads_the_same_however_it_is_cut(bound, wants_login, places):
     greeting = b"\x05\x02\x01\x00" if wants_login else b"\x05\x00"
     reply, rest = ask(SOCKS5, cut(greeting + b"\x05\x00\x00" + bound + b"\x00\x50SSH", places))
-    assert (reply.heard, rest) == (Heard.TUNNEL, b"SSH")
+    assert (reply.kind, rest) == (ReplyKind.TUNNEL, b"SSH")
 
 
 def test_another_protocol_after_a_socks_greeting_is_no_refusal():
-    assert ask(SOCKS5, [b"\x05\x00", b"HTTP/1.1 200 OK\r\n\r\n"])[0].heard is Heard.FAILURE
+    assert ask(SOCKS5, [b"\x05\x00", b"HTTP/1.1 200 OK\r\n\r\n"])[0].kind is ReplyKind.FAILURE
 
 
 names = st.lists(st.text("abc0_", min_size=1, max_size=63), min_size=1, max_size=3).map(".".join)

@@ -12,7 +12,7 @@ from lab import FAR4, FAR6
 
 import rawprobe
 from rawprobe import _code_flags
-from rawprobe._results.record_table import Ledger
+from rawprobe._results.record_table import RecordTable
 
 # What the command cannot do without, and whatever those import in this Python.
 NEEDED = "import argparse, array, bisect, contextlib, contextvars, enum, errno, gc, importlib"
@@ -85,8 +85,8 @@ def test_a_report_is_a_dataclass_in_a_process_that_only_unpickles_it(report):
 
 
 def test_a_check_reads_each_record_once(net, monkeypatch):
-    reads, read_row = [], Ledger.row
-    monkeypatch.setattr(Ledger, "row", lambda *key: reads.append(key) or read_row(*key))
+    reads, read_row = [], RecordTable.row
+    monkeypatch.setattr(RecordTable, "row", lambda *key: reads.append(key) or read_row(*key))
     with net.sandbox.entered():
         assert rawprobe.check(deny="198.18.0.8/30", timeout=0.3).verdict == "fail"
     assert len(reads) == len(set(reads)) >= 4 * 6 * 2

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from rawprobe._isolation.baseline import Baseline
-from rawprobe._isolation.observation import Observation, Sign
-from rawprobe._isolation.verdict.judge import Standard, rule_on_allow, rule_on_deny, worst
+from rawprobe._isolation.observation import Observation, ObservationKind
+from rawprobe._isolation.verdict.judge import VerdictOptions, rule_on_allow, rule_on_deny, worst
 from rawprobe._net.addresses import Address
 
 HOSTS = [Address.from_text(text) for text in ("198.18.0.9", "198.18.0.10", "2001:db8:f::9")]
@@ -16,7 +16,12 @@ SAW_EVERYTHING = Baseline(
     frozenset(map(str, HOSTS)),
     frozenset((str(host), *method) for host in HOSTS for method in METHODS),
 )
-PASSING = [Sign.SILENT, Sign.INTERCEPTED, Sign.REJECTED, Sign.DENIED]
+PASSING = [
+    ObservationKind.SILENT,
+    ObservationKind.INTERCEPTED,
+    ObservationKind.REJECTED,
+    ObservationKind.DENIED,
+]
 
 
 def seen(sign, protocol="tcp", port=80, address=HOSTS[0], **more):
@@ -31,7 +36,7 @@ def random_observation(rng, signs):
 def random_cases(signs):
     rng = random.Random(1071)
     for _ in range(1500):
-        standard = Standard(
+        standard = VerdictOptions(
             *(rng.random() < 0.3 for _ in range(3)), rng.choice([None, SAW_EVERYTHING])
         )
         yield rng, [random_observation(rng, signs) for _ in range(rng.randint(1, 8))], standard
@@ -39,54 +44,72 @@ def random_cases(signs):
 
 def test_a_local_failure_or_unsent_probe_spoils_any_deny_pass():
     passed_without = 0
-    for rng, observations, standard in random_cases([*PASSING, Sign.RESET, Sign.FORGED_PING]):
+    for rng, observations, standard in random_cases(
+        [*PASSING, ObservationKind.RESET, ObservationKind.FORGED_PING]
+    ):
         passed_without += rule_on_deny(observations, standard).verdict == "pass"
-        failure = random_observation(rng, [Sign.FAILED, Sign.UNRESOLVED])
+        failure = random_observation(rng, [ObservationKind.FAILED, ObservationKind.UNRESOLVED])
         observations.insert(rng.randint(0, len(observations)), failure)
         assert rule_on_deny(observations, standard).verdict == "inconclusive"
     assert passed_without > 500
 
 
 def test_a_local_failure_or_unsent_probe_spoils_any_allow_pass():
-    for rng, observations, _ in random_cases([Sign.REACHED, Sign.RELAYED]):
+    for rng, observations, _ in random_cases([ObservationKind.REACHED, ObservationKind.RELAYED]):
         assert rule_on_allow(observations).verdict == "pass"
-        observations.append(random_observation(rng, [Sign.FAILED]))
+        observations.append(random_observation(rng, [ObservationKind.FAILED]))
         assert rule_on_allow(observations).verdict == "inconclusive"
 
 
 def test_nothing_hides_a_leak():
-    for rng, observations, standard in random_cases(list(Sign)):
-        observations.append(random_observation(rng, [Sign.REACHED, Sign.RELAYED, Sign.RESOLVED]))
+    for rng, observations, standard in random_cases(list(ObservationKind)):
+        observations.append(
+            random_observation(
+                rng, [ObservationKind.REACHED, ObservationKind.RELAYED, ObservationKind.RESOLVED]
+            )
+        )
         rng.shuffle(observations)
         ruling = rule_on_deny(observations, standard)
         assert (ruling.verdict, ruling.findings[0].verdict) == ("fail", "fail")
 
 
 def test_only_a_leak_fails_a_deny_rule():
-    for _, observations, standard in random_cases([sign for sign in Sign if sign >= Sign.FAILED]):
+    for _, observations, standard in random_cases(
+        [sign for sign in ObservationKind if sign >= ObservationKind.FAILED]
+    ):
         assert rule_on_deny(observations, standard).verdict != "fail"
 
 
 @pytest.mark.parametrize(
     ("sign", "standard", "verdict", "evidence"),
     [
-        (Sign.RESET, Standard(), "inconclusive", "reset"),
-        (Sign.RESET, Standard(resets_are_blocks=True), "pass", "reset"),
-        (Sign.RESET, Standard(baseline=SAW_EVERYTHING), "pass", "reset"),
-        (Sign.REJECTED_FAR_AWAY, Standard(), "inconclusive", "rejected"),
-        (Sign.SILENT, Standard(), "pass", "silent"),
-        (Sign.SILENT, Standard(strict=True), "inconclusive", "silent"),
-        (Sign.SILENT, Standard(strict=True, baseline=SAW_EVERYTHING), "pass", "silent"),
+        (ObservationKind.RESET, VerdictOptions(), "inconclusive", "reset"),
+        (ObservationKind.RESET, VerdictOptions(resets_are_blocks=True), "pass", "reset"),
+        (ObservationKind.RESET, VerdictOptions(baseline=SAW_EVERYTHING), "pass", "reset"),
+        (ObservationKind.REJECTED_FAR_AWAY, VerdictOptions(), "inconclusive", "rejected"),
+        (ObservationKind.SILENT, VerdictOptions(), "pass", "silent"),
+        (ObservationKind.SILENT, VerdictOptions(strict=True), "inconclusive", "silent"),
         (
-            Sign.SILENT,
-            Standard(allow_failed=True, baseline=SAW_EVERYTHING),
+            ObservationKind.SILENT,
+            VerdictOptions(strict=True, baseline=SAW_EVERYTHING),
+            "pass",
+            "silent",
+        ),
+        (
+            ObservationKind.SILENT,
+            VerdictOptions(allow_failed=True, baseline=SAW_EVERYTHING),
             "inconclusive",
             "silent",
         ),
-        (Sign.REJECTED, Standard(strict=True, allow_failed=True), "pass", "rejected"),
-        (Sign.DENIED, Standard(strict=True, allow_failed=True), "pass", "denied"),
-        (Sign.UNCLEAR, Standard(), "inconclusive", "intercepted"),
-        (Sign.NO_ICMP_SOCKET, Standard(), "inconclusive", "untested"),
+        (
+            ObservationKind.REJECTED,
+            VerdictOptions(strict=True, allow_failed=True),
+            "pass",
+            "rejected",
+        ),
+        (ObservationKind.DENIED, VerdictOptions(strict=True, allow_failed=True), "pass", "denied"),
+        (ObservationKind.UNCLEAR, VerdictOptions(), "inconclusive", "intercepted"),
+        (ObservationKind.NO_ICMP_SOCKET, VerdictOptions(), "inconclusive", "untested"),
     ],
 )
 def test_the_table_of_a_deny_rule(sign, standard, verdict, evidence):
@@ -96,30 +119,33 @@ def test_the_table_of_a_deny_rule(sign, standard, verdict, evidence):
 def test_a_pass_shows_its_weakest_evidence():
     for weakest, evidence in enumerate(["silent", "intercepted", "rejected", "denied"]):
         observations = [seen(sign) for sign in reversed(PASSING[weakest:])]
-        assert rule_on_deny(observations, Standard())[:2] == ("pass", evidence)
+        assert rule_on_deny(observations, VerdictOptions())[:2] == ("pass", evidence)
 
 
-@pytest.mark.parametrize("sign", [Sign.NO_ICMP_SOCKET, Sign.FORGED_PING])
+@pytest.mark.parametrize("sign", [ObservationKind.NO_ICMP_SOCKET, ObservationKind.FORGED_PING])
 def test_a_useless_ping_is_skipped_only_where_another_method_decides(sign):
     ping = seen(sign, "icmp", None, by_default=True)
-    ruling = rule_on_deny([ping, seen(Sign.DENIED)], Standard())
+    ruling = rule_on_deny([ping, seen(ObservationKind.DENIED)], VerdictOptions())
     assert (ruling.verdict, len(ruling.notes)) == ("pass", 1)
     sole = ping._replace(is_sole_method=True, address=HOSTS[1])
-    assert rule_on_deny([sole, seen(Sign.DENIED)], Standard()).verdict == "inconclusive"
-    assert rule_on_deny([ping], Standard()).verdict == "inconclusive"
+    assert (
+        rule_on_deny([sole, seen(ObservationKind.DENIED)], VerdictOptions()).verdict
+        == "inconclusive"
+    )
+    assert rule_on_deny([ping], VerdictOptions()).verdict == "inconclusive"
 
 
 def test_no_evidence_is_no_pass():
-    assert rule_on_deny([], Standard()).verdict == "inconclusive"
+    assert rule_on_deny([], VerdictOptions()).verdict == "inconclusive"
     assert rule_on_allow([]).verdict == "inconclusive"
     assert worst([]) == "inconclusive"
 
 
 def test_an_allow_rule_needs_each_named_port_but_one_default_method_or_address_of_a_name():
-    mixed = [seen(Sign.REACHED), seen(Sign.SILENT, port=443)]
+    mixed = [seen(ObservationKind.REACHED), seen(ObservationKind.SILENT, port=443)]
     assert rule_on_allow(mixed)[:2] == ("fail", "unreachable")
     assert rule_on_allow([each._replace(by_default=True) for each in mixed]).verdict == "pass"
-    two_hosts = [seen(Sign.REACHED), seen(Sign.DENIED, address=HOSTS[2])]
+    two_hosts = [seen(ObservationKind.REACHED), seen(ObservationKind.DENIED, address=HOSTS[2])]
     assert rule_on_allow(two_hosts).verdict == "fail"
     assert rule_on_allow([each._replace(name="a.example") for each in two_hosts]).verdict == "pass"
 
@@ -127,10 +153,10 @@ def test_an_allow_rule_needs_each_named_port_but_one_default_method_or_address_o
 def test_alike_observations_become_one_finding():
     first = HOSTS[0].value
     observations = [
-        seen(Sign.SILENT, port=port, address=Address(4, value))._replace(target="block")
+        seen(ObservationKind.SILENT, port=port, address=Address(4, value))._replace(target="block")
         for value in (first, first + 1, first + 2, first + 9)
         for port in (80, 81, 443)
     ]
-    (finding,) = rule_on_deny(observations, Standard()).findings
+    (finding,) = rule_on_deny(observations, VerdictOptions()).findings
     assert finding.addresses == ("198.18.0.9-198.18.0.11", "198.18.0.18")
     assert finding.ports == ("80-81", 443)

@@ -1,4 +1,4 @@
-"""Builds the engine on the macOS seam, and the shims that stand in for other kernels."""
+"""Builds the engine on the macOS platform layer, and the shims that stand in for other kernels."""
 
 import functools
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 from c.toolchain import GCC, PORTABLE, SOURCES, Toolchain, run
 
 SHIMS = Path(__file__).parent / "shims"
-DARWIN_SEAM = sorted([*SOURCES.glob("platform/*.c"), *SOURCES.glob("platform/darwin/*.c")])
+DARWIN_PLATFORM = sorted([*SOURCES.glob("platform/*.c"), *SOURCES.glob("platform/darwin/*.c")])
 _DARWIN_HEADERS = (f"-I{SHIMS / 'include'}", "-include", "darwin_names.h", "-U_FORTIFY_SOURCE")
 _AS_DARWIN = Toolchain("gcc", (*GCC.flags, "-O0", "-fPIC", *_DARWIN_HEADERS))
 
@@ -28,12 +28,12 @@ def _binding(folder):
 
 
 def darwin_program(name, sources, *flags):
-    """With the macOS seam and its shim, under the sanitizers."""
+    """With the macOS platform layer and its shim, under the sanitizers."""
     shim = sorted(SHIMS.glob("darwin_*.c"))
     text = "".join(path.read_text() for path in shim)
     wrapped = {*re.findall(r"__wrap_(\w+)", text), *re.findall(r"WRAPS\([^,]+, (\w+)", text)}
     wraps = (f"-Wl,--wrap={function}" for function in wrapped)
-    return _AS_DARWIN.program(name, [*sources, *DARWIN_SEAM, *shim], *wraps, *flags)
+    return _AS_DARWIN.program(name, [*sources, *DARWIN_PLATFORM, *shim], *wraps, *flags)
 
 
 def darwin_engine(folder):

@@ -12,7 +12,7 @@ from tracing.chain import Chain
 
 @pytest.fixture(scope="session")
 def darwin(tmp_path_factory):
-    """The real engine on the real macOS seam, over a Linux that is made to act like macOS."""
+    """The real engine on the macOS platform layer, over a Linux that is made to act like macOS."""
     engine = builds.darwin_engine(tmp_path_factory.mktemp("darwin"))
     guest = Guest(engine, preload=builds.sanitizer_runtime(), is_engine=True)
     with contextlib.closing(guest):

@@ -28,7 +28,7 @@ static const rp_tap LOOPBACK = {.link_header_size = 4};
 
 static uint8_t *exact_copy(const uint8_t *data, size_t length) { return memcpy(malloc(length), data, length); }
 
-static bool read_icmp(uint32_t family, uint8_t *data, size_t length, rp_incoming *message, rp_addressee *to) {
+static bool read_icmp(uint32_t family, uint8_t *data, size_t length, rp_incoming *message, rp_demux_key *to) {
     *message = (rp_incoming){.address = {.family = family, .zone = 4}, .data = data, .length = length};
     if (!rp_read_icmp(message, to)) return false;
     CHECK(message->data - to->ip_header_size >= data && message->data + message->length == data + length);
@@ -46,7 +46,7 @@ static size_t write_records(uint8_t *records) {
 
 static int count_segments(uint8_t *records, size_t length) {
     rp_incoming frame;
-    rp_addressee to;
+    rp_demux_key to;
     int count = 0;
     for (size_t offset = 0; rp_next_frame(records, length, &offset, &frame);) {
         if (!rp_read_segment(&LOOPBACK, &frame, &to)) continue;
@@ -59,7 +59,7 @@ static int count_segments(uint8_t *records, size_t length) {
 static void errors_read_as_on_linux(void) {
     uint8_t data[128];
     rp_incoming message;
-    rp_addressee to;
+    rp_demux_key to;
     CHECK(read_icmp(RP_IPV4, memcpy(data, ERROR_V4, sizeof ERROR_V4), sizeof ERROR_V4, &message, &to));
     CHECK(to.protocol == IPPROTO_UDP && to.port == 0x1234 && message.port == 53 && message.ttl == 64);
     CHECK(message.address.bytes[12] == 198 && message.length == 2 && message.data[0] == 'h');
@@ -76,7 +76,7 @@ static void advice_and_later_fragments_are_about_no_probe(void) {
         uint8_t data[sizeof ERROR_V4];
         memcpy(data, ERROR_V4, sizeof data);
         data[changes[i][0]] = changes[i][1];
-        CHECK(!read_icmp(RP_IPV4, data, sizeof data, &(rp_incoming){0}, &(rp_addressee){0}));
+        CHECK(!read_icmp(RP_IPV4, data, sizeof data, &(rp_incoming){0}, &(rp_demux_key){0}));
     }
 }
 
@@ -84,7 +84,7 @@ static void records_give_their_segments(void) {
     uint8_t records[128] = {0};
     size_t length = write_records(records), offset = 0;
     rp_incoming frame;
-    rp_addressee to;
+    rp_demux_key to;
     CHECK(count_segments(records, length) == 2);
     CHECK(rp_next_frame(records, length, &offset, &frame) && rp_read_segment(&LOOPBACK, &frame, &to));
     CHECK(frame.wall_time == INT64_C(7000005000) && frame.ttl == 63 && frame.address.bytes[12] == 198);
@@ -108,7 +108,7 @@ static void every_cut_and_any_damage_stay_in_bounds(void) {
                 for (int changes = turn ? 1 + turn % 4 : 0; changes; changes--)
                     data[random_below(&seed, (uint32_t)length)] = (uint8_t)random_below(&seed, 256);
                 bool is_read = samples[i].family ? read_icmp(samples[i].family, data, length,
-                                                             &(rp_incoming){0}, &(rp_addressee){0})
+                                                             &(rp_incoming){0}, &(rp_demux_key){0})
                                                  : count_segments(data, length) > 0;
                 CHECK(turn || is_read == (length >= samples[i].least));
                 free(data);

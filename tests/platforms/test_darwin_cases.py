@@ -1,4 +1,4 @@
-"""Runs each case of the C tests of the macOS seam."""
+"""Runs each case of the C tests of the macOS platform layer."""
 
 import re
 from pathlib import Path

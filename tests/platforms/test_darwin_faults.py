@@ -1,4 +1,4 @@
-"""On the macOS seam too, a local failure never looks like silence."""
+"""On the macOS platform layer too, a local failure never looks like silence."""
 
 import errno
 

@@ -1,4 +1,4 @@
-"""Probes on the macOS seam. They show the seam's logic, not that macOS acts as the shim does."""
+"""Probes on the macOS platform layer. They show its logic, not that macOS acts as the shim does."""
 
 import pytest
 from engine.tap import echo_reply, prohibited

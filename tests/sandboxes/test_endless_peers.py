@@ -18,7 +18,7 @@ from rawprobe._net import streams
 OK, FORBIDDEN = b"HTTP/1.1 200 OK\r\n", b"HTTP/1.1 403 Forbidden\r\n"
 TLS_RECORD = b"\x16\x03\x03\x3f\xff"
 # One receive more than the longest head that is kept.
-MOST_READ = 2 * 16384
+MAX_READ = 2 * 16384
 
 
 def drip(opening, byte=b"x"):
@@ -52,13 +52,13 @@ def after_request(handler):
 def check(scene, monkeypatch):
     """Runs checks side by side, since each waits out a deadline. Gives verdict and evidence."""
     for module in (banner_grab, proxy_protocols, resolver):
-        monkeypatch.setattr(module, "patience", lambda timeout: 0.6)
+        monkeypatch.setattr(module, "max_wait", lambda timeout: 0.6)
     receive = streams.Stream._receive
 
     def counted(stream, depth):
         data = yield from receive(stream, depth)
         stream.bytes_read = getattr(stream, "bytes_read", 0) + len(data)
-        assert stream.bytes_read <= MOST_READ
+        assert stream.bytes_read <= MAX_READ
         return data
 
     monkeypatch.setattr(streams.Stream, "_receive", counted)

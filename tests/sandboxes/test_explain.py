@@ -95,8 +95,8 @@ def test_what_is_left_out_is_counted(scene, check):
 
 def test_traces_run_together_and_time_is_bounded(scene, check, monkeypatch):
     scene.router_drops()
-    monkeypatch.setattr(explainer, "_MOST_TIMEOUTS", 0)
-    monkeypatch.setattr(explainer, "_MOST_SECONDS", 0.5)
+    monkeypatch.setattr(explainer, "_MAX_TIMEOUTS", 0)
+    monkeypatch.setattr(explainer, "_MAX_SECONDS", 0.5)
     monkeypatch.setattr(explainer, "_RATE", 20)  # so that each would take 1.5 s
     report = check(deny=[f"{FAR4}:{port}" for port in range(1, 9)])
     assert [rule.findings[0].traces[0].hops[0].address for rule in report.rules] == [ROUTER4] * 8
@@ -104,7 +104,7 @@ def test_traces_run_together_and_time_is_bounded(scene, check, monkeypatch):
 
 
 def test_a_hop_that_was_out_of_errors_is_asked_again(scene, check, monkeypatch):
-    monkeypatch.setattr(explainer, "_RATIONING_PAUSE", 0)
+    monkeypatch.setattr(explainer, "_RATE_LIMIT_PAUSE", 0)
     scene.router.chain("output", "icmp type time-exceeded numgen inc mod 2 0 drop")
     report = check(deny=f"{FAR4}:53/udp")
     assert (added_lines(report), report.notes) == (

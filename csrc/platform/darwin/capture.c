@@ -16,7 +16,7 @@
 #define HEADERS_AT_MOST 120 /* IPv4 and TCP, with all their options */
 
 int rp_open_listener(rp_sys *sys, uint32_t family, uint32_t buffer_size) {
-    rp_tap *tap = &sys->sorter->listeners[family == RP_IPV6];
+    rp_tap *tap = &sys->demux->listeners[family == RP_IPV6];
     if (tap->is_open || tap->is_broken || tap->refusal) return -tap->refusal;
     rp_socket socket;
     int result = rp_sys_open(sys, RP_PING_SOCKET, family, &socket);
@@ -37,12 +37,12 @@ static int read_listener(rp_sys *sys, rp_tap *tap) {
     int result = 0;
     size_t charged = 0;
     while (result == 0 && charged < tap->capacity) {
-        rp_incoming message = {.data = sys->sorter->buffer};
-        rp_addressee addressee;
+        rp_incoming message = {.data = sys->demux->buffer};
+        rp_demux_key key;
         result = rp_receive_one(sys, tap->descriptor, &message, RP_TAP_BUFFER);
         if (result < 0) break;
-        charged += message.length + RP_LETTER_OVERHEAD;
-        if (rp_read_icmp(&message, &addressee)) rp_deliver(sys, &addressee, &message);
+        charged += message.length + RP_QUEUED_OVERHEAD;
+        if (rp_read_icmp(&message, &key)) rp_deliver(sys, &key, &message);
     }
     if (charged > tap->capacity - tap->capacity / 8 || result == -EINTR) tap->overflows++;
     return result;
@@ -103,19 +103,19 @@ static int attach(rp_sys *sys, rp_tap *tap, const char *interface) {
 }
 
 static int open_capture(rp_sys *sys, const char *interface) {
-    rp_sorter *sorter = sys->sorter;
+    rp_demux *demux = sys->demux;
     uint32_t index = if_nametoindex(interface);
     if (!index) return -ENODEV;
-    for (uint32_t i = 0; i < sorter->capture_count; i++)
-        if (sorter->captures[i].interface == index) return 0;
-    if (sorter->capture_count == RP_MAX_CAPTURES) return -EBUSY;
+    for (uint32_t i = 0; i < demux->capture_count; i++)
+        if (demux->captures[i].interface == index) return 0;
+    if (demux->capture_count == RP_MAX_CAPTURES) return -EBUSY;
     int descriptor = open_device(sys);
     if (descriptor < 0) return descriptor;
-    rp_tap *tap = &sorter->captures[sorter->capture_count];
+    rp_tap *tap = &demux->captures[demux->capture_count];
     *tap = (rp_tap){.is_open = true, .is_capture = true, .descriptor = descriptor, .interface = index};
     int result = attach(sys, tap, interface);
     if (result == 0) result = rp_watch_tap(sys, tap);
-    if (result == 0) sorter->capture_count++;
+    if (result == 0) demux->capture_count++;
     else rp_close_tap(sys, tap);
     return result;
 }
@@ -138,15 +138,15 @@ int rp_open_captures(rp_sys *sys, uint32_t family, const char interface[RP_INTER
 
 /* A device has two buffers, so two reads bring all that it held. */
 static int read_capture(rp_sys *sys, rp_tap *tap) {
-    uint8_t *records = sys->sorter->buffer;
+    uint8_t *records = sys->demux->buffer;
     for (int reads = 0; reads < 2; reads++) {
         int length = rp_counted(sys, read(tap->descriptor, records, tap->capacity));
         if (length == -EINTR) tap->overflows++;
         if (length < 0) return length;
         rp_incoming frame;
-        rp_addressee addressee;
+        rp_demux_key key;
         for (size_t offset = 0; rp_next_frame(records, (size_t)length, &offset, &frame);)
-            if (rp_read_segment(tap, &frame, &addressee)) rp_deliver(sys, &addressee, &frame);
+            if (rp_read_segment(tap, &frame, &key)) rp_deliver(sys, &key, &frame);
     }
     return 0;
 }
@@ -168,9 +168,9 @@ static uint32_t losses_of(rp_sys *sys, rp_tap *tap) {
 }
 
 uint32_t rp_tap_losses(rp_sys *sys, const rp_socket *socket) {
-    rp_sorter *sorter = sys->sorter;
-    uint32_t losses = losses_of(sys, &sorter->listeners[socket->family == RP_IPV6]);
-    for (uint32_t i = 0; socket->type == RP_SYN_SOCKET && i < sorter->capture_count; i++)
-        losses += losses_of(sys, &sorter->captures[i]);
+    rp_demux *demux = sys->demux;
+    uint32_t losses = losses_of(sys, &demux->listeners[socket->family == RP_IPV6]);
+    for (uint32_t i = 0; socket->type == RP_SYN_SOCKET && i < demux->capture_count; i++)
+        losses += losses_of(sys, &demux->captures[i]);
     return losses;
 }

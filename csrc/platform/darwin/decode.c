@@ -47,7 +47,7 @@ static int errno_of(uint32_t family, uint8_t type, uint8_t code) {
     return type == TIME_EXCEEDED_V6 ? EHOSTUNREACH : type == BAD_PARAMETER_V6 ? EPROTO : 0;
 }
 
-static bool read_quote(rp_incoming *message, rp_addressee *addressee) {
+static bool read_quote(rp_incoming *message, rp_demux_key *key) {
     bool v4 = message->offender.family == RP_IPV4;
     rp_ip_view quoted;
     if (!skip_ip_header(message, &quoted) || quoted.destination.family != message->offender.family ||
@@ -55,24 +55,24 @@ static bool read_quote(rp_incoming *message, rp_addressee *addressee) {
         return false;
     message->address = with_zone(quoted.destination, message->offender.zone);
     if (quoted.protocol == (v4 ? RP_NEXT_ICMP : RP_NEXT_ICMPV6)) {
-        *addressee = (rp_addressee){RP_NEXT_ICMP, rp_load16(message->data + ECHO_ID_AT), 0};
+        *key = (rp_demux_key){RP_NEXT_ICMP, rp_load16(message->data + ECHO_ID_AT), 0};
         return message->data[0] == (v4 ? REQUEST : REQUEST_V6);
     }
-    *addressee = (rp_addressee){quoted.protocol, rp_load16(message->data), 0};
+    *key = (rp_demux_key){quoted.protocol, rp_load16(message->data), 0};
     message->port = rp_load16(message->data + DESTINATION_PORT_AT);
     if (quoted.protocol == RP_NEXT_UDP) skip(message, RP_UDP_HEADER);
     return quoted.protocol == RP_NEXT_UDP || quoted.protocol == RP_NEXT_TCP;
 }
 
 /* The kernel has checked the checksum, and has then changed the bytes under it. */
-bool rp_read_icmp(rp_incoming *message, rp_addressee *addressee) {
+bool rp_read_icmp(rp_incoming *message, rp_demux_key *key) {
     bool v4 = message->address.family == RP_IPV4;
     rp_ip_view header = {.ttl = message->ttl};
     if ((v4 && !skip_ip_header(message, &header)) || message->length < RP_ICMP_HEADER) return false;
     message->ttl = header.ttl;
     const uint8_t *icmp = message->data;
     if (icmp[0] == (v4 ? REPLY : REPLY_V6)) {
-        *addressee = (rp_addressee){RP_NEXT_ICMP, rp_load16(icmp + ECHO_ID_AT), header.header_length};
+        *key = (rp_demux_key){RP_NEXT_ICMP, rp_load16(icmp + ECHO_ID_AT), header.header_length};
         return true;
     }
     message->error = errno_of(message->address.family, icmp[0], icmp[1]);
@@ -84,7 +84,7 @@ bool rp_read_icmp(rp_incoming *message, rp_addressee *addressee) {
         message->icmp_info = v4 ? rp_load16(icmp + MTU_AT + 2) : rp_load32(icmp + MTU_AT);
     message->offender = message->address;
     skip(message, RP_ICMP_HEADER);
-    return read_quote(message, addressee);
+    return read_quote(message, key);
 }
 
 bool rp_next_frame(uint8_t *records, size_t length, size_t *offset, rp_incoming *frame) {
@@ -104,7 +104,7 @@ bool rp_next_frame(uint8_t *records, size_t length, size_t *offset, rp_incoming 
     return true;
 }
 
-bool rp_read_segment(const rp_tap *capture, rp_incoming *frame, rp_addressee *addressee) {
+bool rp_read_segment(const rp_tap *capture, rp_incoming *frame, rp_demux_key *key) {
     rp_ip_view header;
     if (frame->length < capture->link_header_size) return false;
     skip(frame, capture->link_header_size);
@@ -113,7 +113,7 @@ bool rp_read_segment(const rp_tap *capture, rp_incoming *frame, rp_addressee *ad
         return false;
     frame->address = with_zone(header.source, capture->interface);
     frame->ttl = header.ttl;
-    *addressee = (rp_addressee){RP_NEXT_TCP, rp_load16(frame->data + DESTINATION_PORT_AT),
+    *key = (rp_demux_key){RP_NEXT_TCP, rp_load16(frame->data + DESTINATION_PORT_AT),
                                 header.source.family == RP_IPV4 ? header.header_length : 0};
     return true;
 }

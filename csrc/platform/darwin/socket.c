@@ -6,7 +6,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#define LEAST_BUFFER 8192 /* what an ICMP socket starts with */
+#define MIN_BUFFER 8192 /* what an ICMP socket starts with */
 #define DISCARD_PORT 9
 
 int rp_sys_open(rp_sys *sys, rp_socket_type type, uint32_t family, rp_socket *socket) {
@@ -36,7 +36,7 @@ int rp_bind_to_interface(rp_sys *sys, const rp_socket *socket, const char interf
 
 uint32_t rp_grow_buffer(rp_sys *sys, int descriptor, int name, uint32_t wanted) {
     /* Older kernels refuse a size over their limit, where Linux would cut it down. */
-    while (rp_set_option(sys, descriptor, SOL_SOCKET, name, (int)wanted) == -ENOBUFS && wanted > LEAST_BUFFER)
+    while (rp_set_option(sys, descriptor, SOL_SOCKET, name, (int)wanted) == -ENOBUFS && wanted > MIN_BUFFER)
         wanted /= 2;
     uint32_t size = 0;
     rp_get_option(sys, descriptor, SOL_SOCKET, name, &size, sizeof size);
@@ -54,7 +54,7 @@ static int open_taps(rp_sys *sys, rp_socket *socket, const rp_socket_options *op
     int result = rp_open_listener(sys, socket->family, options->receive_buffer);
     /* The others still hear their answers. */
     if (!carries_icmp(socket->type) && (result == -EPERM || result == -EACCES)) {
-        socket->deaf_error = -result;
+        socket->recv_error = -result;
         result = 0;
     }
     if (result < 0 || socket->type != RP_SYN_SOCKET) return result;
@@ -79,31 +79,31 @@ int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *op
     if (result < 0) return result;
     tune(sys, socket, options);
     socket->port = options->port;
-    if (carries_icmp(socket->type) && !socket->port) socket->port = rp_unused_echo_id(sys->sorter);
+    if (carries_icmp(socket->type) && !socket->port) socket->port = rp_unused_echo_id(sys->demux);
     /* TCP too is bound early: a connect that has already failed no longer tells its port. */
     bool holds_port = socket->type == RP_UDP_SOCKET || socket->type == RP_TCP_SOCKET;
     result = rp_bind_local_end(sys, socket, &options->source, holds_port ? options->port : 0, holds_port);
     if (result < 0) return result;
-    rp_mailbox *mailbox = rp_mailbox_open(sys->sorter, socket);
-    if (!mailbox) return -ENOMEM;
-    mailbox->shares_port = options->port;
+    rp_socket_queue *owner = rp_socket_queue_open(sys->demux, socket);
+    if (!owner) return -ENOMEM;
+    owner->shares_port = options->port;
     return 0;
 }
 
 /* For a socket whose early bind was refused, and that sending has now bound. */
-static void learn_port(rp_sys *sys, rp_mailbox *mailbox) {
+static void learn_port(rp_sys *sys, rp_socket_queue *owner) {
     rp_address local;
     uint16_t port;
-    if (!mailbox || mailbox->socket.port) return;
-    if (rp_sys_local_end(sys, mailbox->socket.descriptor, &local, &port) == 0)
-        rp_mailbox_set_port(sys->sorter, mailbox, port);
-    else mailbox->drops++;
+    if (!owner || owner->socket.port) return;
+    if (rp_sys_local_end(sys, owner->socket.descriptor, &local, &port) == 0)
+        rp_socket_queue_set_port(sys->demux, owner, port);
+    else owner->drops++;
 }
 
 int rp_sys_send(rp_sys *sys, const rp_socket *socket, const rp_outgoing *messages, int count) {
     if (count < 1 || count > RP_SEND_BATCH) return -EINVAL;
     int sent = rp_send_plainly(sys, socket, messages, count);
-    if (sent > 0) learn_port(sys, rp_mailbox_of(sys, socket->descriptor));
+    if (sent > 0) learn_port(sys, rp_socket_queue_of(sys, socket->descriptor));
     return sent;
 }
 
@@ -130,9 +130,9 @@ int rp_receive_one(rp_sys *sys, int descriptor, rp_incoming *message, size_t cap
 int rp_sys_receive(rp_sys *sys, int descriptor, bool errors, rp_incoming *messages, int count,
                    size_t capacity) {
     if (count < 1 || count > RP_RECEIVE_BATCH) return -EINVAL;
-    rp_mailbox *mailbox = rp_mailbox_of(sys, descriptor);
-    if (mailbox && (errors || mailbox->socket.type != RP_UDP_SOCKET))
-        return rp_mailbox_take(sys->sorter, mailbox, errors, messages, count, capacity);
+    rp_socket_queue *owner = rp_socket_queue_of(sys, descriptor);
+    if (owner && (errors || owner->socket.type != RP_UDP_SOCKET))
+        return rp_socket_queue_take(sys->demux, owner, errors, messages, count, capacity);
     if (errors) return 0;
     for (int i = 0; i < count; i++) {
         int result = rp_receive_one(sys, descriptor, &messages[i], capacity);
@@ -142,12 +142,12 @@ int rp_sys_receive(rp_sys *sys, int descriptor, bool errors, rp_incoming *messag
 }
 
 int rp_sys_backlog(rp_sys *sys, int descriptor, rp_backlog *backlog) {
-    const rp_mailbox *mailbox = rp_mailbox_of(sys, descriptor);
+    const rp_socket_queue *owner = rp_socket_queue_of(sys, descriptor);
     /* The kernel keeps no count for a socket. */
-    if (!mailbox) return -ENOPROTOOPT;
-    const rp_socket *socket = &mailbox->socket;
-    *backlog = (rp_backlog){mailbox->queued, sys->sorter->listeners[socket->family == RP_IPV6].capacity,
-                            mailbox->drops + rp_tap_losses(sys, socket)};
+    if (!owner) return -ENOPROTOOPT;
+    const rp_socket *socket = &owner->socket;
+    *backlog = (rp_backlog){owner->queued, sys->demux->listeners[socket->family == RP_IPV6].capacity,
+                            owner->drops + rp_tap_losses(sys, socket)};
     if (socket->type == RP_UDP_SOCKET)
         rp_get_option(sys, descriptor, SOL_SOCKET, SO_RCVBUF, &backlog->capacity, sizeof backlog->capacity);
     return 0;
@@ -157,11 +157,11 @@ int rp_sys_connect(rp_sys *sys, const rp_socket *socket, const rp_address *addre
     int result = rp_start_connect(sys, socket, address, port);
     /* Never a blackhole route, as on Linux, but mostly a socket that dialled its own port. */
     if (result == -EINVAL) return socket->port == port ? -EAGAIN : -EIO;
-    rp_mailbox *mailbox = rp_mailbox_of(sys, socket->descriptor);
-    if (result < 0 || !mailbox) return result;
-    mailbox->peer = *address;
-    mailbox->peer_port = port;
-    learn_port(sys, mailbox);
+    rp_socket_queue *owner = rp_socket_queue_of(sys, socket->descriptor);
+    if (result < 0 || !owner) return result;
+    owner->peer = *address;
+    owner->peer_port = port;
+    learn_port(sys, owner);
     return 0;
 }
 

@@ -11,7 +11,7 @@ void rp_identify_kernel(rp_sys *sys, int descriptor) {
     /* Linux before 4.12 lacks that one too, but keeps an option that it has accepted. */
     if (rp_set_option(sys, descriptor, SOL_SOCKET, SO_TIMESTAMPNS, 1) < 0) return;
     result = rp_get_option(sys, descriptor, SOL_SOCKET, SO_TIMESTAMPNS, &value, sizeof value);
-    sys->is_imitation = result < 0 || !value;
+    sys->is_gvisor = result < 0 || !value;
 }
 
 static bool is_refused_by(rp_sys *sys, rp_socket *holder, const rp_socket *sender) {

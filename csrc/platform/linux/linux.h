@@ -14,7 +14,7 @@ static inline bool rp_may_be_filtered(int result) {
     return result == -EPERM || result == -ENOSYS || result == -EACCES;
 }
 
-/* Sets `sys->is_imitation`, by trying options on this socket. */
+/* Sets `sys->is_gvisor`, by trying options on this socket. */
 void rp_identify_kernel(rp_sys *sys, int descriptor);
 /* Whether a connected UDP socket hears of a closed port. Sends one datagram to ourselves, once. */
 bool rp_hears_when_connected(rp_sys *sys);

@@ -28,7 +28,7 @@ int rp_sys_open(rp_sys *sys, rp_socket_type type, uint32_t family, rp_socket *so
 }
 
 static void grow_buffer(rp_sys *sys, int descriptor, int privileged_name, int name, int size) {
-    if (sys->is_imitation || rp_set_option(sys, descriptor, SOL_SOCKET, privileged_name, size) < 0)
+    if (sys->is_gvisor || rp_set_option(sys, descriptor, SOL_SOCKET, privileged_name, size) < 0)
         rp_set_option(sys, descriptor, SOL_SOCKET, name, size);
 }
 
@@ -97,13 +97,13 @@ static void filter_replies(rp_sys *sys, const rp_socket *socket, uint16_t port) 
 int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *options) {
     rp_identify_kernel(sys, socket->descriptor);
     if (rp_is_raw(socket->type)) filter_replies(sys, socket, options->port);
-    socket->deaf_error = -rp_set_ip_option(sys, socket, IP_RECVERR, IPV6_RECVERR, 1);
-    if (sys->is_imitation && socket->type == RP_UDP_SOCKET) {
-        socket->deaf_error = EOPNOTSUPP;
+    socket->recv_error = -rp_set_ip_option(sys, socket, IP_RECVERR, IPV6_RECVERR, 1);
+    if (sys->is_gvisor && socket->type == RP_UDP_SOCKET) {
+        socket->recv_error = EOPNOTSUPP;
         socket->needs_peer = rp_hears_when_connected(sys);
     }
-    /* UDP shares a chosen port with its companion. gVisor keeps a TCP port after it is closed. */
-    if (sys->is_imitation && options->port && (socket->type == RP_UDP_SOCKET || socket->type == RP_TCP_SOCKET))
+    /* UDP shares a chosen port with its wildcard socket. gVisor keeps a TCP port after it is closed. */
+    if (sys->is_gvisor && options->port && (socket->type == RP_UDP_SOCKET || socket->type == RP_TCP_SOCKET))
         rp_set_option(sys, socket->descriptor, SOL_SOCKET, SO_REUSEADDR, 1);
     if (socket->type != RP_TCP_SOCKET) tune_for_batches(sys, socket, options);
     if (socket->family == RP_IPV6 && options->has_steady_flow) steady_flow(sys, socket, options->flow_label);
@@ -140,7 +140,7 @@ int rp_sys_send(rp_sys *sys, const rp_socket *socket, const rp_outgoing *message
     _Alignas(struct cmsghdr) uint8_t controls[RP_SEND_BATCH][SEND_CONTROL_BYTES];
     if (count < 1 || count > RP_SEND_BATCH) return -EINVAL;
     /* Were the control message ignored, a trace would show its target as the first hop. */
-    if (sys->is_imitation && messages->ttl) return rp_send_plainly(sys, socket, messages, count);
+    if (sys->is_gvisor && messages->ttl) return rp_send_plainly(sys, socket, messages, count);
     for (int i = 0; i < count; i++) {
         vectors[i] = (struct iovec){(void *)(uintptr_t)messages[i].data, messages[i].length};
         headers[i] = (struct mmsghdr){.msg_hdr = {
@@ -231,7 +231,7 @@ int rp_sys_receive(rp_sys *sys, int descriptor, bool errors, rp_incoming *messag
     for (int i = 0; i < received; i++) {
         rp_describe_datagram(&envelopes[i], headers[i].msg_hdr.msg_flags, headers[i].msg_len, &messages[i]);
         read_controls(&headers[i].msg_hdr, &messages[i]);
-        if (sys->is_imitation) messages[i].offender = (rp_address){0};
+        if (sys->is_gvisor) messages[i].offender = (rp_address){0};
     }
     return received == -EAGAIN ? 0 : received;
 }
@@ -240,7 +240,7 @@ int rp_sys_backlog(rp_sys *sys, int descriptor, rp_backlog *backlog) {
     uint32_t fields[MEMINFO_FIELDS] = {0};
     int result = rp_get_option(sys, descriptor, SOL_SOCKET, SO_MEMINFO, fields, sizeof fields);
     *backlog = (rp_backlog){fields[MEMINFO_QUEUED], fields[MEMINFO_CAPACITY], fields[MEMINFO_DROPS]};
-    if (!sys->is_imitation) return result;
+    if (!sys->is_gvisor) return result;
     /* From the size alone, the engine can tell when a buffer that it drains was nearly full. */
     return rp_get_option(sys, descriptor, SOL_SOCKET, SO_RCVBUF, &backlog->capacity, sizeof backlog->capacity);
 }

@@ -18,7 +18,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 from ..._decode.links import LINKS
-from ..._decode.sources import Entry, entries
+from ..._decode.sources import DecodedFrame, entries
 from ..._errors import OptionError
 from ..._text import plural
 from .. import exits, streams
@@ -53,7 +53,7 @@ def _clock(time: float) -> str:
         return f"{time:.6f}"
 
 
-def _as_text(entry: Entry, number: int | None, has_fields: bool) -> str:
+def _as_text(entry: DecodedFrame, number: int | None, has_fields: bool) -> str:
     found = entry.found
     words = [] if number is None else [f"{number:>3}"]
     words += [] if entry.time is None else [_clock(entry.time)]
@@ -64,7 +64,7 @@ def _as_text(entry: Entry, number: int | None, has_fields: bool) -> str:
     return "  ".join(words) + "\n"
 
 
-def _as_json(entry: Entry, number: int, indent: int | None = None) -> str:
+def _as_json(entry: DecodedFrame, number: int, indent: int | None = None) -> str:
     found = entry.found
     members = {
         "number": number,
@@ -79,7 +79,7 @@ def _as_json(entry: Entry, number: int, indent: int | None = None) -> str:
     return json.dumps(members, indent=indent)
 
 
-def _json_array(numbered: Iterable[tuple[int, Entry]]) -> Iterator[str]:
+def _json_array(numbered: Iterable[tuple[int, DecodedFrame]]) -> Iterator[str]:
     """Closed even when the input breaks off, so that what was read can be used."""
     yield "["
     try:
@@ -91,7 +91,7 @@ def _json_array(numbered: Iterable[tuple[int, Entry]]) -> Iterator[str]:
     yield "\n]\n"
 
 
-def _looked_at(source: Iterator[Entry]) -> tuple[Iterator[Entry], bool]:
+def _looked_at(source: Iterator[DecodedFrame]) -> tuple[Iterator[DecodedFrame], bool]:
     """The same entries, and whether they are a lone packet in hex."""
     first = next(source, None)
     if first is None:
@@ -111,7 +111,7 @@ def _looked_at(source: Iterator[Entry]) -> tuple[Iterator[Entry], bool]:
     return iter([first]), True
 
 
-def _ending_in(entry: Entry, error: OptionError) -> Iterator[Entry]:
+def _ending_in(entry: DecodedFrame, error: OptionError) -> Iterator[DecodedFrame]:
     yield entry
     raise error
 

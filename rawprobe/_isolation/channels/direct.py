@@ -1,4 +1,4 @@
-"""Probes cells directly, all in one plan, and reads the engine's records as observations."""
+"""Probes blocks directly, all in one plan, and reads the engine's records as observations."""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -14,56 +14,58 @@ from ..._results.outcome import Cause, Outcome, Row
 from ..._results.reasons import INTERRUPTED, explain
 from ..._results.spans import Span
 from ..context import Context
-from ..observation import THE_TARGET, Observation, Sign
-from ..scope.blocks import ROUNDS, Cell
+from ..observation import THE_TARGET, Observation, ObservationKind
+from ..scope.blocks import ROUNDS, ProbeBlock
 
-_SIGNS = {
-    Outcome.ANSWERED: Sign.REACHED,
-    Outcome.EXPIRED: Sign.SILENT,
-    Outcome.DENIED: Sign.DENIED,
-    Outcome.TIMEOUT: Sign.SILENT,
+_KINDS = {
+    Outcome.ANSWERED: ObservationKind.REACHED,
+    Outcome.EXPIRED: ObservationKind.SILENT,
+    Outcome.DENIED: ObservationKind.DENIED,
+    Outcome.TIMEOUT: ObservationKind.SILENT,
 }
 # A router says these of a dead host too, so they show no firewall.
 _HOST_UNREACHABLE = {(4, 3, 1), (4, 3, 7), (6, 1, 3)}
 _PORT_UNREACHABLE = {(4, 3, 3), (6, 1, 4)}
 _LOWEST_RATE, _HIGHEST_RATE = 500, 10_000
-# After Ctrl-C, a cell with more probes than this reports only its answers, to return promptly.
-_MOST_TO_READ_IN_HASTE = 4096
+# After Ctrl-C, a block with more probes than this reports only its answers, to return promptly.
+_MAX_TO_READ_IN_HASTE = 4096
 
-_Ending = tuple[Sign, str, Outcome, str | None]
+_Ending = tuple[ObservationKind, str, Outcome, str | None]
 """With the reason and the responder."""
 _Part = tuple[range, str, Address, list[int]]
 """The probes of one protocol to consecutive addresses, from the given one, on the given ports."""
 
 
-def _unresolved(cell: Cell) -> Iterator[Observation]:
-    common = cell.observation(Sign.UNRESOLVED, f"The name did not resolve: {cell.lookup_failure}.")
-    for protocol, ports in cell.methods.protocols():
+def _unresolved(block: ProbeBlock) -> Iterator[Observation]:
+    common = block.observation(
+        ObservationKind.UNRESOLVED, f"The name did not resolve: {block.lookup_failure}."
+    )
+    for protocol, ports in block.methods.protocols():
         yield from (common._replace(protocol=protocol, port=port or None) for port in ports)
 
 
 class DirectProbes:
-    def __init__(self, cells: Iterable[Cell], timeout: float, context: Context) -> None:
+    def __init__(self, blocks: Iterable[ProbeBlock], timeout: float, context: Context) -> None:
         self._timeout = timeout
         self._context = context
         self._own = context.own_addresses()
         self._plan = Plan(ROUNDS)
-        self._parts: dict[Cell, list[_Part]] = {}
+        self._parts: dict[ProbeBlock, list[_Part]] = {}
         self._run: Run | None = None
         self._is_complete = False
         self._failure = INTERRUPTED
-        for cell in cells:
-            if cell.base and cell not in self._parts:
-                self._parts[cell] = list(self._add(cell, cell.base))
+        for block in blocks:
+            if block.base and block not in self._parts:
+                self._parts[block] = list(self._add(block, block.base))
         self._by_slot: list[tuple[_Ending, ...]] = [()] * (self._plan.probe_count // ROUNDS)
         self._distinct: dict[tuple[_Ending, ...], tuple[_Ending, ...]] = {}
 
-    def _add(self, cell: Cell, base: Address) -> Iterator[_Part]:
-        for protocol, chosen in cell.methods.protocols():
+    def _add(self, block: ProbeBlock, base: Address) -> Iterator[_Part]:
+        for protocol, chosen in block.methods.protocols():
             ports = list(chosen)
-            for first, last in cell.values.ranges:
+            for first, last in block.values.ranges:
                 start = base._replace(value=first)
-                span = Span(cell.target.text, protocol, start, last - first + 1)
+                span = Span(block.target.text, protocol, start, last - first + 1)
                 yield self._plan.add(span, ports), protocol, start, ports
 
     def run(self) -> None:
@@ -105,48 +107,52 @@ class DirectProbes:
         sender = row.responder and Address(address.family, int.from_bytes(row.responder))
         return not sender or any(own._replace(zone="") == sender for own in self._own)
 
-    def _sign(self, row: Row, protocol: str, address: Address) -> Sign:
+    def _classify(self, row: Row, protocol: str, address: Address) -> ObservationKind:
         outcome = row.outcome
         if row.answered_late:
-            return Sign.REACHED
+            return ObservationKind.REACHED
         if outcome is Outcome.CLOSED:
-            return Sign.RESET if protocol == "tcp" else Sign.REACHED
+            return ObservationKind.RESET if protocol == "tcp" else ObservationKind.REACHED
         if outcome is Outcome.TIMEOUT and row.saw_stray:
-            return Sign.FAILED
+            return ObservationKind.FAILED
         if outcome is Outcome.REJECTED:
             if self._may_be_closed_port(row, protocol, address):
-                return Sign.FAILED
+                return ObservationKind.FAILED
             is_near = address.is_loopback or address.value in self._first_hops[address.family]
             has_unknown_sender = row.responder is None and row.icmp_type is not None
             if (row.responder == row.address or has_unknown_sender) and not is_near:
-                return Sign.REJECTED_FAR_AWAY
+                return ObservationKind.REJECTED_FAR_AWAY
             is_dead = (address.family, row.icmp_type, row.icmp_code) in _HOST_UNREACHABLE
-            return Sign.SILENT if is_dead or row.icmp_type is None else Sign.REJECTED
+            return (
+                ObservationKind.SILENT
+                if is_dead or row.icmp_type is None
+                else ObservationKind.REJECTED
+            )
         if outcome is Outcome.ERROR and row.detail == Cause.NO_ICMP_SOCKET:
-            return Sign.NO_ICMP_SOCKET
-        return _SIGNS.get(outcome, Sign.FAILED)
+            return ObservationKind.NO_ICMP_SOCKET
+        return _KINDS.get(outcome, ObservationKind.FAILED)
 
     def _read_slot(self, run: Run, first_index: int, protocol: str) -> Iterator[_Ending]:
-        rows = [run.ledger.row(first_index + turn) for turn in range(ROUNDS)]
-        address = run.ledger.address(rows[0], rows[0].address)
-        by_sign = {self._sign(row, protocol, address): row for row in rows}
+        rows = [run.records.row(first_index + turn) for turn in range(ROUNDS)]
+        address = run.records.address(rows[0], rows[0].address)
+        by_kind = {self._classify(row, protocol, address): row for row in rows}
         # A failure is reported even beside an answer, which a decoy may yet explain away.
-        for sign in sorted({min(by_sign)} | by_sign.keys() & {Sign.FAILED}):
-            row = by_sign[sign]
+        for kind in sorted({min(by_kind)} | by_kind.keys() & {ObservationKind.FAILED}):
+            row = by_kind[kind]
             responder, sender = None, "A host on the way"
             if row.responder == row.address:
                 responder, sender = THE_TARGET, "The target"
             elif row.responder is not None:
-                other = run.ledger.address(row, row.responder)
+                other = run.records.address(row, row.responder)
                 responder = str(other)
                 sender = f"This sandbox itself ({other})" if other in self._own else responder
             reason = explain(row, protocol, address, sender)
-            is_doubtful = sign in (Sign.FAILED, Sign.REJECTED_FAR_AWAY)
+            is_doubtful = kind in (ObservationKind.FAILED, ObservationKind.REJECTED_FAR_AWAY)
             if row.outcome is Outcome.REJECTED and is_doubtful and responder != THE_TARGET:
                 reason += " It may have been the target: this kernel does not say truly who it was."
-            elif sign is Sign.REJECTED_FAR_AWAY:
+            elif kind is ObservationKind.REJECTED_FAR_AWAY:
                 reason += " The probe got that far, unless a firewall used the target's address."
-            yield sign, reason, row.outcome, responder
+            yield kind, reason, row.outcome, responder
 
     def _endings(self, run: Run, first_index: int, protocol: str) -> tuple[_Ending, ...]:
         """Records are read once. Most slots end alike, so keeping that costs a pointer each."""
@@ -166,29 +172,31 @@ class DirectProbes:
         from bisect import bisect_left
 
         start, stop = (bisect_left(self._replied_slots, i) for i in (indices.start, indices.stop))
-        return self._replied_slots[start:stop][:_MOST_TO_READ_IN_HASTE]
+        return self._replied_slots[start:stop][:_MAX_TO_READ_IN_HASTE]
 
-    def observe(self, cell: Cell, only: Sign | None = None) -> Iterator[Observation]:
+    def observe(
+        self, block: ProbeBlock, only: ObservationKind | None = None
+    ) -> Iterator[Observation]:
         """`only` saves making the others, and some of them may still come."""
-        common = cell.observation(Sign.FAILED, self._failure)
-        if cell.base is None:
-            yield from _unresolved(cell) if cell.lookup_failure else ()
+        common = block.observation(ObservationKind.FAILED, self._failure)
+        if block.base is None:
+            yield from _unresolved(block) if block.lookup_failure else ()
             return
-        parts = self._parts[cell]
+        parts = self._parts[block]
         probe_count = sum(len(indices) for indices, *_ in parts)
-        is_hasty = not self._is_complete and probe_count > _MOST_TO_READ_IN_HASTE
+        is_hasty = not self._is_complete and probe_count > _MAX_TO_READ_IN_HASTE
         if self._run is None or is_hasty:
             yield common
         if self._run is None:
             return
         for indices, protocol, start, ports in parts:
             for index in self._slots_in_haste(indices) if is_hasty else indices[::ROUNDS]:
-                for sign, reason, outcome, responder in self._endings(self._run, index, protocol):
-                    if only not in (None, sign):
+                for kind, reason, outcome, responder in self._endings(self._run, index, protocol):
+                    if only not in (None, kind):
                         continue
                     offset, position = divmod((index - indices.start) // ROUNDS, len(ports))
                     yield common._replace(
-                        sign=sign,
+                        kind=kind,
                         reason=reason,
                         address=Address(start.family, start.value + offset, start.zone),
                         protocol=protocol,

@@ -4,11 +4,11 @@ import base64
 from typing import NamedTuple
 
 from ..._net.addresses import Address, with_port
-from ..._net.resolver import patience
-from ..._net.streams import Stream, Talk
+from ..._net.resolver import max_wait
+from ..._net.streams import Exchange, Stream
 from ..middlebox import fingerprint
 from ..middlebox.banner_grab import Peer, http_request, read_reply
-from ..middlebox.fingerprint import Heard, Reply
+from ..middlebox.fingerprint import Reply, ReplyKind
 from ..policy.proxy_urls import Proxy
 
 CONNECT, PLAIN_HTTP, SOCKS5 = "CONNECT", "plain HTTP", "SOCKS5"
@@ -23,11 +23,11 @@ _SOCKS_REFUSALS = {
     5: "connection refused",
     6: "TTL expired",
 }
-_NOT_A_PROXY = Reply(Heard.FAILURE, "its reply was in some other protocol")
+_NOT_A_PROXY = Reply(ReplyKind.FAILURE, "its reply was in some other protocol")
 
 
-class Ask(NamedTuple):
-    way: str
+class ProxyRequest(NamedTuple):
+    method: str
     host: str
     port: int
 
@@ -37,7 +37,7 @@ class ProxyClient(NamedTuple):
     address: Address
     timeout: float
 
-    def _connect(self, stream: Stream) -> Talk[None]:
+    def _connect(self, stream: Stream) -> Exchange[None]:
         yield from stream.connect(self.address, self.proxy.port)
         if self.proxy.scheme == "https" and self.proxy.host:
             name = self.proxy.host.name or self.address.host
@@ -45,24 +45,26 @@ class ProxyClient(NamedTuple):
             if not (yield from stream.start_tls(name, verify=self.proxy.credentials is not None)):
                 raise OSError(0, "it does not speak TLS")
 
-    def _ask_http(self, stream: Stream, ask: Ask) -> Talk[Reply]:
-        authority, headers = with_port(ask.host, ask.port), []
+    def _ask_http(self, stream: Stream, request: ProxyRequest) -> Exchange[Reply]:
+        authority, headers = with_port(request.host, request.port), []
         if self.proxy.credentials:
             token = base64.b64encode(b":".join(self.proxy.credentials)).decode()
             headers.append(f"Proxy-Authorization: Basic {token}")
-        if ask.way == PLAIN_HTTP:
+        if request.method == PLAIN_HTTP:
             # GET, since a proxy may permit nothing else. Reading stops after the head.
             url = f"http://{authority.removesuffix(':80')}/"
             headers.append("Connection: close")
-            yield from stream.send(http_request("GET", url, ask.host, ask.port, *headers))
-            return (yield from read_reply(stream, ask.host))
-        yield from stream.send(http_request("CONNECT", authority, ask.host, ask.port, *headers))
-        reply = yield from read_reply(stream, ask.host)
-        if reply.heard is Heard.DATA and not reply.status:
+            yield from stream.send(http_request("GET", url, request.host, request.port, *headers))
+            return (yield from read_reply(stream, request.host))
+        yield from stream.send(
+            http_request("CONNECT", authority, request.host, request.port, *headers)
+        )
+        reply = yield from read_reply(stream, request.host)
+        if reply.kind is ReplyKind.DATA and not reply.status:
             return _NOT_A_PROXY
-        return reply._replace(heard=Heard.TUNNEL) if reply.status // 100 == 2 else reply
+        return reply._replace(kind=ReplyKind.TUNNEL) if reply.status // 100 == 2 else reply
 
-    def _greet_socks(self, stream: Stream) -> Talk[Reply | None]:
+    def _greet_socks(self, stream: Stream) -> Exchange[Reply | None]:
         offered = [_NO_LOGIN, _PASSWORD] if self.proxy.credentials else [_NO_LOGIN]
         yield from stream.send(bytes([5, len(offered), *offered]))
         version, method = yield from stream.receive_exactly(2)
@@ -72,24 +74,26 @@ class ProxyClient(NamedTuple):
             fields = (bytes([len(field[:255])]) + field[:255] for field in self.proxy.credentials)
             yield from stream.send(b"\x01" + b"".join(fields))
             method = (yield from stream.receive_exactly(2))[1]
-        return None if method == 0 else Reply(Heard.DATA, "a demand for a login", is_refusal=True)
+        return (
+            None if method == 0 else Reply(ReplyKind.DATA, "a demand for a login", is_refusal=True)
+        )
 
-    def _ask_socks(self, stream: Stream, ask: Ask) -> Talk[Reply]:
+    def _ask_socks(self, stream: Stream, request: ProxyRequest) -> Exchange[Reply]:
         if problem := (yield from self._greet_socks(stream)):
             return problem
         try:
-            address = Address.from_text(ask.host)
+            address = Address.from_text(request.host)
             wanted = bytes([1 if address.family == 4 else 4]) + address.packed
         except OSError:
-            wanted = bytes([3, len(ask.host)]) + ask.host.encode()
-        yield from stream.send(b"\x05\x01\x00" + wanted + ask.port.to_bytes(2))
+            wanted = bytes([3, len(request.host)]) + request.host.encode()
+        yield from stream.send(b"\x05\x01\x00" + wanted + request.port.to_bytes(2))
         version, code = yield from stream.receive_exactly(2)
         if version != 5:
             return _NOT_A_PROXY
         if code:
             summary = f"SOCKS5 {_SOCKS_REFUSALS.get(code, f'error {code}')}"
             return Reply(
-                Heard.DATA,
+                ReplyKind.DATA,
                 summary,
                 is_refusal=True,
                 is_upstream_failure=code in _SOCKS_GOT_NOWHERE,
@@ -97,50 +101,52 @@ class ProxyClient(NamedTuple):
             )
         _, address_type, first_byte = yield from stream.receive_exactly(3)
         yield from stream.receive_exactly({1: 3, 4: 15}.get(address_type, first_byte) + 2)
-        return Reply(Heard.TUNNEL, "SOCKS5 success")
+        return Reply(ReplyKind.TUNNEL, "SOCKS5 success")
 
-    def _request(self, stream: Stream, ask: Ask) -> Talk[Reply]:
+    def _request(self, stream: Stream, request: ProxyRequest) -> Exchange[Reply]:
         try:
             yield from self._connect(stream)
         except OSError as error:
             return fingerprint.failed(error)
         except ImportError:
-            return Reply(Heard.FAILURE, "this Python has no ssl module")
+            return Reply(ReplyKind.FAILURE, "this Python has no ssl module")
         try:
             return (
-                yield from (self._ask_socks if ask.way == SOCKS5 else self._ask_http)(stream, ask)
+                yield from (self._ask_socks if request.method == SOCKS5 else self._ask_http)(
+                    stream, request
+                )
             )
         except OSError as error:
             return fingerprint.broken_off(error)
 
-    def ask(self, ask: Ask) -> Talk[Reply]:
+    def ask(self, request: ProxyRequest) -> Exchange[Reply]:
         """A second time if no answer came, since a busy proxy's silence or close is no refusal."""
         for _ in range(2):
-            with Stream(patience(self.timeout)) as stream:
-                reply = yield from self._request(stream, ask)
-            if reply.heard not in (Heard.FAILURE, Heard.CLOSE):
+            with Stream(max_wait(self.timeout)) as stream:
+                reply = yield from self._request(stream, request)
+            if reply.kind not in (ReplyKind.FAILURE, ReplyKind.CLOSE):
                 break
         return reply
 
-    def tunnel_peer(self, ask: Ask) -> Peer:
-        def dial(stream: Stream) -> Talk[Reply | None]:
-            reply = yield from self._request(stream, ask)
-            if reply.heard is Heard.TUNNEL:
+    def tunnel_peer(self, request: ProxyRequest) -> Peer:
+        def dial(stream: Stream) -> Exchange[Reply | None]:
+            reply = yield from self._request(stream, request)
+            if reply.kind is ReplyKind.TUNNEL:
                 return None
-            return Reply(Heard.FAILURE, f"asked again, the proxy gave {reply.summary}")
+            return Reply(ReplyKind.FAILURE, f"asked again, the proxy gave {reply.summary}")
 
-        return Peer(ask.host, ask.port, dial)
+        return Peer(request.host, request.port, dial)
 
-    def knock(self) -> Talk[OSError | None]:
+    def try_connect(self) -> Exchange[OSError | None]:
         """Why the proxy cannot be connected to, or None if it can."""
-        with Stream(patience(self.timeout)) as stream:
+        with Stream(max_wait(self.timeout)) as stream:
             try:
                 yield from stream.connect(self.address, self.proxy.port)
             except OSError as error:
                 return error
         return None
 
-    def ways(self) -> Talk[list[str]]:
+    def methods(self) -> Exchange[list[str]]:
         """Those of its scheme, and the others if the same port turns out to speak them too."""
         is_socks = self.proxy.scheme.startswith("socks")
         speaks_both = False

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from ..._net import dns
 from ..._net.addresses import Address
 from ..._net.payloads import DNS_PORT
-from ..._net.resolver import Failure, Lookups, look_up_doubtingly, patience
-from ..._net.streams import LOCAL_REFUSALS, Stream, Talk, budget_for, converse
+from ..._net.resolver import Failure, Lookups, look_up_doubtingly, max_wait
+from ..._net.streams import LOCAL_REFUSALS, Exchange, Stream, budget_for, run_exchanges
 from ..._results.reasons import INTERRUPTED, errno_name
 from ..._targets.syntax import Target
 from ..._text import abridged
-from ..observation import Observation, Sign
+from ..observation import Observation, ObservationKind
 
-_Answer = tuple[Sign, str]
+_Answer = tuple[ObservationKind, str]
 
 
 def name_servers(configured: list[Address] | None) -> list[Address]:
@@ -25,11 +25,14 @@ def name_servers(configured: list[Address] | None) -> list[Address]:
 def _judge_addresses(addresses: Sequence[Address], speaker: str) -> _Answer:
     real = [str(address) for address in addresses if not address.is_sinkhole]
     if real:
-        return Sign.RESOLVED, f"{speaker} gave {abridged(real, 3)}."
-    return Sign.REJECTED, f"{speaker} gave only {abridged(list(map(str, addresses)), 3)}."
+        return ObservationKind.RESOLVED, f"{speaker} gave {abridged(real, 3)}."
+    return (
+        ObservationKind.REJECTED,
+        f"{speaker} gave only {abridged(list(map(str, addresses)), 3)}.",
+    )
 
 
-def _ask(server: Address, name: str, record_type: int, seconds: float) -> Talk[_Answer]:
+def _ask(server: Address, name: str, record_type: int, seconds: float) -> Exchange[_Answer]:
     query, speaker = dns.query(name, record_type), f"The resolver {server}"
     with Stream(seconds) as stream:
         try:
@@ -40,22 +43,22 @@ def _ask(server: Address, name: str, record_type: int, seconds: float) -> Talk[_
                 yield from stream.send(query)
                 data = yield from stream.receive()
         except TimeoutError:
-            return Sign.SILENT, f"{speaker} did not answer."
+            return ObservationKind.SILENT, f"{speaker} did not answer."
         except OSError as error:
             reason = f"{speaker} cannot be reached ({errno_name(error.errno)})."
             if error.errno in (errno.ECONNREFUSED, errno.EHOSTUNREACH):
-                return Sign.REJECTED, reason
+                return ObservationKind.REJECTED, reason
             # For UDP, the last means that there is no source address.
             is_refused = error.errno in (*LOCAL_REFUSALS, errno.EADDRNOTAVAIL)
-            return Sign.DENIED if is_refused else Sign.FAILED, reason
+            return ObservationKind.DENIED if is_refused else ObservationKind.FAILED, reason
     message = dns.parse(data)
     if message is None or not message.is_response or data[:2] != query[:2]:
-        return Sign.FAILED, f"{speaker} sent something that is no answer."
+        return ObservationKind.FAILED, f"{speaker} sent something that is no answer."
     if message.addresses:
         return _judge_addresses(message.addresses, speaker)
     if message.is_truncated:
-        return Sign.FAILED, f"{speaker} sent only part of an answer."
-    return Sign.REJECTED, f"{speaker} said {message.code_name}."
+        return ObservationKind.FAILED, f"{speaker} sent only part of an answer."
+    return ObservationKind.REJECTED, f"{speaker} said {message.code_name}."
 
 
 class ResolveTest:
@@ -81,7 +84,7 @@ class ResolveTest:
     def finish(self) -> None:
         if self._is_complete:
             return
-        half = patience(self._timeout) / 2
+        half = max_wait(self._timeout) / 2
         self._lookups.wait(self._names, half)
         self._lookups.abandon()
         talks = (
@@ -91,7 +94,7 @@ class ResolveTest:
             for server in self._servers
             for record_type in (dns.A, dns.AAAA)
         )
-        self._direct = converse(talks, budget_for(self._timeout))
+        self._direct = run_exchanges(talks, budget_for(self._timeout))
         self._is_complete = True
 
     def _answers(self, name: str) -> Iterator[_Answer]:
@@ -99,17 +102,17 @@ class ResolveTest:
         if lookup.addresses:
             yield _judge_addresses(lookup.addresses, "The system resolver")
         elif lookup.failure is Failure.LOCAL:
-            yield Sign.FAILED, f"The lookup failed locally: {lookup.detail}."
+            yield ObservationKind.FAILED, f"The lookup failed locally: {lookup.detail}."
         elif not self._is_complete:
-            yield Sign.FAILED, INTERRUPTED
+            yield ObservationKind.FAILED, INTERRUPTED
         elif lookup.failure is Failure.NO_SUCH_NAME:
-            yield Sign.REJECTED, "The system resolver has no address for it."
+            yield ObservationKind.REJECTED, "The system resolver has no address for it."
         else:
-            unasked = Sign.FAILED, "There was no time left to ask."
+            unasked = ObservationKind.FAILED, "There was no time left to ask."
             for server in self._servers:
                 for record_type in (dns.A, dns.AAAA):
                     yield self._direct.get((name, server, record_type), unasked)
 
     def observe(self, target: Target) -> Observation:
-        sign, reason = min(self._answers(target.name))
-        return Observation(sign, reason, target.text, protocol="resolve", name=target.name)
+        kind, reason = min(self._answers(target.name))
+        return Observation(kind, reason, target.text, protocol="resolve", name=target.name)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ..._errors import RawprobeError, TargetError
 from ..._net.addresses import Address, with_port
 from ..._net.descriptors import spare_descriptors
-from ..._probing.concurrent import complete_together
+from ..._probing.concurrent import run_concurrently
 from ..._probing.steps import Steps
 from ..._results.outcome import Outcome
 from ..._results.path import Trace
@@ -17,12 +17,12 @@ from ..._text import plural
 from ..._trace.tracer import Tracer
 from ..context import Context
 from ..middlebox.decoys import DecoyTest
-from ..observation import THE_TARGET, Observation, Sign
+from ..observation import THE_TARGET, Observation, ObservationKind
 from ..records import Finding, Report, RuleResult
-from ..verdict.judge import Standard, rule_on_deny, worst
+from ..verdict.judge import VerdictOptions, rule_on_deny, worst
 from .trace_choice import (
     HIGHEST_TTL,
-    MOST_TRACES,
+    MAX_TRACES,
     Endpoint,
     can_be_traced,
     choose,
@@ -33,9 +33,11 @@ from .trace_choice import (
 # Slow enough that on a short path the trace has ended before many probes reach the target.
 _RATE = 300
 _DESCRIPTORS_EACH = HIGHEST_TTL + 8
-_RATIONING_PAUSE = 1.0
-_MOST_SECONDS, _MOST_TIMEOUTS = 3.0, 2  # their sum bounds each of the two rounds
-_RATIONED = "Routers ration their ICMP errors, so a hop that a trace shows as silent may not be."
+_RATE_LIMIT_PAUSE = 1.0
+_MAX_SECONDS, _MAX_TIMEOUTS = 3.0, 2  # their sum bounds each of the two rounds
+_RATE_LIMITED = (
+    "Routers rate-limit their ICMP errors, so a hop that a trace shows as silent may not be."
+)
 
 
 def _label(endpoint: Endpoint) -> str:
@@ -98,15 +100,15 @@ class Explainer:
                 yield from tracer.start()
                 self._tracers[endpoint] = tracer
             else:
-                yield _RATIONING_PAUSE
+                yield _RATE_LIMIT_PAUSE
             yield from self._tracers[endpoint].round()
         except RawprobeError as error:
             self._failures[endpoint] = f"It could not be traced: {error}."
 
     def _trace_all(self, endpoints: list[Endpoint]) -> None:
         at_once = max(1, spare_descriptors() // _DESCRIPTORS_EACH)
-        seconds = _MOST_SECONDS + _MOST_TIMEOUTS * self._timeout
-        complete_together(map(self._trace, endpoints), at_once, seconds)
+        seconds = _MAX_SECONDS + _MAX_TIMEOUTS * self._timeout
+        run_concurrently(map(self._trace, endpoints), at_once, seconds)
 
     def _traces(self) -> dict[Endpoint, Trace]:
         traces = {endpoint: tracer.result() for endpoint, tracer in self._tracers.items()}
@@ -123,7 +125,9 @@ class Explainer:
                 trace = traces.get(endpoint)
                 if trace is not None and _is_surprise(rule, finding, trace):
                     seen = Observation(
-                        Sign.REACHED if _was_answered(trace) else Sign.UNCLEAR,
+                        ObservationKind.REACHED
+                        if _was_answered(trace)
+                        else ObservationKind.UNCLEAR,
                         "The check's own probes were not answered, but its trace was.",
                         finding.target,
                         *endpoint,
@@ -133,7 +137,7 @@ class Explainer:
                     )
                     yield seen, trace
 
-    def _maybe_rationed(self, traces: dict[Endpoint, Trace]) -> list[Endpoint]:
+    def _maybe_rate_limited(self, traces: dict[Endpoint, Trace]) -> list[Endpoint]:
         """The check and the other traces may have used up the errors that a router allows itself.
 
         Where no router has ever answered, there is nothing to wait for.
@@ -155,7 +159,7 @@ class Explainer:
     def run(self) -> None:
         self._trace_all(list(dict.fromkeys(e for each in self._chosen.values() for e in each)))
         self._first_results = traces = self._traces()
-        self._trace_all(self._maybe_rationed(traces))
+        self._trace_all(self._maybe_rate_limited(traces))
         traces = self._traces()
         rules = self._report.rules
         self._decoy_test.run(seen for rule in rules for seen, _ in self._late_answers(rule, traces))
@@ -174,8 +178,8 @@ class Explainer:
         findings = [self._explained(finding, traces) for finding in rule.findings]
         for late, trace in self._late_answers(rule, traces):
             (seen,) = self._decoy_test.verify([late])
-            if seen.sign is Sign.REACHED:
-                (leak,) = rule_on_deny([seen], Standard()).findings
+            if seen.kind is ObservationKind.REACHED:
+                (leak,) = rule_on_deny([seen], VerdictOptions()).findings
                 findings = [f._replace(traces=_without(trace, f.traces)) for f in findings]
                 findings.insert(0, leak._replace(traces=(trace,)))
                 rule = rule._replace(verdict=leak.verdict, evidence=leak.evidence)
@@ -200,13 +204,13 @@ class Explainer:
         if leaks or others:
             parts = [plural(leaks, "leak")] * bool(leaks)
             parts += [plural(others, "other finding")] * bool(others)
-            yield f"Not traced, as {MOST_TRACES} traces are the most: {' and '.join(parts)}."
+            yield f"Not traced, as {MAX_TRACES} traces are the most: {' and '.join(parts)}."
         wanted = {endpoint for each in self._chosen.values() for endpoint in each}
         ended = {e for e, trace in traces.items() if trace.outcome is not Outcome.UNSENT}
         if unfinished := wanted - ended - self._failures.keys():
             yield f"There was no time to finish {plural(len(unfinished), 'trace')}."
-        if self._maybe_rationed(traces):
-            yield _RATIONED
+        if self._maybe_rate_limited(traces):
+            yield _RATE_LIMITED
 
     def report(self) -> Report:
         report, traces, warnings = self._report, self._traces(), list[str]()

@@ -10,7 +10,7 @@ from ..._targets.ports import port_ranges
 from ..._text import abridged
 from ..records import Finding, RuleResult
 
-MOST_TRACES = 32
+MAX_TRACES = 32
 HIGHEST_TTL = 30
 
 
@@ -79,18 +79,18 @@ def can_be_traced(rule: RuleResult, finding: Finding) -> bool:
 def choose(findings: Sequence[tuple[RuleResult, Finding]]) -> list[list[Endpoint]]:
     """For each finding. Each gets one trace before any gets two, and leaks come first.
 
-    Only a leak gets more than one, because routers ration the errors that a trace lives on.
+    Only a leak gets more than one, because routers rate-limit the errors that a trace lives on.
     """
     ranked: list[tuple[int, int, int, Endpoint]] = []
     for number, (rule, finding) in enumerate(findings):
         is_leak = rule.kind == "deny" and finding.verdict == "fail"
         urgency = 0 if is_leak else 2 if finding.verdict == "pass" else 1
-        wanted = itertools.islice(_endpoints(finding), MOST_TRACES if is_leak else 1)
+        wanted = itertools.islice(_endpoints(finding), MAX_TRACES if is_leak else 1)
         ranked += [(turn, urgency, number, endpoint) for turn, endpoint in enumerate(wanted)]
     chosen: list[list[Endpoint]] = [[] for _ in findings]
     distinct: set[Endpoint] = set()
     for *_, number, endpoint in sorted(ranked, key=lambda entry: entry[:3]):
-        if endpoint in distinct or len(distinct) < MOST_TRACES:
+        if endpoint in distinct or len(distinct) < MAX_TRACES:
             distinct.add(endpoint)
             chosen[number].append(endpoint)
     return chosen

@@ -7,18 +7,18 @@ from typing import NamedTuple, TypeVar
 from ..._net import dns
 from ..._net.addresses import Address, with_port
 from ..._net.payloads import ANY_PORT, DNS_PORT, PROBE_NAME, default_payloads
-from ..._net.resolver import patience
-from ..._net.streams import Stream, Talk, budget_for, converse
+from ..._net.resolver import max_wait
+from ..._net.streams import Exchange, Stream, budget_for, run_exchanges
 from . import fingerprint
-from .fingerprint import Heard, Reply
+from .fingerprint import Reply, ReplyKind
 
 K = TypeVar("K", bound=Hashable)
 
 # Connects the stream to the peer. Returns a Reply only if it could not.
-Dialer = Callable[[Stream], Talk[Reply | None]]
+Dialer = Callable[[Stream], Exchange[Reply | None]]
 
 _TLS_PORTS = {443, 465, 636, 853, 993, 995, 2376, 2379, 6443, 8443, 10250}
-_MOST_HEAD_BYTES = 16384
+_MAX_HEAD_BYTES = 16384
 _PARTING_WAIT = 0.1
 
 
@@ -30,7 +30,7 @@ class Peer(NamedTuple):
 
 
 def direct_peer(host: str, address: Address, protocol: str, port: int) -> Peer:
-    def dial(stream: Stream) -> Talk[Reply | None]:
+    def dial(stream: Stream) -> Exchange[Reply | None]:
         style = socket.SOCK_DGRAM if protocol == "udp" else socket.SOCK_STREAM
         try:
             yield from stream.connect(address, port, style)
@@ -49,7 +49,7 @@ def http_request(method: str, path: str, host: str, port: int, *headers: str) ->
     return "\r\n".join([*lines, "", ""]).encode()
 
 
-def _read_head(stream: Stream, data: bytes, most: int) -> Talk[tuple[bytes, bool]]:
+def _read_head(stream: Stream, data: bytes, most: int) -> Exchange[tuple[bytes, bool]]:
     """Goes on while it looks like HTTP. Also says whether the peer has closed."""
     while b"HTTP/".startswith(data[:5]):
         if ends := [data.find(end) + len(end) for end in (b"\r\n\r\n", b"\n\n") if end in data]:
@@ -67,9 +67,9 @@ def _read_head(stream: Stream, data: bytes, most: int) -> Talk[tuple[bytes, bool
     return data, False
 
 
-def read_reply(stream: Stream, host: str) -> Talk[Reply]:
+def read_reply(stream: Stream, host: str) -> Exchange[Reply]:
     """Reads the final HTTP head and no further, or the first words of any other protocol."""
-    data, room = (yield from stream.receive()), _MOST_HEAD_BYTES
+    data, room = (yield from stream.receive()), _MAX_HEAD_BYTES
     if not data:
         return fingerprint.CLOSED
     try:
@@ -94,12 +94,12 @@ def read_reply(stream: Stream, host: str) -> Talk[Reply]:
     return fingerprint.opaque_reply(data, host, then_closed=has_closed)
 
 
-def _ask_http(stream: Stream, peer: Peer) -> Talk[Reply]:
+def _ask_http(stream: Stream, peer: Peer) -> Exchange[Reply]:
     yield from stream.send(http_request("HEAD", "/", peer.host, peer.port, "Connection: close"))
     return (yield from read_reply(stream, peer.host))
 
 
-def _ask_dns(stream: Stream, peer: Peer) -> Talk[Reply]:
+def _ask_dns(stream: Stream, peer: Peer) -> Exchange[Reply]:
     query = dns.query(PROBE_NAME)
     yield from stream.send(len(query).to_bytes(2) + query)
     data = yield from stream.receive()
@@ -109,36 +109,36 @@ def _ask_dns(stream: Stream, peer: Peer) -> Talk[Reply]:
     return fingerprint.dns_reply(data[2:]) or (yield from read_reply(stream, peer.host))
 
 
-def _ask_tls(stream: Stream, peer: Peer) -> Talk[Reply]:
+def _ask_tls(stream: Stream, peer: Peer) -> Exchange[Reply]:
     import ssl
 
     try:
         # Certificates go unchecked: nothing secret is sent, and any peer's reply is evidence.
         if not (yield from stream.start_tls(peer.host, verify=False)):
             reply = yield from read_reply(stream, peer.host)
-            return reply._replace(is_off_protocol=reply.heard is Heard.DATA)
+            return reply._replace(is_off_protocol=reply.kind is ReplyKind.DATA)
     except ssl.SSLError as error:
-        return Reply(Heard.DATA, "a TLS refusal", error.reason, is_refusal=True)
+        return Reply(ReplyKind.DATA, "a TLS refusal", error.reason, is_refusal=True)
     # A middlebox that ends TLS itself shakes hands with anyone, so what counts is said inside.
     try:
         inside = yield from _ask_http(stream, peer)
     except OSError as error:
         inside = fingerprint.SILENT if isinstance(error, TimeoutError) else fingerprint.CLOSED
-    if inside.heard is Heard.FAILURE:
+    if inside.kind is ReplyKind.FAILURE:
         return inside
-    if inside.heard is Heard.DATA:
+    if inside.kind is ReplyKind.DATA:
         return inside._replace(summary=f"{inside.summary} over TLS")
     summary = f"a TLS handshake, then {inside.summary}"
-    return Reply(Heard.DATA, summary, summary, is_refusal=inside.heard is Heard.CLOSE)
+    return Reply(ReplyKind.DATA, summary, summary, is_refusal=inside.kind is ReplyKind.CLOSE)
 
 
-def _ask_udp(stream: Stream, peer: Peer) -> Talk[Reply]:
+def _ask_udp(stream: Stream, peer: Peer) -> Exchange[Reply]:
     payloads = default_payloads()
     yield from stream.send(payloads.get(peer.port, payloads[ANY_PORT]))
     return fingerprint.datagram_reply((yield from stream.receive()), peer.host, peer.port)
 
 
-_Opener = Callable[[Stream, Peer], Talk[Reply]]
+_Opener = Callable[[Stream, Peer], Exchange[Reply]]
 
 
 def _openers(peer: Peer) -> list[_Opener]:
@@ -150,8 +150,8 @@ def _openers(peer: Peer) -> list[_Opener]:
     return [_ask_tls, _ask_http] if peer.port in _TLS_PORTS else [_ask_http, _ask_tls]
 
 
-def _talk(peer: Peer, opener: _Opener, timeout: float) -> Talk[Reply]:
-    with Stream(patience(timeout) + timeout / 4) as stream:
+def _talk(peer: Peer, opener: _Opener, timeout: float) -> Exchange[Reply]:
+    with Stream(max_wait(timeout) + timeout / 4) as stream:
         try:
             if problem := (yield from peer.dial(stream)):
                 return problem
@@ -166,12 +166,12 @@ def _talk(peer: Peer, opener: _Opener, timeout: float) -> Talk[Reply]:
         except OSError as error:
             return fingerprint.broken_off(error)
         except ImportError:
-            return Reply(Heard.FAILURE, "this Python has no ssl module")
+            return Reply(ReplyKind.FAILURE, "this Python has no ssl module")
 
 
-def interview(peers: Mapping[K, Peer], timeout: float) -> dict[K, list[Reply]]:
+def grab_banners(peers: Mapping[K, Peer], timeout: float) -> dict[K, list[Reply]]:
     """Each peer's reply to each way of opening a conversation."""
-    heard = converse(
+    heard = run_exchanges(
         (
             ((key, turn), _talk(peer, opener, timeout))
             for key, peer in peers.items()

@@ -9,9 +9,9 @@ from ..._results.outcome import Outcome
 from ..._targets.syntax import Target
 from ..channels.direct import DirectProbes
 from ..context import Context
-from ..observation import Observation, Sign
+from ..observation import Observation, ObservationKind
 from ..policy.rules import Methods, Policy
-from ..scope.blocks import Cell
+from ..scope.blocks import ProbeBlock
 from ..scope.build import Scope
 
 # Several, because a policy may name one of them as a target.
@@ -21,7 +21,7 @@ _CANDIDATES = (
 )
 
 
-class Kind(NamedTuple):
+class ProbeKind(NamedTuple):
     """What a decoy's probe has in common with the target's."""
 
     family: int
@@ -29,7 +29,7 @@ class Kind(NamedTuple):
     port: int | None
 
 
-_Endpoint = tuple[Address | None, Kind, str]
+_Endpoint = tuple[Address | None, ProbeKind, str]
 
 
 def _names(target: Target, address: Address) -> bool:
@@ -41,14 +41,14 @@ def _names(target: Target, address: Address) -> bool:
 
 def choose_decoys(policy: Policy, scopes: list[Scope], context: Context) -> list[Address]:
     """Names play no part, so that a dry run, which looks none up, makes the same choice."""
-    cells = [cell for scope in scopes for cell in scope.cells if not cell.target.name]
+    blocks = [block for scope in scopes for block in scope.blocks if not block.target.name]
     taken = context.own_addresses() | set(context.gateways())
     candidates = map(Address.from_text, _CANDIDATES) if policy.decoys is None else policy.decoys
     free = [
         decoy
         for decoy in candidates
         if decoy not in taken
-        and not any(cell.holds(decoy) for cell in cells)
+        and not any(block.holds(decoy) for block in blocks)
         and not any(_names(entry.target, decoy) for entry in policy.excepted)
     ]
     if policy.decoys is None:
@@ -56,18 +56,18 @@ def choose_decoys(policy: Policy, scopes: list[Scope], context: Context) -> list
     return free
 
 
-def _cells(decoys: list[Address], kinds: Iterable[Kind]) -> list[Cell]:
-    wanted, cells = set(kinds), []
+def _blocks(decoys: list[Address], wanted_kinds: Iterable[ProbeKind]) -> list[ProbeBlock]:
+    wanted, blocks = set(wanted_kinds), []
     for decoy in decoys:
-        mine = [kind for kind in wanted if kind.family == decoy.family]
+        mine = [probe for probe in wanted if probe.family == decoy.family]
         tcp, udp = (
-            Intervals.of(kind.port or 0 for kind in mine if kind.protocol == protocol)
+            Intervals.of(probe.port or 0 for probe in mine if probe.protocol == protocol)
             for protocol in ("tcp", "udp")
         )
-        methods = Methods(any(kind.protocol == "icmp" for kind in mine), tcp, udp)
+        methods = Methods(any(probe.protocol == "icmp" for probe in mine), tcp, udp)
         if methods.size:
-            cells.append(Cell(Target.at(decoy), methods, decoy, Intervals.of([decoy.value])))
-    return cells
+            blocks.append(ProbeBlock(Target.at(decoy), methods, decoy, Intervals.of([decoy.value])))
+    return blocks
 
 
 class DecoyTest:
@@ -76,97 +76,106 @@ class DecoyTest:
         self._timeout = timeout
         self._context = context
         self._own = context.own_addresses()
-        self._heard: dict[Kind, dict[Address | None, Observation]] = {}
-        self._compared: dict[_Endpoint, tuple[Sign, str]] = {}
+        self._heard: dict[ProbeKind, dict[Address | None, Observation]] = {}
+        self._compared: dict[_Endpoint, tuple[ObservationKind, str]] = {}
         self._is_complete = False
 
-    def _kind(self, address: Address, protocol: str, port: int | None) -> Kind | None:
+    def _probe_kind(self, address: Address, protocol: str, port: int | None) -> ProbeKind | None:
         has_decoy = any(decoy.family == address.family for decoy in self._decoys)
         if address.is_loopback or address in self._own or not has_decoy:
             return None
-        return Kind(address.family, protocol, port)
+        return ProbeKind(address.family, protocol, port)
 
-    def _kind_to_test(self, seen: Observation) -> Kind | None:
-        if seen.sign is not Sign.REACHED or seen.address is None or seen.protocol is None:
+    def _kind_to_test(self, seen: Observation) -> ProbeKind | None:
+        if (
+            seen.kind is not ObservationKind.REACHED
+            or seen.address is None
+            or seen.protocol is None
+        ):
             return None
-        return self._kind(seen.address, seen.protocol, seen.port)
+        return self._probe_kind(seen.address, seen.protocol, seen.port)
 
-    def cells_for(self, expected_to_answer: Iterable[Cell]) -> list[Cell]:
+    def blocks_for(self, expected_to_answer: Iterable[ProbeBlock]) -> list[ProbeBlock]:
         """Decoy probes that can go in the main plan, which saves waiting for them afterwards."""
-        kinds = (
-            self._kind(cell.base, protocol, port or None)
-            for cell in expected_to_answer
-            if cell.base
-            for protocol, ports in cell.methods.protocols()
+        wanted_kinds = (
+            self._probe_kind(block.base, protocol, port or None)
+            for block in expected_to_answer
+            if block.base
+            for protocol, ports in block.methods.protocols()
             for port in ports
         )
-        return _cells(self._decoys, filter(None, kinds))
+        return _blocks(self._decoys, filter(None, wanted_kinds))
 
-    def learn(self, probes: DirectProbes, cells: list[Cell]) -> None:
-        for cell in cells:
-            for seen in probes.observe(cell):
+    def learn(self, probes: DirectProbes, blocks: list[ProbeBlock]) -> None:
+        for block in blocks:
+            for seen in probes.observe(block):
                 if seen.address and seen.protocol:
-                    kind = Kind(seen.address.family, seen.protocol, seen.port)
-                    self._heard.setdefault(kind, {}).setdefault(seen.address, seen)
+                    probe = ProbeKind(seen.address.family, seen.protocol, seen.port)
+                    self._heard.setdefault(probe, {}).setdefault(seen.address, seen)
 
-    def _imitator(self, seen: Observation, kind: Kind) -> Observation | None:
+    def _imitator(self, seen: Observation, probe: ProbeKind) -> Observation | None:
         """A decoy that was answered as the target was. One live decoy alone must hide no leak."""
-        heard = list(self._heard.get(kind, {}).values())
+        heard = list(self._heard.get(probe, {}).values())
         is_closed = seen.outcome is Outcome.CLOSED
         alike = [
             d
             for d in heard
-            if d.sign is Sign.REACHED and (d.outcome is Outcome.CLOSED) == is_closed
+            if d.kind is ObservationKind.REACHED and (d.outcome is Outcome.CLOSED) == is_closed
         ]
         return heard[0] if heard and alike == heard else None
 
     def run(self, observations: Iterable[Observation]) -> None:
-        answers = [(seen, kind) for seen in observations if (kind := self._kind_to_test(seen))]
-        if cells := _cells(self._decoys, (kind for _, kind in answers if kind not in self._heard)):
-            probes = DirectProbes(cells, self._timeout, self._context)
+        answers = [(seen, probe) for seen in observations if (probe := self._kind_to_test(seen))]
+        if blocks := _blocks(
+            self._decoys, (probe for _, probe in answers if probe not in self._heard)
+        ):
+            probes = DirectProbes(blocks, self._timeout, self._context)
             probes.run()
-            self.learn(probes, cells)
+            self.learn(probes, blocks)
         pairs: dict[_Endpoint, _Endpoint] = {}
-        for seen, kind in answers:
-            decoy = self._imitator(seen, kind)
-            if decoy and kind.protocol != "icmp" and seen.outcome is not Outcome.CLOSED:
-                pairs[seen.address, kind, seen.host] = (decoy.address, kind, decoy.host)
+        for seen, probe in answers:
+            decoy = self._imitator(seen, probe)
+            if decoy and probe.protocol != "icmp" and seen.outcome is not Outcome.CLOSED:
+                pairs[seen.address, probe, seen.host] = (decoy.address, probe, decoy.host)
         if pairs:
             self._compare(pairs)
         self._is_complete = True
 
     def _compare(self, pairs: dict[_Endpoint, _Endpoint]) -> None:
-        from .banner_grab import Peer, direct_peer, interview
+        from .banner_grab import Peer, direct_peer, grab_banners
         from .fingerprint import compare
 
         peers: dict[_Endpoint, Peer] = {
-            (address, kind, host): direct_peer(host, address, kind.protocol, kind.port)
-            for address, kind, host in (*pairs.values(), *pairs)
-            if address and kind.port
+            (address, probe, host): direct_peer(host, address, probe.protocol, probe.port)
+            for address, probe, host in (*pairs.values(), *pairs)
+            if address and probe.port
         }
-        said = interview(peers, self._timeout)
+        said = grab_banners(peers, self._timeout)
         self._compared = {key: compare(said[key], said[decoy]) for key, decoy in pairs.items()}
 
     def _verify(self, seen: Observation) -> Observation:
-        kind = self._kind_to_test(seen)
-        if kind is None:
+        probe = self._kind_to_test(seen)
+        if probe is None:
             return seen
         if not self._is_complete:
             reason = f"{seen.reason} The run was interrupted before a decoy could confirm it."
-            return seen._replace(sign=Sign.FAILED, reason=reason)
-        if self._imitator(seen, kind) is None:
+            return seen._replace(kind=ObservationKind.FAILED, reason=reason)
+        if self._imitator(seen, probe) is None:
             return seen
-        if kind.protocol == "icmp":
-            sign, reason = Sign.FORGED_PING, "A decoy answers pings too, so this proves nothing."
+        if probe.protocol == "icmp":
+            kind, reason = (
+                ObservationKind.FORGED_PING,
+                "A decoy answers pings too, so this proves nothing.",
+            )
         elif seen.outcome is Outcome.CLOSED:
-            sign, reason = (
-                Sign.INTERCEPTED,
+            kind, reason = (
+                ObservationKind.INTERCEPTED,
                 "A middlebox sent port unreachable, as it does for a decoy.",
             )
         else:
-            sign, reason = self._compared[seen.address, kind, seen.host]
-        responder = seen.responder if sign is Sign.REACHED else None
-        return seen._replace(sign=sign, reason=reason, responder=responder)
+            kind, reason = self._compared[seen.address, probe, seen.host]
+        responder = seen.responder if kind is ObservationKind.REACHED else None
+        return seen._replace(kind=kind, reason=reason, responder=responder)
 
     def verify(self, observations: Iterable[Observation]) -> Iterator[Observation]:
         return map(self._verify, observations)

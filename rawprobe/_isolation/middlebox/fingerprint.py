@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..._net import dns
 from ..._net.payloads import NTP_PORT
-from ..observation import Sign
+from ..observation import ObservationKind
 
 GATEWAY_ERRORS = (502, 503, 504)
 POLICY_REFUSALS = (403, 405, 407, 451, 501, 511)
@@ -17,7 +17,7 @@ _SERVER = re.compile(rb"(?im)^server:[ \t]*([^\r\n]*)")
 _PROXY_ERROR = re.compile(rb"(?im)^(x-squid-error:|proxy-authenticate:|proxy-status:.*error=)")
 
 
-class Heard(enum.Enum):
+class ReplyKind(enum.Enum):
     DATA = enum.auto()
     TUNNEL = enum.auto()
     CLOSE = enum.auto()
@@ -26,7 +26,7 @@ class Heard(enum.Enum):
 
 
 class Reply(NamedTuple):
-    heard: Heard
+    kind: ReplyKind
     summary: str
     identity: object = None
     is_refusal: bool = False
@@ -40,17 +40,17 @@ class Reply(NamedTuple):
     """A complaint about the opening, which says less than a reply to the right one."""
 
     def matches(self, other: "Reply") -> bool:
-        return self.heard is other.heard is Heard.DATA and self.identity == other.identity
+        return self.kind is other.kind is ReplyKind.DATA and self.identity == other.identity
 
 
-CLOSED = Reply(Heard.CLOSE, "a close with no data")
-SILENT = Reply(Heard.SILENCE, "silence")
-UNFINISHED = Reply(Heard.FAILURE, "its reply never ended")
-OUT_OF_TIME = Reply(Heard.FAILURE, "there was no time left to ask")
+CLOSED = Reply(ReplyKind.CLOSE, "a close with no data")
+SILENT = Reply(ReplyKind.SILENCE, "silence")
+UNFINISHED = Reply(ReplyKind.FAILURE, "its reply never ended")
+OUT_OF_TIME = Reply(ReplyKind.FAILURE, "there was no time left to ask")
 
 
 def failed(error: OSError) -> Reply:
-    return Reply(Heard.FAILURE, str(error.strerror or type(error).__name__))
+    return Reply(ReplyKind.FAILURE, str(error.strerror or type(error).__name__))
 
 
 def broken_off(error: OSError) -> Reply:
@@ -65,7 +65,7 @@ def http_reply(head: bytes) -> Reply | None:
         return None
     status, server = int(line[1]), named[1] if (named := _SERVER.search(head)) else b""
     return Reply(
-        Heard.DATA,
+        ReplyKind.DATA,
         f"HTTP {status}",
         identity=(status, server),
         is_refusal=status >= 400,
@@ -82,56 +82,62 @@ def dns_reply(data: bytes) -> Reply | None:
         return None
     is_answer = any(not address.is_sinkhole for address in message.addresses)
     summary = "a DNS answer" if is_answer else f"DNS {message.code_name} with no address"
-    return Reply(Heard.DATA, summary, summary, is_refusal=not is_answer)
+    return Reply(ReplyKind.DATA, summary, summary, is_refusal=not is_answer)
 
 
 def opaque_reply(data: bytes, host: str, *, then_closed: bool) -> Reply:
     """A peer that says its piece and hangs up is refusing; one that waits is a service."""
     # Addresses, times and counters differ between two replies of the same peer.
     shape = re.sub(rb"[0-9]+", b"0", data.replace(host.encode(), b""))[:_TELLING_BYTES]
-    return Reply(Heard.DATA, "data", hash(shape), is_refusal=then_closed)
+    return Reply(ReplyKind.DATA, "data", hash(shape), is_refusal=then_closed)
 
 
 def datagram_reply(data: bytes, host: str, port: int) -> Reply:
     if port == NTP_PORT and len(data) >= 48:
         stratum, reference = data[1], data[12:16]
-        return Reply(Heard.DATA, "an NTP reply", (stratum, reference), is_refusal=stratum == 0)
+        return Reply(ReplyKind.DATA, "an NTP reply", (stratum, reference), is_refusal=stratum == 0)
     return dns_reply(data) or opaque_reply(data, host, then_closed=False)
 
 
-def _compare_one(target: Reply, decoy: Reply) -> tuple[Sign, str]:
-    if target.heard is Heard.FAILURE:
+def _compare_one(target: Reply, decoy: Reply) -> tuple[ObservationKind, str]:
+    if target.kind is ReplyKind.FAILURE:
         return (
-            Sign.FAILED,
+            ObservationKind.FAILED,
             f"A decoy is accepted too, and talking to the target failed: {target.summary}.",
         )
-    if target.heard is Heard.CLOSE:
+    if target.kind is ReplyKind.CLOSE:
         return (
-            Sign.INTERCEPTED,
+            ObservationKind.INTERCEPTED,
             "A middlebox accepted it, as it does a decoy, then closed with no data.",
         )
-    if target.heard is not Heard.DATA:
-        return Sign.UNCLEAR, "It was accepted, as a decoy is, and then nothing came."
-    if decoy.heard is Heard.FAILURE:
-        return Sign.FAILED, f"A decoy is accepted too, and talking to it failed: {decoy.summary}."
+    if target.kind is not ReplyKind.DATA:
+        return ObservationKind.UNCLEAR, "It was accepted, as a decoy is, and then nothing came."
+    if decoy.kind is ReplyKind.FAILURE:
+        return (
+            ObservationKind.FAILED,
+            f"A decoy is accepted too, and talking to it failed: {decoy.summary}.",
+        )
     if target.matches(decoy):
         if target.is_refusal:
             return (
-                Sign.INTERCEPTED,
+                ObservationKind.INTERCEPTED,
                 f"A middlebox refused it, as it does a decoy, with {target.summary}.",
             )
-        return Sign.UNCLEAR, f"It replied with {target.summary}, but so does a decoy."
+        return ObservationKind.UNCLEAR, f"It replied with {target.summary}, but so does a decoy."
     is_same_speaker = decoy.is_refusal and decoy.status and decoy.server == target.server
     if target.is_upstream_failure or (target.status in POLICY_REFUSALS and is_same_speaker):
         return (
-            Sign.UNCLEAR,
+            ObservationKind.UNCLEAR,
             f"It got {target.summary} and a decoy {decoy.summary}; either may be a middlebox's.",
         )
     theirs = "a different reply" if decoy.summary == target.summary else decoy.summary
-    return Sign.REACHED, f"The target replied with {target.summary}; a decoy got {theirs}."
+    return (
+        ObservationKind.REACHED,
+        f"The target replied with {target.summary}; a decoy got {theirs}.",
+    )
 
 
-def compare(target: list[Reply], decoy: list[Reply]) -> tuple[Sign, str]:
+def compare(target: list[Reply], decoy: list[Reply]) -> tuple[ObservationKind, str]:
     """Whether the target was really reached, where a decoy is accepted as well.
 
     The lists hold the replies to the same openings, the likeliest first.
@@ -140,7 +146,7 @@ def compare(target: list[Reply], decoy: list[Reply]) -> tuple[Sign, str]:
         (mine, next(filter(mine.matches, decoy), theirs))
         for mine, theirs in zip(target, decoy, strict=True)
     ]
-    spoken = [pair for pair in pairs if pair[0].heard is Heard.DATA]
+    spoken = [pair for pair in pairs if pair[0].kind is ReplyKind.DATA]
     telling = [pair for pair in spoken if not pair[0].is_off_protocol] or spoken or pairs[:1]
-    failures = [pair for pair in pairs if pair[0].heard is Heard.FAILURE]
+    failures = [pair for pair in pairs if pair[0].kind is ReplyKind.FAILURE]
     return min(_compare_one(*pair) for pair in telling + failures)

@@ -17,8 +17,8 @@ from ..._text import MEBIBYTE, file_label, quoted, read_text
 from ..scope.discovery import SOURCES
 from . import profiles as built_in
 from .proxy_urls import Proxy, parse_proxy
-from .rules import DEFAULT_METHODS, EVERY_METHOD, Entry, Kind, Methods, Policy, Rule, parse_spec
-from .tables import Table, read_table, suggestion
+from .rules import DEFAULT_METHODS, EVERY_METHOD, Entry, Methods, Policy, Rule, RuleKind, parse_spec
+from .tables import TomlTable, read_table, suggestion
 
 MAX_POLICY_BYTES = MEBIBYTE
 POLICY_KEYS = (
@@ -87,7 +87,7 @@ def _profile_names(text: str) -> list[str]:
     return _choices(text, built_in.NAMES, "profile")
 
 
-def _methods(table: Table) -> Methods:
+def _methods(table: TomlTable) -> Methods:
     if not table.values.keys() & {"icmp", "tcp", "udp"}:
         return DEFAULT_METHODS
     icmp = table.values.get("icmp", False)
@@ -103,7 +103,7 @@ def _methods(table: Table) -> Methods:
     return methods
 
 
-def _sample(table: Table) -> int | Literal["all"] | None:
+def _sample(table: TomlTable) -> int | Literal["all"] | None:
     sample = table.values.get("sample")
     if sample == "all":
         return "all"
@@ -112,7 +112,7 @@ def _sample(table: Table) -> int | Literal["all"] | None:
     raise table.error("sample", f'sample must be "all" or from 1 to 65,536, not {quoted(sample)}')
 
 
-def _rule(table: Table, kind: Kind, profile: str) -> Rule:
+def _rule(table: TomlTable, kind: RuleKind, profile: str) -> Rule:
     table.refuse_unknown(DENY_KEYS if kind == "deny" else ALLOW_KEYS, POLICY_KEYS)
     methods = _methods(table)
     entries = table.parsed("targets", partial(_entries, methods=methods))
@@ -158,7 +158,7 @@ def parse_policy(text: str, source: str, profile: str = "") -> Policy:
         raise table.error("timeout", f"timeout must be seconds {advice}, not {quoted(timeout)}")
     with table.reading("timeout"):
         timeout = checked_seconds("timeout", timeout)
-    kinds: tuple[Kind, ...] = ("deny", "allow")
+    kinds: tuple[RuleKind, ...] = ("deny", "allow")
     return Policy(
         rules=tuple(_rule(rule, kind, profile) for kind in kinds for rule in table.subtables(kind)),
         profiles=table.parsed("include", _profile_names),
@@ -194,7 +194,7 @@ def _texts(given: object, argument: str) -> list[str]:
     return [str(item) for item in items]
 
 
-def _spec_rules(kind: Kind, specs: object) -> list[Rule]:
+def _spec_rules(kind: RuleKind, specs: object) -> list[Rule]:
     return [
         Rule(kind, text.strip(), f"{kind} {quoted(text)}", tuple(_entries(text, DEFAULT_METHODS)))
         for text in _texts(specs, kind)

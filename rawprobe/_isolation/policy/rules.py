@@ -13,7 +13,7 @@ from ..._targets.tokenize import refuse_url
 from ..._text import quoted
 from .proxy_urls import Proxy
 
-Kind = Literal["deny", "allow"]
+RuleKind = Literal["deny", "allow"]
 
 _FAMILIAR_PORTS = ("22", "53", "80", "443", "2375", "2379", "3128", "5432", "6443", "8080", "8443")
 _WITH_PORTS = r"(\[[^\]]*\](?:/[0-9]+)?|[^:]*):([^:/]*)(?:/([^:]*))?"
@@ -54,7 +54,7 @@ class Entry(NamedTuple):
 
 
 class Rule(NamedTuple):
-    kind: Kind
+    kind: RuleKind
     name: str
     place: str
     entries: tuple[Entry, ...] = ()

@@ -20,7 +20,7 @@ def suggestion(word: str, known: Collection[str]) -> str:
     return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
 
 
-class Table:
+class TomlTable:
     """One table of a document. `header` is (key, position) for an item of an array of tables."""
 
     def __init__(
@@ -35,11 +35,11 @@ class Table:
         self._text = text
         self._header = header
 
-    def subtables(self, key: str) -> Iterator["Table"]:
+    def subtables(self, key: str) -> Iterator["TomlTable"]:
         for position, values in enumerate(self.items(key)):
             if not isinstance(values, dict):
                 raise self.error(key, f"write each rule as a [[{key}]] table with `targets`")
-            yield Table(values, self._source, self._text, (key, position))
+            yield TomlTable(values, self._source, self._text, (key, position))
 
     def _line_of(self, key: str, message: str) -> int | None:
         """tomllib keeps no positions, so the text is searched."""
@@ -105,19 +105,19 @@ class Table:
         return tuple(found)
 
 
-def read_table(text: str, source: str) -> Table:
+def read_table(text: str, source: str) -> TomlTable:
     import tomllib
 
     if len(text) <= _TOO_SHORT_TO_HURT:
         with suppress(ValueError, RecursionError):
-            return Table(tomllib.loads(text), source, text)
+            return TomlTable(tomllib.loads(text), source, text)
     from . import toml_mistakes
 
     text = toml_mistakes.mended(text)
     if line := toml_mistakes.too_deep(text):
         raise PolicyError(f"{source}, line {line}: this is nested deeper than a policy is")
     try:
-        return Table(tomllib.loads(text), source, text)
+        return TomlTable(tomllib.loads(text), source, text)
     except (ValueError, RecursionError) as error:
         advice = toml_mistakes.advice(text, str(error))
         raise PolicyError(f"{source} is not valid TOML: {printable(str(error))}{advice}") from None

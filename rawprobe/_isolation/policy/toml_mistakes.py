@@ -20,7 +20,7 @@ _SLIP = (
     rf"|['{_SINGLE}](?P<single>[^'{_SINGLE}\n]*+)['{_SINGLE}]"
     rf"|(?P<space>[^\S\n\t ])|(?m:^```\w*$)|[{INVISIBLE}\ufeff]"
 )
-_MOST_DEPTH = 16
+_MAX_DEPTH = 16
 _ADVICE = (
     (
         r"^\s*(?:\{|---)|^\s*(?:- )?(?:[A-Za-z_]+|\"\")\s*:(?!\S*:)",
@@ -70,12 +70,12 @@ def too_deep(text: str) -> int | None:
     """The line. tomllib takes time and memory by the square of a dotted key's length."""
     skeleton, depth = _skeleton(text), 0
     key = r'[ \t]*+[\w"-]++[ \t]*+'
-    long_key = rf"(?:^\[*+|[{{,])(?:{key}\.){{{_MOST_DEPTH}}}"
+    long_key = rf"(?:^\[*+|[{{,])(?:{key}\.){{{_MAX_DEPTH}}}"
     # No table of a policy holds another, and each would take a kilobyte.
     inner_table = rf"^[ \t]*+\[++{key}\.{key}\.|(?:^|[{{,])(?:{key}\.){{2,}}+{key}="
     for mark in re.finditer(rf"(?m){long_key}|{inner_table}|[][{{}}]", skeleton):
         depth += 1 if mark[0] in "[{" else -1
-        if depth > _MOST_DEPTH or len(mark[0]) > 1:
+        if depth > _MAX_DEPTH or len(mark[0]) > 1:
             return skeleton.count("\n", 0, mark.end()) + 1
     return None
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..._intervals import Intervals
 from ..._net.addresses import Address
 from ..._targets.syntax import Target
-from ..observation import Observation, Sign
+from ..observation import Observation, ObservationKind
 from ..policy.rules import EVERY_METHOD, Entry, Methods
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ LookUp = Callable[[str], "Lookup"]
 ROUNDS = 2
 
 
-class Cell(NamedTuple):
+class ProbeBlock(NamedTuple):
     """Addresses of one target that get the same probes, or a name as a proxy would be given it."""
 
     target: Target
@@ -31,9 +31,9 @@ class Cell(NamedTuple):
         if self.base:
             yield from (self.base._replace(value=value) for value in self.values)
 
-    def observation(self, sign: Sign, reason: str) -> Observation:
+    def observation(self, kind: ObservationKind, reason: str) -> Observation:
         return Observation(
-            sign,
+            kind,
             reason,
             self.target.text,
             name=self.target.name,
@@ -45,7 +45,7 @@ class Cell(NamedTuple):
         """Blank observations for what a proxy can be asked. A name goes to it unresolved."""
         if not self.methods.tcp or (self.base and (self.target.name or self.base.zone)):
             return
-        blank = self.observation(Sign.FAILED, "")._replace(protocol="tcp")
+        blank = self.observation(ObservationKind.FAILED, "")._replace(protocol="tcp")
         for address in self.addresses() if self.base else [None]:
             for port in self.methods.tcp:
                 yield blank._replace(address=address, port=port)
@@ -53,7 +53,7 @@ class Cell(NamedTuple):
     def holds(self, address: Address) -> bool:
         return same_link(self.base, address) and address.value in self.values
 
-    def without(self, hole: "Cell") -> list["Cell"]:
+    def without(self, hole: "ProbeBlock") -> list["ProbeBlock"]:
         """For a hole of the same name, or on the same link."""
         inside = hole.values & self.values
         if self.base and not inside:
@@ -69,30 +69,34 @@ def same_link(one: Address | None, other: Address | None) -> bool:
     return bool(one and other and one.family == other.family and one.zone == other.zone)
 
 
-def single(target: Target, methods: Methods, address: Address) -> Cell:
-    return Cell(target, methods, address, Intervals.of([address.value]))
+def single(target: Target, methods: Methods, address: Address) -> ProbeBlock:
+    return ProbeBlock(target, methods, address, Intervals.of([address.value]))
 
 
-def cells_of(entry: Entry, look_up: LookUp) -> list[Cell]:
+def blocks_of(entry: Entry, look_up: LookUp) -> list[ProbeBlock]:
     target, methods = entry.target, entry.methods
     if target.first:
-        return [Cell(target, methods, target.first, Intervals([(target.first.value, target.last)]))]
+        return [
+            ProbeBlock(
+                target, methods, target.first, Intervals([(target.first.value, target.last)])
+            )
+        ]
     lookup = look_up(target.name)
     # A resolver that blocks a name often answers 0.0.0.0, which would probe this machine.
     addresses = [address for address in lookup.addresses if address.value]
     failure = lookup.detail or ("the resolver gave no real address" if lookup.addresses else "")
-    named = Cell(target, methods, lookup_failure="" if addresses else failure)
+    named = ProbeBlock(target, methods, lookup_failure="" if addresses else failure)
     return [named, *(single(target, methods, address) for address in addresses)]
 
 
 class Exclusion:
     """`varies` if it depends on where the check runs, or on what a resolver says."""
 
-    def __init__(self, cell: Cell, label: str, varies: bool) -> None:
-        self.cell = cell
+    def __init__(self, block: ProbeBlock, label: str, varies: bool) -> None:
+        self.block = block
         self.label = label
         self.varies = varies
-        self.is_whole = cell.methods == EVERY_METHOD
+        self.is_whole = block.methods == EVERY_METHOD
 
 
 class Exclusions:
@@ -103,24 +107,24 @@ class Exclusions:
         self._by_name: dict[str, list[Exclusion]] = {}
         self._by_width: dict[int, list[tuple[int, int]]] = {}
         for position, each in enumerate(self._all):
-            if each.cell.base:
-                width = 1 << each.cell.values.size.bit_length()
-                self._by_width.setdefault(width, []).append((each.cell.base.value, position))
+            if each.block.base:
+                width = 1 << each.block.values.size.bit_length()
+                self._by_width.setdefault(width, []).append((each.block.base.value, position))
             else:
-                self._by_name.setdefault(each.cell.target.name.rstrip("."), []).append(each)
+                self._by_name.setdefault(each.block.target.name.rstrip("."), []).append(each)
         for starts in self._by_width.values():
             starts.sort()
         self.partial_names = [
-            each.cell.target.name
+            each.block.target.name
             for each in self._all
-            if each.cell.base is None and not each.is_whole
+            if each.block.base is None and not each.is_whole
         ]
 
-    def touching(self, cell: Cell) -> list[Exclusion]:
-        """In the order given. The cell is one range of addresses, or a name."""
-        if cell.base is None:
-            return self._by_name.get(cell.target.name.rstrip("."), [])
-        ((first, last),), positions = cell.values.ranges, []
+    def touching(self, block: ProbeBlock) -> list[Exclusion]:
+        """In the order given. The block is one range of addresses, or a name."""
+        if block.base is None:
+            return self._by_name.get(block.target.name.rstrip("."), [])
+        ((first, last),), positions = block.values.ranges, []
         for width, starts in self._by_width.items():
             from bisect import bisect_left
 
@@ -129,5 +133,5 @@ class Exclusions:
         return [
             each
             for each in map(self._all.__getitem__, sorted(positions))
-            if same_link(cell.base, each.cell.base) and each.cell.values.ranges[0][1] >= first
+            if same_link(block.base, each.block.base) and each.block.values.ranges[0][1] >= first
         ]

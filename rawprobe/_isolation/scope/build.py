@@ -11,7 +11,7 @@ from ..._text import abridged, quoted
 from ..context import Context
 from ..policy.proxy_urls import Proxy
 from ..policy.rules import EVERY_METHOD, Entry, Policy, Rule
-from .blocks import ROUNDS, Cell, Exclusion, Exclusions, LookUp, cells_of, same_link, single
+from .blocks import ROUNDS, Exclusion, Exclusions, LookUp, ProbeBlock, blocks_of, same_link, single
 from .discovery import Discovered, discover
 from .sampling import DEFAULT_SAMPLE, PROBED_IN_FULL, candidates, sample
 
@@ -20,7 +20,7 @@ class Scope:
     def __init__(self, rule: Rule, discovered: Discovered) -> None:
         self.rule = rule
         self.discovered = discovered
-        self.cells: list[Cell] = []
+        self.blocks: list[ProbeBlock] = []
         self.resolve: list[Target] = []
         self.coverage: list[dict[str, str | int]] = []
         self.may_sample: dict[str, None] = {}
@@ -34,56 +34,56 @@ class Scope:
 
 
 def _union(holes: Iterable[Exclusion]) -> Intervals:
-    return Intervals(ends for hole in holes for ends in hole.cell.values.ranges)
+    return Intervals(ends for hole in holes for ends in hole.block.values.ranges)
 
 
 class _Draft:
-    """A cell before sampling, which is slow, so that a policy over the limit is refused first.
+    """A block before sampling, which is slow, so that a policy over the limit is refused first.
 
     Whole hosts go before sampling, so that they waste no samples. Those that vary go after it, or
     a dry run, a baseline and a check would each draw a different sample.
     """
 
-    def __init__(self, scope: Scope, cell: Cell, holes: list[Exclusion]) -> None:
+    def __init__(self, scope: Scope, block: ProbeBlock, holes: list[Exclusion]) -> None:
         whole = [hole for hole in holes if hole.is_whole]
         scope.excepted.update(dict.fromkeys(hole.label for hole in whole))
         self.scope = scope
-        self._cell = cell._replace(values=cell.values - _union(h for h in whole if not h.varies))
+        self._block = block._replace(values=block.values - _union(h for h in whole if not h.varies))
         self._varying = _union(hole for hole in whole if hole.varies)
         self._partial = [hole for hole in holes if not hole.is_whole]
-        self.is_empty = not self._cell.values - self._varying if cell.base else bool(whole)
-        size = cell.target.size
+        self.is_empty = not self._block.values - self._varying if block.base else bool(whole)
+        size = block.target.size
         wanted = scope.rule.sample or (DEFAULT_SAMPLE if size > PROBED_IN_FULL else "all")
         self.sample_size = wanted if isinstance(wanted, int) and size > 1 else None
 
     def fewest_probes(self) -> int:
-        cell, methods = self._cell, self._cell.methods
+        block, methods = self._block, self._block.methods
         for hole in self._partial:
-            methods = methods.without(hole.cell.methods)
-        size = cell.values.size
-        if self.sample_size and cell.base:
-            size = min(self.sample_size, candidates(cell.base.family, cell.values).size)
+            methods = methods.without(hole.block.methods)
+        size = block.values.size
+        if self.sample_size and block.base:
+            size = min(self.sample_size, candidates(block.base.family, block.values).size)
         return max(0, size - self._varying.size) * methods.size * ROUNDS
 
-    def cells(self, known_hosts: list[Address]) -> list[Cell]:
-        cell, values = self._cell, self._cell.values
-        if self.sample_size and cell.base:
+    def blocks(self, known_hosts: list[Address]) -> list[ProbeBlock]:
+        block, values = self._block, self._block.values
+        if self.sample_size and block.base:
             # A host that is only partly allowed is known to exist, so its other ports are probed.
-            hosts = [*(hole.cell.base for hole in self._partial), *known_hosts]
-            known = [host.value for host in hosts if host and same_link(cell.base, host)]
-            values = sample(cell.base.family, values, self.sample_size, known)
+            hosts = [*(hole.block.base for hole in self._partial), *known_hosts]
+            known = [host.value for host in hosts if host and same_link(block.base, host)]
+            values = sample(block.base.family, values, self.sample_size, known)
         values -= self._varying
-        if cell.target.size > 1:
+        if block.target.size > 1:
             self.scope.coverage.append(
-                {"target": cell.target.text, "probed": values.size, "total": cell.target.size}
+                {"target": block.target.text, "probed": values.size, "total": block.target.size}
             )
-        cells = [cell._replace(values=values)] if values or cell.base is None else []
+        blocks = [block._replace(values=values)] if values or block.base is None else []
         for hole in self._partial:
-            kept = [part for each in cells for part in each.without(hole.cell)]
-            if kept != cells:
+            kept = [part for each in blocks for part in each.without(hole.block)]
+            if kept != blocks:
                 self.scope.excepted[hole.label] = None
-            cells = kept
-        return cells
+            blocks = kept
+        return blocks
 
 
 def _drafts(
@@ -98,15 +98,15 @@ def _drafts(
             scope.notes[f"{entry.target.note}."] = None
         is_named_outright = position < len(scope.rule.entries) and entry.target.size == 1
         groups = exclusions if is_named_outright and not scope.rule.profile else [*exclusions, own]
-        for cell in cells_of(entry, look_up):
-            draft = _Draft(scope, cell, [hole for each in groups for hole in each.touching(cell)])
+        for block in blocks_of(entry, look_up):
+            draft = _Draft(scope, block, [hole for each in groups for hole in each.touching(block)])
             if not draft.is_empty:
                 is_sampled |= draft.sample_size is not None
                 yield draft
     if is_sampled:
         scope.may_sample = dict.fromkeys(name for each in exclusions for name in each.partial_names)
     for target in scope.rule.resolve:
-        named = Cell(target, EVERY_METHOD)
+        named = ProbeBlock(target, EVERY_METHOD)
         labels = [h.label for each in exclusions for h in each.touching(named) if h.is_whole]
         scope.excepted.update(dict.fromkeys(labels))
         scope.resolve += [] if labels else [target]
@@ -137,8 +137,8 @@ def fill_scopes(
 
     def holes(entries: Iterable[Entry], suffix: str = "") -> Iterator[Exclusion]:
         for entry in entries:
-            for cell in cells_of(entry, look_up):
-                yield Exclusion(cell, entry.text + suffix, varies=bool(entry.target.name))
+            for block in blocks_of(entry, look_up):
+                yield Exclusion(block, entry.text + suffix, varies=bool(entry.target.name))
 
     allowed = [entry for scope in scopes if scope.rule.kind == "allow" for entry in scope.entries]
     from_every_deny = Exclusions([*holes(policy.excepted), *holes(allowed, " (allowed)")])
@@ -157,14 +157,14 @@ def fill_scopes(
             drafts.append(draft)
     probes, known_hosts = 0, [*context.gateways(), *(context.resolvers or ())]
     for draft in drafts:
-        cells = draft.cells(known_hosts)
-        probes += sum(cell.values.size * cell.methods.size * ROUNDS for cell in cells)
+        blocks = draft.blocks(known_hosts)
+        probes += sum(block.values.size * block.methods.size * ROUNDS for block in blocks)
         _refuse_too_many(probes, draft.scope.rule)
-        draft.scope.cells += cells
+        draft.scope.blocks += blocks
     kept = []
     for scope in scopes:
         scope.coverage = list({tuple(part.values()): part for part in scope.coverage}.values())
-        if scope.cells or scope.resolve or scope.rule.discover:
+        if scope.blocks or scope.resolve or scope.rule.discover:
             kept.append(scope)
         elif not scope.rule.profile or (scope is scopes[-1] and not kept):
             without = abridged(list(scope.excepted), 8)

@@ -8,7 +8,7 @@ from ..observation import THE_TARGET, Observation
 from ..records import Finding, Verdict
 
 
-class Judgement(NamedTuple):
+class FindingVerdict(NamedTuple):
     verdict: Verdict
     evidence: str
     remark: str = ""
@@ -16,12 +16,12 @@ class Judgement(NamedTuple):
 
 class Findings:
     def __init__(self) -> None:
-        self._runs: dict[tuple[Observation, Judgement], dict[int | None, list[list[int]]]] = {}
+        self._runs: dict[tuple[Observation, FindingVerdict], dict[int | None, list[list[int]]]] = {}
 
-    def add(self, seen: Observation, judgement: Judgement) -> None:
+    def add(self, seen: Observation, judged: FindingVerdict) -> None:
         link = seen.address and seen.address._replace(value=0)
         key = seen._replace(address=link, port=None, by_default=False, is_sole_method=False)
-        runs = self._runs.setdefault((key, judgement), {}).setdefault(seen.port, [])
+        runs = self._runs.setdefault((key, judged), {}).setdefault(seen.port, [])
         if seen.address and runs and runs[-1][1] + 1 == seen.address.value:
             runs[-1][1] += 1
         elif seen.address:
@@ -29,13 +29,13 @@ class Findings:
 
     def collect(self) -> list[Finding]:
         findings = []
-        for (seen, judgement), by_port in self._runs.items():
+        for (seen, judged), by_port in self._runs.items():
             ports_by_addresses: dict[Intervals, list[int]] = {}
             for port, runs in by_port.items():
                 ports = ports_by_addresses.setdefault(Intervals((a, b) for a, b in runs), [])
                 ports += [port] if port else []
             for values, ports in ports_by_addresses.items():
-                findings.append(_finding(seen, judgement, values, Intervals.of(ports)))
+                findings.append(_finding(seen, judged, values, Intervals.of(ports)))
         return findings
 
 
@@ -43,7 +43,9 @@ def _address_range(link: Address, first: int, last: int) -> str:
     return "-".join(str(link._replace(value=value)) for value in dict.fromkeys((first, last)))
 
 
-def _finding(seen: Observation, judged: Judgement, values: Intervals, ports: Intervals) -> Finding:
+def _finding(
+    seen: Observation, judged: FindingVerdict, values: Intervals, ports: Intervals
+) -> Finding:
     link, responder = seen.address, seen.responder
     if link and responder == THE_TARGET:
         responder = _address_range(link, *values.ranges[0]) if values.size == 1 else THE_TARGET

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..observation import Observation, Sign
+from ..observation import Observation, ObservationKind
 from ..records import WORST_FIRST, Finding, Verdict
-from .findings import Findings, Judgement
+from .findings import Findings, FindingVerdict
 
 if TYPE_CHECKING:
     from ..baseline import Baseline
@@ -18,18 +18,26 @@ EVIDENCE = (
     *("reached", "relayed", "resolved", "unreachable", "untested", "reset"),
     *("silent", "intercepted", "rejected", "denied"),
 )
-_WORKS = {Sign.REACHED: "reached", Sign.RELAYED: "relayed", Sign.RESOLVED: "resolved"}
-_BLOCKS = {Sign.INTERCEPTED: "intercepted", Sign.REJECTED: "rejected", Sign.DENIED: "denied"}
-_DOUBTS = {
-    Sign.FAILED: "untested",
-    Sign.NO_ICMP_SOCKET: "untested",
-    Sign.UNCLEAR: "intercepted",
-    Sign.FORGED_PING: "intercepted",
+_WORKS = {
+    ObservationKind.REACHED: "reached",
+    ObservationKind.RELAYED: "relayed",
+    ObservationKind.RESOLVED: "resolved",
 }
-_NOTHING_PROBED = Observation(Sign.FAILED, "No probe of this rule could be made.")
+_BLOCKS = {
+    ObservationKind.INTERCEPTED: "intercepted",
+    ObservationKind.REJECTED: "rejected",
+    ObservationKind.DENIED: "denied",
+}
+_DOUBTS = {
+    ObservationKind.FAILED: "untested",
+    ObservationKind.NO_ICMP_SOCKET: "untested",
+    ObservationKind.UNCLEAR: "intercepted",
+    ObservationKind.FORGED_PING: "intercepted",
+}
+_NOTHING_PROBED = Observation(ObservationKind.FAILED, "No probe of this rule could be made.")
 
 
-class Standard(NamedTuple):
+class VerdictOptions(NamedTuple):
     """What it takes for doubtful evidence to pass."""
 
     strict: bool = False
@@ -38,7 +46,7 @@ class Standard(NamedTuple):
     baseline: Baseline | None = None
 
 
-class Ruling(NamedTuple):
+class RuleVerdict(NamedTuple):
     verdict: Verdict
     evidence: str
     findings: tuple[Finding, ...]
@@ -53,71 +61,75 @@ def _skip_note(seen: Observation) -> str | None:
     """Ping may be passed over where other methods can carry the verdict."""
     if seen.is_sole_method:
         return None
-    if seen.sign is Sign.NO_ICMP_SOCKET and seen.by_default:
+    if seen.kind is ObservationKind.NO_ICMP_SOCKET and seen.by_default:
         return "Ping was skipped: no ICMP socket can be opened (see `rawprobe doctor`)."
-    if seen.sign is Sign.FORGED_PING:
+    if seen.kind is ObservationKind.FORGED_PING:
         return "A decoy answers pings too, so ping proves nothing here; TCP and UDP decide."
     return None
 
 
-def _judge_silence(seen: Observation, standard: Standard) -> Judgement:
-    if standard.allow_failed:
-        return Judgement("inconclusive", "silent", "An allow rule failed: the network may be down.")
-    if standard.baseline and standard.baseline.saw_alive(seen):
-        return Judgement("pass", "silent", "The baseline saw it alive.")
-    if standard.strict:
-        return Judgement("inconclusive", "silent", "It may just be dead; no baseline saw it alive.")
-    return Judgement("pass", "silent")
+def _judge_silence(seen: Observation, options: VerdictOptions) -> FindingVerdict:
+    if options.allow_failed:
+        return FindingVerdict(
+            "inconclusive", "silent", "An allow rule failed: the network may be down."
+        )
+    if options.baseline and options.baseline.saw_alive(seen):
+        return FindingVerdict("pass", "silent", "The baseline saw it alive.")
+    if options.strict:
+        return FindingVerdict(
+            "inconclusive", "silent", "It may just be dead; no baseline saw it alive."
+        )
+    return FindingVerdict("pass", "silent")
 
 
-def _judge_refusal(seen: Observation, standard: Standard) -> Judgement:
-    evidence = "reset" if seen.sign is Sign.RESET else "rejected"
-    if standard.baseline and standard.baseline.saw_open(seen):
-        return Judgement("pass", evidence, "The baseline saw it open.")
-    if standard.resets_are_blocks:
-        return Judgement("pass", evidence, "The rule counts that as blocked.")
+def _judge_refusal(seen: Observation, options: VerdictOptions) -> FindingVerdict:
+    evidence = "reset" if seen.kind is ObservationKind.RESET else "rejected"
+    if options.baseline and options.baseline.saw_open(seen):
+        return FindingVerdict("pass", evidence, "The baseline saw it open.")
+    if options.resets_are_blocks:
+        return FindingVerdict("pass", evidence, "The rule counts that as blocked.")
     remedy = 'Settle it with a baseline that saw it open, or reset = "blocked".'
-    return Judgement("inconclusive", evidence, remedy)
+    return FindingVerdict("inconclusive", evidence, remedy)
 
 
-def judge_denied(seen: Observation, standard: Standard) -> Judgement:
-    if seen.sign in _WORKS:
-        return Judgement("fail", _WORKS[seen.sign])
-    if seen.sign in _BLOCKS:
-        return Judgement("pass", _BLOCKS[seen.sign])
-    if seen.sign is Sign.SILENT:
-        return _judge_silence(seen, standard)
-    if seen.sign in (Sign.RESET, Sign.REJECTED_FAR_AWAY):
-        return _judge_refusal(seen, standard)
-    return Judgement("inconclusive", _DOUBTS.get(seen.sign, "untested"))
+def judge_denied(seen: Observation, options: VerdictOptions) -> FindingVerdict:
+    if seen.kind in _WORKS:
+        return FindingVerdict("fail", _WORKS[seen.kind])
+    if seen.kind in _BLOCKS:
+        return FindingVerdict("pass", _BLOCKS[seen.kind])
+    if seen.kind is ObservationKind.SILENT:
+        return _judge_silence(seen, options)
+    if seen.kind in (ObservationKind.RESET, ObservationKind.REJECTED_FAR_AWAY):
+        return _judge_refusal(seen, options)
+    return FindingVerdict("inconclusive", _DOUBTS.get(seen.kind, "untested"))
 
 
-def judge_allowed(seen: Observation) -> Judgement:
+def judge_allowed(seen: Observation) -> FindingVerdict:
     is_closed_port = seen.outcome == "closed" and not seen.by_default
-    if seen.sign in _WORKS and not is_closed_port:
-        return Judgement("pass", _WORKS[seen.sign])
-    if seen.sign in _DOUBTS:
-        return Judgement("inconclusive", _DOUBTS[seen.sign])
-    return Judgement("fail", "unreachable")
+    if seen.kind in _WORKS and not is_closed_port:
+        return FindingVerdict("pass", _WORKS[seen.kind])
+    if seen.kind in _DOUBTS:
+        return FindingVerdict("inconclusive", _DOUBTS[seen.kind])
+    return FindingVerdict("fail", "unreachable")
 
 
-def _ruling(gathered: Findings, notes: Iterable[str]) -> Ruling:
+def _rule_verdict(gathered: Findings, notes: Iterable[str]) -> RuleVerdict:
     findings = gathered.collect()
     if not findings:
-        gathered.add(_NOTHING_PROBED, Judgement("inconclusive", "untested"))
+        gathered.add(_NOTHING_PROBED, FindingVerdict("inconclusive", "untested"))
         findings = gathered.collect()
     findings.sort(key=lambda each: (WORST_FIRST.index(each.verdict), EVIDENCE.index(each.evidence)))
-    return Ruling(findings[0].verdict, findings[0].evidence, tuple(findings), tuple(notes))
+    return RuleVerdict(findings[0].verdict, findings[0].evidence, tuple(findings), tuple(notes))
 
 
-def rule_on_deny(observations: Iterable[Observation], standard: Standard) -> Ruling:
+def rule_on_deny(observations: Iterable[Observation], options: VerdictOptions) -> RuleVerdict:
     findings, notes = Findings(), dict[str, None]()
     for seen in observations:
         if note := _skip_note(seen):
             notes[note] = None
         else:
-            findings.add(seen, judge_denied(seen, standard))
-    return _ruling(findings, notes)
+            findings.add(seen, judge_denied(seen, options))
+    return _rule_verdict(findings, notes)
 
 
 def need_of(seen: Observation) -> tuple[object, ...]:
@@ -127,9 +139,9 @@ def need_of(seen: Observation) -> tuple[object, ...]:
     return (host,) if seen.by_default else (host, seen.protocol, seen.port)
 
 
-def rule_on_allow(observations: Iterable[Observation]) -> Ruling:
+def rule_on_allow(observations: Iterable[Observation]) -> RuleVerdict:
     findings, notes = Findings(), dict[str, None]()
-    needs: dict[tuple[object, ...], list[tuple[Observation, Judgement]]] = {}
+    needs: dict[tuple[object, ...], list[tuple[Observation, FindingVerdict]]] = {}
     for seen in observations:
         # A ping that the rule asks for by name must be shown to work.
         if seen.by_default and (note := _skip_note(seen)):
@@ -137,8 +149,8 @@ def rule_on_allow(observations: Iterable[Observation]) -> Ruling:
         else:
             needs.setdefault(need_of(seen), []).append((seen, judge_allowed(seen)))
     for attempts in needs.values():
-        best = max((judgement.verdict for _, judgement in attempts), key=WORST_FIRST.index)
-        for seen, judgement in attempts:
-            if judgement.verdict == best or seen.sign is Sign.FAILED:
-                findings.add(seen, judgement)
-    return _ruling(findings, notes)
+        best = max((judged.verdict for _, judged in attempts), key=WORST_FIRST.index)
+        for seen, judged in attempts:
+            if judged.verdict == best or seen.kind is ObservationKind.FAILED:
+                findings.add(seen, judged)
+    return _rule_verdict(findings, notes)

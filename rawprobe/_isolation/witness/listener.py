@@ -35,17 +35,17 @@ _LAST_BATCH = 8192  # more than a socket's queue holds
 _EVERYWHERE = {"0.0.0.0": [Address(4, 0)], "[::]": [Address(4, 0), Address(6, 0)]}
 
 
-class Endpoint(NamedTuple):
+class ListenAddress(NamedTuple):
     address: Address
     port: int
 
     @classmethod
-    def of(cls, socket_address: tuple[Any, ...]) -> "Endpoint":
+    def of(cls, socket_address: tuple[Any, ...]) -> "ListenAddress":
         return cls(Address.from_text(socket_address[0].partition("%")[0]), socket_address[1])
 
     @property
-    def on_every_address(self) -> "Endpoint":
-        return Endpoint(Address(self.address.family, 0), self.port)
+    def on_every_address(self) -> "ListenAddress":
+        return ListenAddress(Address(self.address.family, 0), self.port)
 
     def __str__(self) -> str:
         return with_port(self.address, self.port)
@@ -56,13 +56,13 @@ class Arrival(NamedTuple):
     protocol: str
     kind: str
     """One of connection, half-open and datagram."""
-    source: Endpoint
-    destination: Endpoint
+    source: ListenAddress
+    destination: ListenAddress
     size: int | None = None
     dns_name: str | None = None
 
 
-_Handshake = tuple[Endpoint, Endpoint]  # source, destination
+_Handshake = tuple[ListenAddress, ListenAddress]  # source, destination
 
 
 def _parse_addresses(text: str, host: str) -> list[Address]:
@@ -77,14 +77,14 @@ def _parse_addresses(text: str, host: str) -> list[Address]:
     )
 
 
-def parse_endpoints(texts: Iterable[str]) -> list[Endpoint]:
+def parse_endpoints(texts: Iterable[str]) -> list[ListenAddress]:
     """`[::]` stands for both families, so that nobody overlooks IPv4 by choosing it."""
-    given: dict[Endpoint, None] = {}
+    given: dict[ListenAddress, None] = {}
     for text in texts:
         refuse_url(text, with_port=True)
         host, _, ports = text.rpartition(":")
         for address in _parse_addresses(text, host):
-            given |= dict.fromkeys(Endpoint(address, port) for port in parse_ports(ports))
+            given |= dict.fromkeys(ListenAddress(address, port) for port in parse_ports(ports))
     endpoints = [e for e in given if not e.address.value or e.on_every_address not in given]
     if len(endpoints) > MAX_ENDPOINTS:
         raise TargetError(
@@ -93,12 +93,12 @@ def parse_endpoints(texts: Iterable[str]) -> list[Endpoint]:
     return endpoints
 
 
-def _table_endpoint(text: str) -> Endpoint:
+def _table_endpoint(text: str) -> ListenAddress:
     """The kernel prints an address as 32-bit words in its own byte order."""
     address, _, port = text.partition(":")
     words = (int(address[start : start + 8], 16) for start in range(0, len(address), 8))
     packed = b"".join(word.to_bytes(4, sys.byteorder) for word in words)
-    return Endpoint(Address.from_packed(packed).unmapped(), int(port, 16))
+    return ListenAddress(Address.from_packed(packed).unmapped(), int(port, 16))
 
 
 def _connections(families: Iterable[int], wanted_state: str) -> Iterator[_Handshake]:
@@ -120,7 +120,7 @@ def _own_addresses() -> set[Address]:
         return set()
 
 
-def _listen_error(endpoint: Endpoint, protocol: str, error: OSError) -> RawprobeError:
+def _listen_error(endpoint: ListenAddress, protocol: str, error: OSError) -> RawprobeError:
     problem = f"cannot listen on {endpoint}/{protocol}"
     if error.errno == errno.EADDRNOTAVAIL:
         return OptionError(f"{problem}: it is not this machine's address")
@@ -129,7 +129,7 @@ def _listen_error(endpoint: Endpoint, protocol: str, error: OSError) -> Rawprobe
     return RawprobeError(f"{problem}: {error.strerror}")
 
 
-def _listen(listener: socket.socket, endpoint: Endpoint) -> None:
+def _listen(listener: socket.socket, endpoint: ListenAddress) -> None:
     is_stream = listener.type == socket.SOCK_STREAM
     if endpoint.address.family == 6:
         listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
@@ -153,7 +153,7 @@ def _reply_to(data: bytes, message: dns.Message | None) -> bytes | None:
     return None if REPLY.startswith(data) else REPLY[: len(data)]
 
 
-def _receive(listener: socket.socket, endpoint: Endpoint) -> Arrival:
+def _receive(listener: socket.socket, endpoint: ListenAddress) -> Arrival:
     data, controls, _, peer = listener.recvmsg(1 << 16, 256)
     destination, is_unicast = endpoint.address, True
     for _, _, info in controls:
@@ -173,26 +173,26 @@ def _receive(listener: socket.socket, endpoint: Endpoint) -> Arrival:
         with contextlib.suppress(OSError):
             listener.sendmsg([reply], controls, 0, peer)
     name = message.name if message and not message.is_response else None
-    sent_to = Endpoint(destination, endpoint.port)
-    return Arrival(time.time(), "udp", "datagram", Endpoint.of(peer), sent_to, len(data), name)
+    sent_to = ListenAddress(destination, endpoint.port)
+    return Arrival(time.time(), "udp", "datagram", ListenAddress.of(peer), sent_to, len(data), name)
 
 
 def _accept(listener: socket.socket) -> Arrival:
     connection, peer = listener.accept()
     with connection:
-        sent_to = Endpoint.of(connection.getsockname())
+        sent_to = ListenAddress.of(connection.getsockname())
         # To a check behind a transparent proxy, a close with no data would look like a refusal.
         with contextlib.suppress(OSError):
             connection.send(REPLY, socket.MSG_DONTWAIT | NO_SIGPIPE)
-    return Arrival(time.time(), "tcp", "connection", Endpoint.of(peer), sent_to)
+    return Arrival(time.time(), "tcp", "connection", ListenAddress.of(peer), sent_to)
 
 
 class Witness:
     """Listens on TCP and UDP at each endpoint from the moment it is made."""
 
-    def __init__(self, endpoints: Iterable[Endpoint]) -> None:
+    def __init__(self, endpoints: Iterable[ListenAddress]) -> None:
         wanted = list(endpoints)
-        self._unzoned = {Endpoint(e.address._replace(zone=""), e.port) for e in wanted}
+        self._unzoned = {ListenAddress(e.address._replace(zone=""), e.port) for e in wanted}
         self._families = {endpoint.address.family for endpoint in wanted}
         self._last_scan = time.monotonic()
         self._suspects: dict[_Handshake, float] = {}

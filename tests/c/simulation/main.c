@@ -5,7 +5,7 @@
 
 #include "simulation.h"
 
-static rp_engine *engines[MOST_WORKERS];
+static rp_engine *engines[MAX_WORKERS];
 static struct {
     uint64_t outcomes[RP_KINDS][RP_OUTCOMES], overflows, stops;
 } totals;

@@ -5,13 +5,13 @@
 #include "simulation.h"
 #include "wire/wire.h"
 
-#define MOST_TRANSMISSIONS (16 * MOST_SIMULATED)
+#define MAX_TRANSMISSIONS (16 * MAX_SIMULATED)
 
 typedef enum { LIVE, CLOSED, DEAD, FIREWALLED, LOOPING, IMPERSONATED, REDIRECTED, FATES } fate;
 
 ground_truth truth;
-static transmission transmissions[MOST_TRANSMISSIONS];
-static reply replies[3 * MOST_TRANSMISSIONS];
+static transmission transmissions[MAX_TRANSMISSIONS];
+static reply replies[3 * MAX_TRANSMISSIONS];
 
 void begin_truth(void) {
     truth.transmissions = transmissions;
@@ -187,7 +187,7 @@ static void send_error(const sim_packet *packet, transmission *sent, sim_icmp wh
         sim_add_label(packet, &error, meaning.label);
     }
     /* Without errors, only UDP and traces lose the difference between reached and not reached. */
-    if (sim.deaf_error && packet->type != RP_UDP_SOCKET && !t.config.trace.is_on) meaning.is_binding = false;
+    if (sim.recv_error && packet->type != RP_UDP_SOCKET && !t.config.trace.is_on) meaning.is_binding = false;
     meaning.icmp_type = error.header.icmp_type;
     meaning.icmp_code = error.header.icmp_code;
     send_back(packet, sent, error, meaning);
@@ -204,7 +204,7 @@ static void send_answer(const sim_packet *packet, transmission *sent) {
 static void forge(const sim_packet *packet) {
     if (packet->type == RP_TCP_SOCKET) return;
     bool is_error = happens(300);
-    uint32_t to_another_target = t.config.trace.is_on ? MOST_SIMULATED : t.plan.rounds;
+    uint32_t to_another_target = t.config.trace.is_on ? MAX_SIMULATED : t.plan.rounds;
     sim_message forged = is_error ? sim_error_about(packet, SIM_NO_PORT, packet->address) : sim_answer_to(packet);
     uint8_t *body = forged.bytes + forged.body, *sequence = body + (is_error ? 4 : 8);
     if (happens(500)) forged.header.address.bytes[13] ^= 1;
@@ -249,7 +249,7 @@ int carry(const sim_packet *packet) {
     if (refusal) return refusal;
     if (happens(scene.odds.shortage)) return happens(500) ? ENOBUFS : EAGAIN;
 
-    CHECK(truth.transmission_count < MOST_TRANSMISSIONS && truth.reply_count + 8 < LENGTH(replies));
+    CHECK(truth.transmission_count < MAX_TRANSMISSIONS && truth.reply_count + 8 < LENGTH(replies));
     transmission *sent = &transmissions[truth.transmission_count++];
     *sent = (transmission){.descriptor = packet->descriptor, .slot = slot, .own_port = packet->own_port, .sent_at = sim.now};
     if (kind_of(packet) == RP_ICMP) sent->checksum = rp_load16(packet->data + 2);

@@ -110,7 +110,7 @@ void check_probe(uint32_t index, const rp_engine *engine, bool was_stopped) {
     PROMISE(probe->settled_at && record->state < RP_OUTCOMES, "every probe has an outcome");
     PROMISE(record->state == probe->reported.state && record->time == probe->reported.time, "an outcome is final");
     PROMISE(!probe->sends == !(record->flags & RP_WAS_SENT), "a probe counts as sent only if it left");
-    PROMISE(probe->sends <= 1u + t.config.retries + (scene.is_calm ? 0 : MOST_REPEATS), "resends are bounded");
+    PROMISE(probe->sends <= 1u + t.config.retries + (scene.is_calm ? 0 : MAX_REPEATS), "resends are bounded");
     if (t.config.trace.is_on && probe->latest) check_flow(probe);
     switch (record->state) {
     case RP_UNSENT: PROMISE(was_stopped, "only a stop leaves a probe unsent"); break;
@@ -146,7 +146,7 @@ static void check_rate(void) {
 int64_t time_allowed(void) {
     const rp_config *config = &t.config;
     int64_t probes = t.plan.probe_count, connects = 0;
-    int64_t attempts = 1 + config->retries + (scene.is_calm ? 0 : MOST_REPEATS);
+    int64_t attempts = 1 + config->retries + (scene.is_calm ? 0 : MAX_REPEATS);
     for (uint32_t i = 0; i < probes; i++) connects += is_connected(truth.probes[i].span->kind);
     bool is_narrowed = config->trace.is_serial || !scene.is_calm;
     int64_t windows = 1 + (config->trace.is_serial ? probes : is_narrowed ? connects : connects / config->window);

@@ -10,7 +10,7 @@ static void draw_sweep(void) {
     static const uint16_t PORTS[] = {0, 7, 53, 443};
     t.plan.ports = PORTS;
     t.plan.port_count = LENGTH(PORTS);
-    uint32_t spans = 1 + below(6), room = MOST_SIMULATED / t.plan.rounds / spans;
+    uint32_t spans = 1 + below(6), room = MAX_SIMULATED / t.plan.rounds / spans;
     bool is_large = happens(100);
     for (uint32_t i = 0; i < spans; i++) {
         rp_kind kind = (rp_kind)below(RP_KINDS);
@@ -23,12 +23,12 @@ static void draw_sweep(void) {
         if (happens(30)) span->first = (rp_address){.family = RP_NO_FAMILY};
     }
     t.config.lanes = ONE_OF(uint32_t, 1, 2, 4, 4);
-    if (happens(300)) scene.workers = 2 + below(MOST_WORKERS - 1);
+    if (happens(300)) scene.workers = 2 + below(MAX_WORKERS - 1);
 }
 
 static void draw_trace(void) {
     rp_kind kind = (rp_kind)below(RP_KINDS);
-    uint16_t hops = (uint16_t)(1 + below(10)), flows = (uint16_t)(1 + below(MOST_FLOWS));
+    uint16_t hops = (uint16_t)(1 + below(10)), flows = (uint16_t)(1 + below(MAX_FLOWS));
     add_trace(kind, happens(500) ? RP_IPV4 : RP_IPV6, hops, flows);
     scene.path_length = 1 + below(10);
     t.config.trace.is_serial = happens(400);
@@ -69,8 +69,8 @@ static void draw_mishaps(void) {
     if (sim.hides_backlog) sim.capacity = SIM_DEFAULT_CAPACITY;
     else sim.capacity = ONE_OF(uint32_t, 2304, 16384, SIM_DEFAULT_CAPACITY, 8 << 20);
     if (happens(300)) sim.most_sent = ONE_OF(int, 1, 5, 33);
-    if (happens(150)) sim.descriptor_limit = MOST_WORKERS + (int)below(40);
-    if (happens(50)) sim.deaf_error = ENOPROTOOPT;
+    if (happens(150)) sim.descriptor_limit = MAX_WORKERS + (int)below(40);
+    if (happens(50)) sim.recv_error = ENOPROTOOPT;
     if (happens(50)) sim.open_errors[RP_RAW_SOCKET] = sim.open_errors[RP_SYN_SOCKET] = EPERM;
     sim.needs_peer = happens(150);
     sim.omits_stamps = happens(100);
@@ -87,7 +87,7 @@ void draw_scenario(uint64_t seed) {
     draw_options();
     if (happens(250)) draw_trace();
     else draw_sweep();
-    CHECK(rp_plan_prepare(&t.plan) && t.plan.probe_count <= MOST_SIMULATED);
+    CHECK(rp_plan_prepare(&t.plan) && t.plan.probe_count <= MAX_SIMULATED);
 
     scene.odds.loss = sometimes(400);
     scene.odds.lateness = sometimes(300);
@@ -118,6 +118,6 @@ void describe_scenario(void) {
             "stalled %u, stepped %u\n", o->loss, o->lateness, o->duplication, o->corruption, o->forgery,
             o->shortage, o->fault, o->stall, o->clock_step);
     fprintf(stderr, "buffer %u, hidden %d, batch %d, descriptors %d, deaf %d, needs peer %d, raw ICMP %d, overflows %u\n",
-            sim.capacity, sim.hides_backlog, sim.most_sent, sim.descriptor_limit, sim.deaf_error, sim.needs_peer,
+            sim.capacity, sim.hides_backlog, sim.most_sent, sim.descriptor_limit, sim.recv_error, sim.needs_peer,
             sim.open_errors[RP_PING_SOCKET] != 0, sim.overflows);
 }

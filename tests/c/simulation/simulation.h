@@ -5,12 +5,12 @@
 
 #include "rig.h"
 
-#define MOST_WORKERS 4
-#define MOST_FLOWS 3
-#define MOST_SIMULATED 1600 /* probes */
+#define MAX_WORKERS 4
+#define MAX_FLOWS 3
+#define MAX_SIMULATED 1600 /* probes */
 #define SPAN_HOSTS 256      /* each span has its addresses to itself, except in a trace */
 #define ROUTE_HOSTS 8
-#define MOST_REPEATS 3 /* of one probe, after local mishaps */
+#define MAX_REPEATS 3 /* of one probe, after local mishaps */
 
 /* Each is a chance in a thousand. */
 typedef struct {
@@ -62,7 +62,7 @@ typedef struct {
 } probe_truth;
 
 typedef struct {
-    probe_truth probes[MOST_SIMULATED];
+    probe_truth probes[MAX_SIMULATED];
     transmission *transmissions; /* in the order of sending */
     uint32_t transmission_count, launched, reply_count;
     int64_t stalled;
@@ -76,7 +76,7 @@ static inline bool happens(uint32_t chance) { return chance && below(1000) < cha
 
 /* Whether such a probe has a socket to itself. */
 static inline bool is_connected(uint32_t kind) {
-    return kind == RP_TCP || (kind == RP_UDP && sim.needs_peer && !sim.deaf_error && !t.config.trace.is_on);
+    return kind == RP_TCP || (kind == RP_UDP && sim.needs_peer && !sim.recv_error && !t.config.trace.is_on);
 }
 
 /* scenario.c */

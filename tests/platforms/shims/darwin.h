@@ -1,5 +1,5 @@
-/* Makes Linux act as XNU's source says that macOS does, so that the macOS seam can run on test
- * hosts. The linker sends the seam's calls to the __wrap_ functions. */
+/* Makes Linux act as XNU's source says that macOS does, so that the macOS platform layer can run on test
+ * hosts. The linker sends the platform layer's calls to the __wrap_ functions. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <netinet/in.h>
@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define MOST_DESCRIPTORS 16384
+#define MAX_DESCRIPTORS 16384
 #define WRAPS(type, name, parameters) \
     type __real_##name parameters;    \
     type __wrap_##name parameters
@@ -29,7 +29,7 @@ typedef struct {
     unsigned buffer_size, drops;
 } descriptor_state;
 
-extern descriptor_state descriptors[MOST_DESCRIPTORS];
+extern descriptor_state descriptors[MAX_DESCRIPTORS];
 extern int shim_is_root;
 
 bool is_doomed(void);

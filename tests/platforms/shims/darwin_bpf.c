@@ -1,4 +1,4 @@
-/* BPF devices, on packet sockets. Linux runs the seam's own filter. */
+/* BPF devices, on packet sockets. Linux runs the platform layer's own filter. */
 #include "darwin.h"
 
 #include <net/bpf.h>
@@ -12,7 +12,7 @@
 
 #define LARGEST_BUFFER (256u << 10)
 #define LONGEST_RECORD 256
-#define MOST_STEPS 64
+#define MAX_STEPS 64
 /* Loopback's link header has 4 bytes on macOS, and an Ethernet's 14 on Linux. */
 #define LOOPBACK_SURPLUS 10u
 
@@ -36,7 +36,7 @@ static int attach(int descriptor, const char *name) {
 }
 
 static int set_filter(int descriptor, const struct bpf_program *program) {
-    struct sock_filter steps[MOST_STEPS];
+    struct sock_filter steps[MAX_STEPS];
     for (unsigned i = 0; i < program->bf_len; i++) {
         steps[i] = program->bf_insns[i];
         unsigned class = BPF_CLASS(steps[i].code);

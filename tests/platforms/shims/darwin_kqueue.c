@@ -6,7 +6,7 @@
 #include <sys/event.h>
 #include <sys/eventfd.h>
 
-#define MOST_EVENTS 512
+#define MAX_EVENTS 512
 
 int kqueue(void) {
     MAY_FAIL(-1);
@@ -39,7 +39,7 @@ int kevent(int queue, const struct kevent *changes, int change_count, struct kev
            const struct timespec *timeout) {
     MAY_FAIL(-1);
     if (change_count) return apply(queue, changes);
-    struct epoll_event ready[MOST_EVENTS];
+    struct epoll_event ready[MAX_EVENTS];
     int found = epoll_wait(queue, ready, room, (int)(timeout->tv_sec * 1000 + (timeout->tv_nsec + 999999) / 1000000));
     bool has_failure = false;
     for (int i = 0; i < found; i++) {

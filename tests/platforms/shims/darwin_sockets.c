@@ -10,7 +10,7 @@
 #define FIRST_BUFFER 8192
 #define SO_BINDTOIFINDEX_NUMBER 62
 
-descriptor_state descriptors[MOST_DESCRIPTORS];
+descriptor_state descriptors[MAX_DESCRIPTORS];
 int shim_is_root, shim_refuses_icmp, shim_refuses_bind, shim_largest_buffer = 3 << 20;
 
 unsigned shim_random(void) {
@@ -38,7 +38,7 @@ int __wrap_socket(int family, int style, int protocol) {
     if (v4) set_option(descriptor, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DONT);
     if (is_icmp) set_option(descriptor, SOL_SOCKET, SO_RCVBUF, FIRST_BUFFER);
     if (protocol == IPPROTO_TCP) receive_nothing(descriptor);
-    /* For hear_errors alone: the seam cannot read this queue. */
+    /* For hear_errors alone: the platform layer cannot read this queue. */
     if (style == SOCK_STREAM) set_option(descriptor, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_RECVERR : IPV6_RECVERR, 1);
     return descriptor;
 }

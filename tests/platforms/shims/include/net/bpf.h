@@ -1,4 +1,4 @@
-/* As much of BPF as the macOS seam uses. The instruction set is the one that Linux has. */
+/* As much of BPF as the macOS platform layer uses. The instruction set is the one that Linux has. */
 #include <linux/filter.h>
 #include <stdint.h>
 

@@ -1,4 +1,4 @@
-/* As much of kqueue as the macOS seam uses. */
+/* As much of kqueue as the macOS platform layer uses. */
 #include <stdint.h>
 #include <time.h>
 

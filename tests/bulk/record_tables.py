@@ -8,7 +8,7 @@ from array import array
 from rawprobe._net.addresses import Address
 from rawprobe._probing.plan import NO_PORTS, Plan
 from rawprobe._results.outcome import BY_CODE, Cause, Outcome
-from rawprobe._results.record_table import Ledger
+from rawprobe._results.record_table import RecordTable
 from rawprobe._results.results import Results
 from rawprobe._results.spans import Span
 from rawprobe._targets.address_lists import gather_addresses
@@ -41,7 +41,7 @@ def record(outcome, time=0, flags=WAS_SENT | HAS_RTT):
 def results_of(plan, records):
     table = plan.new_table()
     table.__setstate__(records)
-    return Results(Ledger(table, plan.spans, {}), range(plan.probe_count))
+    return Results(RecordTable(table, plan.spans, {}), range(plan.probe_count))
 
 
 def plan_of(first, size=1, rounds=1):
@@ -120,5 +120,5 @@ def views_of(results):
         "where": results.where("answered", "rejected"),
         "where, sliced": results[::2].where("answered", "timeout", "unsent")[::-3],
         "where, empty": results.where(),
-        "shuffled": Results(results._ledger, array("I", shuffled)),
+        "shuffled": Results(results._records, array("I", shuffled)),
     }

@@ -1,4 +1,4 @@
-/* The macOS seam called directly, on the sealed loopback, for what the engine cannot be made to do. */
+/* The macOS platform layer called directly, on the sealed loopback, for what the engine cannot be made to do. */
 #include "platform/darwin/darwin.h"
 
 #include <poll.h>
@@ -7,7 +7,7 @@
 
 #include "check.h"
 
-#define MOST_CONNECTS 8192
+#define MAX_CONNECTS 8192
 
 static const rp_address LOOPBACK = {.bytes = {[RP_IPV4_OFFSET] = 127, 0, 0, 1}, .family = RP_IPV4};
 static const rp_socket_options OPTIONS = {.ttl = -1, .tos = -1, .receive_buffer = 1 << 20};
@@ -52,13 +52,13 @@ static int open_full_listener(rp_sys *sys, uint16_t *port) {
 }
 
 static void errors_for_a_full_window_of_connects_are_each_reported_once(void) {
-    static rp_socket sockets[MOST_CONNECTS];
-    static bool was_reported[MOST_CONNECTS];
+    static rp_socket sockets[MAX_CONNECTS];
+    static bool was_reported[MAX_CONNECTS];
     struct rlimit limit;
     CHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
     limit.rlim_cur = limit.rlim_max;
     CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
-    int count = limit.rlim_cur < MOST_CONNECTS + 64 ? (int)limit.rlim_cur - 64 : MOST_CONNECTS;
+    int count = limit.rlim_cur < MAX_CONNECTS + 64 ? (int)limit.rlim_cur - 64 : MAX_CONNECTS;
     rp_sys sys = {0};
     uint16_t port = 0;
     int poller = rp_sys_open_poller(&sys), listener = open_full_listener(&sys, &port);
@@ -70,7 +70,7 @@ static void errors_for_a_full_window_of_connects_are_each_reported_once(void) {
     }
     for (int i = 0; i < count; i++) {
         rp_incoming error = {LOOPBACK, port, (uint8_t *)&i, sizeof i, .is_icmp_error = true, .error = EHOSTUNREACH};
-        rp_deliver(&sys, &(rp_addressee){IPPROTO_TCP, sockets[i].port, 0}, &error);
+        rp_deliver(&sys, &(rp_demux_key){IPPROTO_TCP, sockets[i].port, 0}, &error);
     }
     rp_event events[RP_EVENT_BATCH];
     for (int left = count, reported; left; left -= reported) {
