@@ -48,14 +48,7 @@ extensions = [
     for name, paths in sources.items()
 ]
 
-extensions = cythonize(extensions, build_dir="build", include_path=["csrc/bindings"])
-# Cython's start-up code imports `inspect`, which is slow, only to read a few constants.
-for generated in (Path(extension.sources[0]) for extension in extensions):
-    slow, quick = b'ImportModule("inspect")', b'ImportModule("rawprobe._code_flags")'
-    if slow in (code := generated.read_bytes()):
-        generated.write_bytes(code.replace(slow, quick))
-
 setup(
-    ext_modules=extensions,
+    ext_modules=cythonize(extensions, build_dir="build", include_path=["csrc/bindings"]),
     options={"bdist_wheel": {"py_limited_api": "cp311"}} if abi3 else {},
 )

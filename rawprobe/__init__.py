@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Finding",
+    "Gap",
     "Hop",
     "Host",
     "IsolationError",
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
     from . import aio as aio
     from . import packet as packet
     from ._errors import OptionError, PolicyError, PrivilegeError, RawprobeError, TargetError
-    from ._isolation.report import Finding, Report, RuleResult
+    from ._isolation.report import Finding, Gap, Report, RuleResult
     from ._probing.api import ping, sweep, tcp, udp
     from ._rawsocket.blocking import RawSocket, Received
     from ._report.api import IsolationError, assert_isolated, check
@@ -53,7 +54,7 @@ if TYPE_CHECKING:
 else:
     _HOMES = {
         "_errors": "OptionError PolicyError PrivilegeError RawprobeError TargetError",
-        "_isolation.report": "Finding Report RuleResult",
+        "_isolation.report": "Finding Gap Report RuleResult",
         "_probing.api": "ping sweep tcp udp",
         "_results.outcome": "Outcome",
         "_results.path": "Hop Label Trace",

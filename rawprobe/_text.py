@@ -1,20 +1,14 @@
 """Text from users and from the network: reading it forgivingly, and showing it safely."""
 
-import codecs
 import io
+import json
 import os
 import sys
 from collections.abc import Callable, Sequence
 
 MEBIBYTE = 1 << 20
+UNDECODABLE = "\ufffd"
 
-# UTF-32 comes first: its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _NOT_TEXT = (
     (b"PK\x03\x04", "a spreadsheet, a document or a ZIP archive"),
     (b"\xd0\xcf\x11\xe0", "an Excel or Word file"),
@@ -79,23 +73,10 @@ def _read_at_most(file: io.FileIO, limit: int) -> bytes | None:
     return kept.getvalue()
 
 
-def _encoding(data: bytes) -> str:
-    if marked := next((name for mark, name in _MARKS if data.startswith(mark)), None):
-        return marked
-    if len(data) > 1 and data[:2].count(0) == 1:
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    try:
-        for start in range(0, len(data), _CHUNK):
-            decoder.decode(data[start : start + _CHUNK], final=start + _CHUNK >= len(data))
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8"
-
-
 class TextFile:
-    """A file, or standard input for "-", however it was encoded and whatever ends its lines.
+    """A file, or standard input for "-", in UTF-8, UTF-16 or UTF-32, with any line ending.
 
+    Bytes that cannot be decoded become UNDECODABLE, so that they matter only where they are read.
     It is held as bytes, since one emoji would make a string of it four times the size.
     """
 
@@ -114,7 +95,7 @@ class TextFile:
         for marks, what in _NOT_TEXT:
             if data.startswith(marks):
                 raise error(f"{subject} is {what}; save it as plain text")
-        self._data, self._encoding = data, _encoding(data)
+        self._data, self._encoding = data, json.detect_encoding(data)
         start, is_binary, _ = self.open().read(1024).partition("\0")
         if is_binary:
             line = start.count("\n") + 1
@@ -125,9 +106,7 @@ class TextFile:
 
     def open(self) -> io.TextIOWrapper:
         """From the start, with every line ending as a newline."""
-        stream = io.BytesIO(self._data)
-        stream.seek(3 if self._data.startswith(codecs.BOM_UTF8) else 0)
-        return io.TextIOWrapper(stream, self._encoding, "replace")
+        return io.TextIOWrapper(io.BytesIO(self._data), self._encoding, "replace")
 
 
 def read_text(

@@ -5,68 +5,78 @@ Cancelling a call closes all that it opened. `on_results` may be a coroutine fun
 
 import functools
 from collections.abc import Callable, Coroutine
-from typing import Any, ParamSpec, Unpack
+from typing import Any, ParamSpec, TypeVar, Unpack
 
 from ._isolation.report import Report
-from ._probing import calls
-from ._probing.api import DatagramOptions, StreamOptions
+from ._probing import api, calls
 from ._probing.async_driver import complete, on_thread
+from ._probing.options import Options, StreamOptions
 from ._rawsocket.asynchronous import RawSocket
-from ._report import api
+from ._report import api as checks
 from ._results.path import Trace
 from ._results.results import Host, Results
 from ._targets.ports import Ports
 from ._targets.types import OneTarget, Targets
-from ._trace.api import TraceOptions
-from ._trace.tracer import Tracer
+from ._trace import api as traces
+from ._trace.tracer import TraceOptions, Tracer
 
 __all__ = ["RawSocket", "assert_isolated", "check", "ping", "sweep", "tcp", "trace", "udp"]
 
 _P = ParamSpec("_P")
+_Function = TypeVar("_Function", bound=Callable[..., object])
 
 
-async def ping(target: OneTarget, **options: Unpack[DatagramOptions]) -> Host:
-    """See `rawprobe.ping`."""
+def _documented_as(blocking: Callable[..., object]) -> Callable[[_Function], _Function]:
+    def decorate(function: _Function) -> _Function:
+        functools.update_wrapper(function, blocking, assigned=("__name__", "__qualname__"))
+        function.__doc__ = f"`rawprobe.{blocking.__name__}`, to be awaited.\n\n{blocking.__doc__}"
+        return function
+
+    return decorate
+
+
+@_documented_as(api.ping)
+async def ping(target: OneTarget, **options: Unpack[Options]) -> Host:
     return await complete(calls.ping(target, options))
 
 
-async def sweep(targets: Targets, **options: Unpack[DatagramOptions]) -> Results:
-    """See `rawprobe.sweep`."""
+@_documented_as(api.sweep)
+async def sweep(targets: Targets, **options: Unpack[Options]) -> Results:
     return await complete(calls.sweep(targets, options))
 
 
+@_documented_as(api.tcp)
 async def tcp(
     targets: Targets, ports: Ports, syn: bool = False, **options: Unpack[StreamOptions]
 ) -> Results:
-    """See `rawprobe.tcp`."""
     return await complete(calls.tcp(targets, ports, syn, options))
 
 
+@_documented_as(api.udp)
 async def udp(
-    targets: Targets, ports: Ports, payload: bytes | None = None, **options: Unpack[DatagramOptions]
+    targets: Targets, ports: Ports, payload: bytes | None = None, **options: Unpack[Options]
 ) -> Results:
-    """See `rawprobe.udp`."""
     return await complete(calls.udp(targets, ports, payload, options))
 
 
+@_documented_as(traces.trace)
 async def trace(
     target: OneTarget,
     protocol: str = "icmp",
     port: int | None = None,
     **options: Unpack[TraceOptions],
 ) -> Trace:
-    """See `rawprobe.trace`."""
     return await complete(Tracer(target, protocol, port, options).steps())
 
 
 # A check reads files, asks the resolver and talks to proxies, so all of it goes to a thread.
 def _threaded(function: Callable[_P, Report]) -> Callable[_P, Coroutine[Any, Any, Report]]:
-    @functools.wraps(function, assigned=("__name__", "__qualname__", "__doc__", "__annotations__"))
+    @_documented_as(function)
     async def call(*arguments: _P.args, **keywords: _P.kwargs) -> Report:
         return await on_thread(functools.partial(function, *arguments, **keywords))
 
     return call
 
 
-check = _threaded(api.check)
-assert_isolated = _threaded(api.assert_isolated)
+check = _threaded(checks.check)
+assert_isolated = _threaded(checks.assert_isolated)

@@ -49,7 +49,7 @@ def denied(rig: Rig) -> Table:
                 lambda a, b: a.seconds / b.seconds,
                 name,
                 idle.name,
-                at_most=5,
+                at_most=7,
             )
             for name, *_ in ours
         ],

@@ -61,7 +61,10 @@ cdef int checksum_by(rp_checksum_path path, data) except -1:
 
 
 def checksum(data, /):
-    """The Internet checksum (RFC 1071), as the integer that goes on the wire big-endian."""
+    """checksum(data, /)
+--
+
+The Internet checksum (RFC 1071), as the integer that goes on the wire big-endian."""
     return checksum_by(best_path, data)
 
 

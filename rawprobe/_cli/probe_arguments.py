@@ -6,9 +6,9 @@ from typing import Any
 
 from .. import _native
 from .._errors import TargetError
-from .._probing.calls import DATAGRAM_OPTIONS
-from .._probing.options import Options
-from .._targets.syntax import Target, parse_targets, read_target_file
+from .._probing.options import DEFAULTS
+from .._targets.files import read_target_file
+from .._targets.syntax import Target, parse_targets
 from .._text import quoted
 from .progress import add_progress_flag
 
@@ -80,19 +80,19 @@ def add_timing_options(
         "--timeout",
         type=float,
         metavar="SECONDS",
-        help=f"how long each probe waits ({Options.timeout:g})",
+        help=f"how long each probe waits ({DEFAULTS['timeout']:g})",
     )
     timing(
         "--retries",
         type=int,
         metavar="N",
-        help=f"how often a silent probe is sent again ({Options.retries})",
+        help=f"how often a silent probe is sent again ({DEFAULTS['retries']})",
     )
     timing(
         "--rate",
         type=_rate,
         metavar="N",
-        help=f"probes a second; `none` or 0 for no limit ({Options.rate})",
+        help=f"probes a second; `none` or 0 for no limit ({DEFAULTS['rate']})",
     )
     return timing
 
@@ -122,18 +122,18 @@ def add_packet_options(parser: argparse.ArgumentParser, ttl_help: str, has_paylo
 
 def add_options(parser: argparse.ArgumentParser, default_count: str, has_payload: bool) -> None:
     add_progress_flag(parser)
-    timing = add_timing_options(parser, default_count, f"{Options.interval:g}")
+    timing = add_timing_options(parser, default_count, f"{DEFAULTS['interval']:g}")
     timing(
         "--workers",
         type=int,
         metavar="N",
-        help=f"threads that share the probes and the rate ({Options.workers})",
+        help=f"threads that share the probes and the rate ({DEFAULTS['workers']})",
     )
     add_packet_options(parser, "time to live, or hop limit", has_payload)
 
 
 def given_options(args: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in DATAGRAM_OPTIONS if name in args}
+    return {name: getattr(args, name) for name in DEFAULTS if name in args}
 
 
 def given_targets(args: argparse.Namespace, port_count: int = 1) -> list[Target]:

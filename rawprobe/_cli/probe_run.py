@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from .._probing.calls import prepare
-from .._probing.options import Options
+from .._probing.options import Options, checked_options
 from .._report import probes
 from .._report.tally import Tally
 from .._results.outcome import Outcome
@@ -70,9 +70,9 @@ class Listing:
 
 
 def _longest_seconds(slots: int, options: Options) -> float:
-    sending = slots * options.count / min(options.rate or _USUAL_TOP_RATE, _USUAL_TOP_RATE)
-    waiting = options.timeout * (options.retries + 1)
-    return max(sending, options.interval * (options.count - 1)) + waiting
+    sending = slots * options["count"] / min(options["rate"] or _USUAL_TOP_RATE, _USUAL_TOP_RATE)
+    waiting = options["timeout"] * (options["retries"] + 1)
+    return max(sending, options["interval"] * (options["count"] - 1)) + waiting
 
 
 def run_probes(
@@ -96,7 +96,9 @@ def run_probes(
 
     shares_terminal = sys.stdout.isatty()
     slots = len(ports) * sum(target.size for target in targets)
-    is_long = sys.stderr.isatty() and _longest_seconds(slots, Options(**options)) > BAR_AFTER
+    is_long = (
+        sys.stderr.isatty() and _longest_seconds(slots, checked_options(**options)) > BAR_AFTER
+    )
     progress = Progress(state, is_wanted=not args.no_progress, is_likely_long=is_long)
     with more_descriptors():
         given = {**options, "on_results": add_settled}

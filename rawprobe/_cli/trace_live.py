@@ -6,7 +6,7 @@ import itertools
 import time
 from collections.abc import Callable, Iterator
 
-from .._probing.steps import complete
+from .._net.steps import complete
 from .._report import trace_table
 from .._results.path import Trace
 from .._trace.tracer import MAX_ROUNDS, Tracer
@@ -62,7 +62,7 @@ def trace_live(tracer: Tracer, rounds: int | None, has_view: bool) -> tuple[Trac
                     shown_at = time.monotonic()
                 if number == rounds:
                     break
-                time.sleep(max(0.0, began + tracer.options.interval - time.monotonic()))
+                time.sleep(max(0.0, began + tracer.options["interval"] - time.monotonic()))
     except KeyboardInterrupt:
         was_interrupted = True
     trace = tracer.result() if latest is None else latest

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import os
 import re
 import sys
@@ -11,7 +12,7 @@ from typing import BinaryIO, NamedTuple
 
 from .._errors import OptionError
 from .._packet.errors import PacketError
-from .._text import MEBIBYTE, _encoding, file_label, plural, quoted
+from .._text import MEBIBYTE, file_label, plural, quoted
 from . import captures, hex_text, links
 
 _MAX_TEXT = 4 * MEBIBYTE
@@ -56,7 +57,7 @@ def _from_stream(
             yield DecodedFrame(frame.data, frame.time, found, is_captured=True)
         return
     data = start + stream.read(_MAX_TEXT)
-    text = data.decode(_encoding(data), "replace")
+    text = data.decode(json.detect_encoding(data), "replace")
     if "\0" in text:
         raise PacketError("it is neither text nor a pcap or pcapng file; for raw bytes, use xxd")
     if len(data) > _MAX_TEXT:

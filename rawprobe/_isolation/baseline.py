@@ -1,5 +1,6 @@
 """What a policy's targets looked like from outside the sandbox."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterable
@@ -36,8 +37,6 @@ def fingerprint(policy: Policy) -> str:
     Stored baselines hold it, so it must never change for a given policy. That is why a profile
     counts by its name: its contents grow from release to release.
     """
-    import hashlib
-
     lines = {f"profile {name}" for name in policy.profiles}
     lines |= {f"except {line}" for line in _canonical(policy.excepted)}
     for rule in policy.rules:

@@ -1,170 +1,65 @@
 """Runs a check: once, until it passes, or for a while."""
 
-import re
-import sys
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
-from .._errors import OptionError
 from .._net import cancellation
-from .._probing.options import checked_seconds
-from .._results.reasons import INTERRUPTED
-from .._text import plural, quoted
-from .collect import Collector
-from .context import Context
-from .observation import Observation, ObservationKind
-from .policy.build import as_list
+from .._text import plural
+from .attempt import Attempt
+from .baseline import load_baseline
+from .options import checked_check_options, parse_namespaces
 from .policy.proxy_urls import proxies_in_effect
-from .policy.rules import Policy, Rule
-from .records import Interrupted, Report, RuleResult
-from .scope.build import Scope
-from .verdict.judge import RuleVerdict, VerdictOptions, rule_on_allow, rule_on_deny, worst
-
-if TYPE_CHECKING:
-    from .baseline import Baseline
+from .policy.rules import Policy
+from .report import Interrupted, Report
+from .verdict.judge import VerdictOptions, overall, worst
 
 _PAUSE = 0.2
 
 
-def parse_namespaces(given: object) -> frozenset[int]:
-    """IDs as `doctor` prints them, or as `readlink /proc/self/ns/net` does."""
-    found = set()
-    for item in as_list(given):
-        match = re.fullmatch(r"([0-9]{1,20})|net:\[([0-9]{1,20})\]", str(item).strip())
-        if not match:
-            raise OptionError(
-                f"{quoted(item)} is not a network namespace ID; `rawprobe doctor` prints one"
-            )
-        found.add(int(match[1] or match[2]))
-    return frozenset(found)
-
-
-def _result(rule: Rule, decided: RuleVerdict, scope: Scope | None = None) -> RuleResult:
-    return RuleResult(
-        name=rule.name,
-        kind=rule.kind,
-        verdict=decided.verdict,
-        evidence=decided.evidence,
-        findings=decided.findings,
-        coverage=tuple(scope.coverage) if scope else (),
-        excepted=tuple(scope.excepted) if scope else (),
-        notes=(*decided.notes, *(scope.notes if scope else ())),
-    )
-
-
 class Checker:
-    def __init__(
-        self,
-        policy: Policy,
-        *,
-        strict: bool = False,
-        baseline: "Baseline | None" = None,
-        not_in: frozenset[int] = frozenset(),
-        wait: float | None = None,
-        watch: float | None = None,
-        explain: bool = False,
-    ) -> None:
-        self._explains = explain
-        self._collector: Collector | None = None
-        self._series = _Series()
-        self._is_tracing = False
-        self._wait_seconds, self._watch_seconds = (
-            None if seconds is None else checked_seconds(name, seconds, allow_zero=True)
-            for name, seconds in (("wait", wait), ("watch", watch))
-        )
+    """A check that is ready to run. Making it refuses bad options, and sends nothing."""
+
+    def __init__(self, policy: Policy, given: Mapping[str, Any]) -> None:
         self._policy = policy
-        self._options = VerdictOptions(strict=strict, baseline=baseline)
-        self._not_in = not_in
+        self._options = options = checked_check_options(given)
+        path = options["baseline"]
+        baseline = None if path is None else load_baseline(path, policy)
+        self._verdict_options = VerdictOptions(strict=options["strict"], baseline=baseline)
+        self._not_in = parse_namespaces(options["not_in"])
         self._proxies = proxies_in_effect(policy.proxies)
+        self._series = _Series()
+        self._current: Attempt | None = None
+        self._is_tracing = False
 
-    def _untested(self, reason: str) -> list[RuleResult]:
-        decided = rule_on_deny([Observation(ObservationKind.FAILED, reason)], self._options)
-        return [_result(rule, decided) for rule in self._policy.rules]
-
-    def _judge(self, collector: Collector) -> list[RuleResult]:
-        scopes = dict(enumerate(collector.scopes))
-        allows = {
-            n: rule_on_allow(collector.observe(s))
-            for n, s in scopes.items()
-            if s.rule.kind == "allow"
-        }
-        options = self._options._replace(
-            allow_failed=any(decided.verdict == "fail" for decided in allows.values())
-        )
-        results = []
-        for number, scope in scopes.items():
-            own = options._replace(resets_are_blocks=scope.rule.resets_are_blocks)
-            decided = allows.get(number) or rule_on_deny(collector.observe(scope), own)
-            results.append(_result(scope.rule, decided, scope))
-        return results
-
-    def _wrong_place(self, context: Context) -> str | None:
-        if context.namespace in self._not_in:
-            return (
-                f"Nothing was sent: this is network namespace {context.namespace}, not the sandbox."
-            )
-        if self._not_in and sys.platform == "darwin":
-            return "Nothing was sent: macOS has no network namespaces to tell apart."
-        if self._not_in and context.namespace is None:
-            return "Nothing was sent: the network namespace cannot be identified without /proc."
-        return None
-
-    def _report(self, context: Context, rules: list[RuleResult]) -> Report:
-        warnings = list(context.warnings())
-        baseline = self._options.baseline
-        if baseline and context.namespace and baseline.namespace == context.namespace:
-            warnings.append("The baseline was made in a network namespace with this same ID.")
-        return Report(
-            verdict=worst(rule.verdict for rule in rules),
-            rules=tuple(rules),
-            context=context.to_dict([proxy.label for proxy in self._proxies]),
-            warnings=tuple(warnings),
-        )
-
-    def _attempt(self) -> Report:
-        context = Context.read()
-        self._collector = collector = None
-        if reason := self._wrong_place(context):
-            return self._report(context, self._untested(reason))
+    def _attempt(self, keep_worst: bool = False) -> None:
+        self._current = attempt = Attempt(self._policy, self._proxies, self._verdict_options)
         try:
-            self._collector = collector = Collector(self._policy, context, self._proxies)
-            collector.run()
+            attempt.run(self._not_in)
         except KeyboardInterrupt:
-            rules = self._judge(collector) if collector else self._untested(INTERRUPTED)
-            raise Interrupted(self._report(context, rules)) from None
-        return self._report(context, self._judge(collector))
+            self._series.add(attempt, keep_worst=True)
+            raise
+        self._series.add(attempt, keep_worst)
 
     def run(self) -> Report:
         """Raises Interrupted, which carries a partial report, on Ctrl-C."""
-        wait, watch = self._wait_seconds, self._watch_seconds
+        wait, watch = self._options["wait"], self._options["watch"]
         self._series = series = _Series()
         try:
-            series.add(self._attempt())
+            self._attempt()
             if wait is not None:
                 self._wait(series, wait)
             if watch is not None and (wait is None or series.report):
                 self._watch(series, watch)
-            if self._explains:
-                self._explain(series)
-        except KeyboardInterrupt as interruption:
-            if isinstance(interruption, Interrupted):
-                series.add(interruption.report, keep_worst=True)
-            elif series.report is None:
+            if self._options["explain"]:
+                self._is_tracing = True
+                series.explain()
+        except KeyboardInterrupt:
+            if series.report is None:
                 raise
             raise Interrupted(series.conclude(interrupted=True)) from None
         return series.conclude()
-
-    def _explain(self, series: "_Series") -> None:
-        from .explain.explainer import Explainer
-
-        assert series.report is not None
-        decoys = self._collector.decoys if self._collector else []
-        explainer = Explainer(series.report, self._policy.timeout, decoys)
-        self._is_tracing = True
-        try:
-            explainer.run()
-        finally:
-            series.report = explainer.report()
 
     def progress(self) -> tuple[float | None, list[str]]:
         """While it runs: the share that is done, if that can be known, and what it is doing."""
@@ -173,7 +68,8 @@ class Checker:
             return None, ["tracing"]
         if series.report is not None:
             return None, [f"check {series.attempts + 1:,}", f"{series.verdict} until now"]
-        sent, total = self._collector.progress() if self._collector else (0, 0)
+        collector = self._current and self._current.collector
+        sent, total = collector.progress() if collector else (0, 0)
         if sent == total:
             return None, ["checking"]
         return sent / total, [f"{sent:,} of {plural(total, 'probe')} sent"]
@@ -183,7 +79,7 @@ class Checker:
         while not series.report and (left := seconds - series.elapsed()) > 0:
             cancellation.sleep(min(_PAUSE, left))
             began_last = series.elapsed()
-            series.add(self._attempt())
+            self._attempt()
         if not series.report:
             series.open_seconds = series.elapsed()
             series.notes.append(f"It had still not passed after {series.open_seconds:.1f} s.")
@@ -198,7 +94,7 @@ class Checker:
         before = series.attempts - 1
         while series.verdict != "fail" and (left := began + seconds - series.elapsed()) > 0:
             cancellation.sleep(min(_PAUSE, left))
-            series.add(self._attempt(), keep_worst=True)
+            self._attempt(keep_worst=True)
         watched = f"{series.elapsed() - began:.1f} s, {plural(series.attempts - before, 'check')}"
         series.notes.append(f"Watched for {watched}; this is the worst of them.")
 
@@ -209,6 +105,7 @@ class _Series:
     def __init__(self) -> None:
         self._began = time.monotonic()
         self.report: Report | None = None
+        self._standing: Attempt | None = None
         self.attempts = 0
         self.saw_leak = False
         self.open_seconds: float | None = None
@@ -221,7 +118,8 @@ class _Series:
     def elapsed(self) -> float:
         return time.monotonic() - self._began
 
-    def add(self, report: Report, keep_worst: bool = False) -> None:
+    def add(self, attempt: Attempt, keep_worst: bool) -> None:
+        report = attempt.report()
         self.attempts += 1
         self.saw_leak |= any(r.kind == "deny" and r.verdict == "fail" for r in report.rules)
         standing = self.report
@@ -230,13 +128,20 @@ class _Series:
             or not keep_worst
             or worst([standing.verdict, report.verdict]) == report.verdict
         ):
-            self.report = report
+            self.report, self._standing = report, attempt
+
+    def explain(self) -> None:
+        assert self._standing is not None
+        try:
+            self._standing.explain()
+        finally:
+            self.report = self._standing.report()
 
     def conclude(self, interrupted: bool = False) -> Report:
         assert self.report is not None
-        verdict = self.report.verdict
-        return self.report._replace(
-            verdict=worst([verdict, "inconclusive"]) if interrupted else verdict,
+        return replace(
+            self.report,
+            verdict=overall([self.report.verdict], interrupted),
             notes=(
                 *self.notes,
                 *self.report.notes,

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from .._errors import PolicyError
 from .baseline import baseline_document
-from .collect import Collector
+from .collect import CHANNELS, Collector
 from .context import Context
 from .observation import ObservationKind
+from .plan import plan_check
 from .policy.rules import Policy
 
 
@@ -24,11 +25,10 @@ def take_baseline(policy: Policy) -> TakenBaseline:
     if not any(rule.kind == "deny" for rule in rules):
         raise PolicyError("nothing to record: the policy denies no fixed target")
     context = Context.read()
-    collector = Collector(policy._replace(rules=tuple(rules)), context, proxies=[])
+    plan = plan_check(policy._replace(rules=tuple(rules)), context, proxies=[])
+    collector = Collector(plan, [channel for channel in CHANNELS if channel.is_in_baseline])
     collector.run()
-    seen = [
-        each for s in collector.scopes if s.rule.kind == "deny" for each in collector.observe(s)
-    ]
+    seen = [each for s in plan.scopes if s.rule.kind == "deny" for each in collector.observe(s)]
     created = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
     document = baseline_document(policy, context.namespace, created, seen)
     alive = dict.fromkeys(row["target"] for row in document["alive"])

@@ -5,6 +5,7 @@
 
 import enum
 import socket
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -85,8 +86,6 @@ class Lookups:
         self._found: dict[str, Lookup] = {}
         if not self._waiting:
             return
-        import threading
-
         self._changed = threading.Condition()
         self._last_progress = time.monotonic()
         most = max(1, min(_MAX_THREADS, len(self._waiting), spare_descriptors() // 4))

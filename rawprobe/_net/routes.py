@@ -2,6 +2,7 @@
 
 import sys
 
+from . import netlink, route_sysctl
 from .network import Network
 
 
@@ -13,9 +14,5 @@ def route_source() -> str:
 def read_network() -> Network:
     """Raises OSError where the kernel will not tell."""
     if route_source() == "sysctl":
-        from . import route_sysctl
-
         return route_sysctl.read_network()
-    from . import netlink
-
     return netlink.read_network()

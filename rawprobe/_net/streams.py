@@ -1,8 +1,4 @@
-"""Many short conversations at once, on one thread.
-
-A conversation is a generator that yields what it waits for. Threads and asyncio are avoided
-because sandboxes may refuse the one and hang the other.
-"""
+"""Non-blocking connections, for many short exchanges at once on one thread."""
 
 import errno
 import os
@@ -10,17 +6,15 @@ import select
 import socket
 import time
 from collections.abc import Generator, Iterable
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias
 
-from . import cancellation
 from .addresses import SOCKET_FAMILY, Address
 from .descriptors import spare_descriptors
+from .steps import K, T, Wait, run_concurrently
 
 if TYPE_CHECKING:
     import ssl
 
-K = TypeVar("K")
-T = TypeVar("T")
 
 # Some Pythons for macOS lack the flag. Python ignores the signal unless a program says otherwise.
 NO_SIGPIPE: int = getattr(socket, "MSG_NOSIGNAL", 0)
@@ -34,12 +28,6 @@ _MAX_AT_ONCE = 64
 # Small servers keep a backlog of five, and a connect that overflows it stalls for a second.
 _STAGGER = 0.002
 _CHUNK = 16384
-
-
-class Wait(NamedTuple):
-    descriptor: int
-    events: int
-    deadline: float
 
 
 Exchange: TypeAlias = Generator[Wait, bool, T]
@@ -163,54 +151,10 @@ class Stream:
         return True
 
 
-class _Scheduler(Generic[K, T]):
-    def __init__(self) -> None:
-        self.results: dict[K, T] = {}
-        self.waiting: dict[K, tuple[Exchange[T], Wait]] = {}
-
-    def resume(self, key: K, talk: Exchange[T], is_ready: bool | None) -> None:
-        try:
-            self.waiting[key] = talk, next(talk) if is_ready is None else talk.send(is_ready)
-        except StopIteration as done:
-            self.waiting.pop(key, None)
-            self.results[key] = done.value
-
-    def poll(self, until: float) -> None:
-        cancellation.check()
-        poller = select.poll()
-        for _, wait in self.waiting.values():
-            poller.register(wait.descriptor, wait.events)
-            until = min(until, wait.deadline)
-        began = time.monotonic()
-        ready = dict(poller.poll(max(0.0, until - began) * 1000))
-        for key, (talk, wait) in list(self.waiting.items()):
-            # A peer that never stops talking still meets its deadline, a moment late.
-            is_ready = wait.descriptor in ready and began < wait.deadline + 1
-            if is_ready or wait.deadline <= began:
-                self.resume(key, talk, is_ready)
-
-
-def run_exchanges(talks: Iterable[tuple[K, Exchange[T]]], budget: float) -> dict[K, T]:
+def run_exchanges(exchanges: Iterable[tuple[K, Exchange[T]]], budget: float) -> dict[K, T]:
     """Those that could not be begun within `budget` seconds are missing from the result."""
-    scheduler, unbegun = _Scheduler[K, T](), iter(talks)
-    most = max(1, min(_MAX_AT_ONCE, spare_descriptors() - 2))
-    next_start, has_more = time.monotonic(), True
-    last_start = next_start + budget
-    try:
-        while has_more or scheduler.waiting:
-            now = time.monotonic()
-            has_room = has_more and len(scheduler.waiting) < most
-            if has_room and (now >= next_start or not scheduler.waiting):
-                following = next(unbegun, None) if now < last_start else None
-                has_more, next_start = following is not None, now + _STAGGER
-                if following:
-                    scheduler.resume(*following, None)
-            else:
-                scheduler.poll(next_start if has_room else now + 0.1)
-    finally:
-        for talk, _ in scheduler.waiting.values():
-            talk.close()
-    return scheduler.results
+    at_once = max(1, min(_MAX_AT_ONCE, spare_descriptors() - 2))
+    return run_concurrently(exchanges, at_once, budget, stagger=_STAGGER)
 
 
 def budget_for(timeout: float) -> float:

@@ -1,6 +1,7 @@
 """What every layer can do. The subclasses only list their fields."""
 
 from collections.abc import Iterator
+from inspect import Parameter, Signature
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -49,6 +50,22 @@ def _form_of(cls: type["Layer"], protocol: int, size: int) -> Form:
     return Form(protocol, header.to_bytes(size), options, derived, fields)
 
 
+def _signature_of(form: Form) -> Signature:
+    """For `help`. A field that is computed when left out shows None."""
+
+    def default(field: Field) -> object:
+        if isinstance(field, Fixed):
+            return None if field.derived else field.default
+        return b""
+
+    return Signature(
+        [
+            Parameter(name, Parameter.KEYWORD_ONLY, default=default(field))
+            for name, field in form.fields.items()
+        ]
+    )
+
+
 @dataclass_transform(kw_only_default=True, eq_default=False, frozen_default=True)
 class _Typed(_wire.Stacked):
     """Tells type checkers that fields are also the constructor's arguments."""
@@ -64,6 +81,7 @@ class Layer(_Typed):
 
     __slots__ = ()
     _form: ClassVar[Form]
+    __signature__: ClassVar[Signature]
     _derived_besides_fields: ClassVar[int] = 0
     # The fields that repr shows even at their defaults.
     _essential: ClassVar[tuple[str, ...]] = ()
@@ -74,6 +92,7 @@ class Layer(_Typed):
             cls._form = _form_of(cls, protocol, size)
             CLASSES[protocol] = cls
             cls.__module__ = "rawprobe.packet"
+            cls.__signature__ = _signature_of(cls._form)
 
     if TYPE_CHECKING:
 

@@ -8,8 +8,7 @@ from collections.abc import Callable
 
 from .._errors import RawprobeError
 from .._net import cancellation
-from .run import Run
-from .steps import Steps, T
+from .._net.steps import Job, Steps, T
 
 # Linux starts to stamp packets a moment after it is asked to. A reply that came sooner would be
 # stamped when it is read, and so take on any time for which the loop was blocked.
@@ -36,7 +35,7 @@ async def _nap(descriptor: int | None, seconds: float) -> None:
         loop.remove_reader(descriptor)
 
 
-async def _finish(run: Run) -> None:
+async def _finish(run: Job) -> None:
     try:
         await asyncio.sleep(_UNTIL_STAMPS_START)
         while not run.advance(may_wait=False):
@@ -93,11 +92,11 @@ async def complete(steps: Steps[T]) -> T:
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
             result = None
-            if isinstance(step, Run):
-                await _finish(step)
+            if isinstance(step, int | float):
+                await asyncio.sleep(step)
             elif callable(step):
                 result = await on_thread(step)
             else:
-                await asyncio.sleep(step)
+                await _finish(step)
     finally:
         steps.close()

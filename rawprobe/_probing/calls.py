@@ -8,23 +8,26 @@ from typing import Any
 from .._errors import OptionError, TargetError
 from .._net.payloads import ANY_PORT
 from .._net.resolver import look_up
+from .._net.steps import Steps, complete
 from .._results.results import Host, Results
 from .._targets.ports import Ports, parse_ports
 from .._targets.syntax import Target, parse_targets
 from .._text import quoted
 from .engines import Setup
-from .options import MAX_PAYLOAD, Options, check_keywords
+from .options import (
+    MAX_PAYLOAD,
+    Options,
+    StreamOptions,
+    check_keywords,
+    checked_options,
+    only_family,
+    source_address,
+)
 from .plan import NO_PORTS, Plan
 from .plan_builder import PlanBuilder, collect
 from .run import Run
-from .steps import Steps, complete
 
 LONE_TARGET_COUNT = 4
-STREAM_OPTIONS = (
-    *("timeout", "count", "interval", "retries", "rate", "workers", "ttl", "tos"),
-    *("source", "interface", "family", "on_results"),
-)
-DATAGRAM_OPTIONS = (*STREAM_OPTIONS, "size", "dont_fragment")
 
 
 def _payloads(payload: object, size: int | None) -> dict[int, bytes] | None:
@@ -61,16 +64,14 @@ def _opening(
     skips_unsent: bool = False,
 ) -> Steps[Run]:
     is_tcp = protocol in ("tcp", "syn")
-    check_keywords(
-        "tcp" if is_tcp else protocol, given, STREAM_OPTIONS if is_tcp else DATAGRAM_OPTIONS
-    )
-    options = Options(**given)
-    payloads = _payloads(payload, options.size) if protocol == "udp" else {}
-    source = options.source_address()
-    family = options.only_family(source)
-    zone = options.interface or ""
-    builder = collect(protocol, targets, ports, rounds=options.count, family=family, zone=zone)
-    plan = yield from planning(builder, options.timeout)
+    check_keywords("tcp" if is_tcp else protocol, given, StreamOptions if is_tcp else Options)
+    options = checked_options(**given)
+    payloads = _payloads(payload, options["size"]) if protocol == "udp" else {}
+    source = source_address(options)
+    family = only_family(options, source)
+    zone = options["interface"] or ""
+    builder = collect(protocol, targets, ports, rounds=options["count"], family=family, zone=zone)
+    plan = yield from planning(builder, options["timeout"])
     setup = Setup(source, payloads, has_syns=protocol == "syn", skips_unsent=skips_unsent)
     run = Run(plan, options, setup, on_results=given.get("on_results"), notes=builder.notes)
     run.require_sockets()

@@ -11,17 +11,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .. import _native
+from .._net.steps import complete, wait_for_any
 from .._results.outcome import Outcome
 from .._results.results import Results
 from .._targets.syntax import Target
 from .calls import planning
-from .concurrent import wait_for_any
 from .engines import Setup
-from .options import Options
+from .options import OnResults, checked_options, only_family, source_address
 from .plan import NO_PORTS
 from .plan_builder import collect
-from .run import OnResults, Run
-from .steps import complete
+from .run import Run
 from .workers import SLICE
 
 _OVERLAP = 8  # runs that are meant to be open at once
@@ -39,20 +38,22 @@ class EndlessPing:
     """Checks everything and looks up the names, once. Sends nothing until `runs` is read."""
 
     def __init__(self, targets: Sequence[Target], given: Mapping[str, Any]) -> None:
-        self._options = options = Options(**given)
+        self._options = options = checked_options(**given)
         size = sum(target.size for target in targets)
-        self._period = max(options.interval, size / (options.rate or math.inf), _SHORTEST_PERIOD)
+        self._period = max(
+            options["interval"], size / (options["rate"] or math.inf), _SHORTEST_PERIOD
+        )
         round_takes = max(self._period, size / _LIKELY_TOP_RATE)
-        rounds_in_flight = options.timeout * (options.retries + 1) / round_takes
+        rounds_in_flight = options["timeout"] * (options["retries"] + 1) / round_takes
         room = _native.MAX_PROBES // _MAX_OPEN // size
         self.rounds = max(1, min(math.ceil(rounds_in_flight / _OVERLAP), room))
         self._most_open = min(_MAX_OPEN, max(1, _native.MAX_PROBES // size))
 
-        source = options.source_address()
-        family, zone = options.only_family(source), options.interface or ""
+        source = source_address(options)
+        family, zone = only_family(options, source), options["interface"] or ""
         wanted = collect("icmp", targets, NO_PORTS, rounds=self.rounds, family=family, zone=zone)
         self.notes = wanted.notes
-        self._plan = complete(planning(wanted, options.timeout))
+        self._plan = complete(planning(wanted, options["timeout"]))
         self._last_probe = self._plan.probe_count - 1
         for span in reversed(self._plan.spans):
             if span.first:

@@ -10,6 +10,8 @@ from .._errors import PrivilegeError, RawprobeError
 from .._net.addresses import Address
 from .._net.descriptors import spare_descriptors
 from .._net.payloads import default_payloads
+from .._net.route_edges import read_route_edges
+from .._net.routes import read_network
 from .._results.reasons import ICMP_FIXES, SYN_FIXES
 from .options import Options
 from .plan import Plan, pack_address
@@ -43,8 +45,6 @@ class Setup(NamedTuple):
 def _on_link_ranges(plan: Plan) -> bytes:
     if plan.address_count <= _native.MAX_UNRESOLVED:
         return b""
-    from .._net.routes import read_network
-
     try:
         network = read_network()
     except OSError:
@@ -60,8 +60,6 @@ def _on_link_ranges(plan: Plan) -> bytes:
 def _route_edges(plan: Plan, setup: Setup) -> bytes:
     if not setup.has_syns or setup.flows or plan.address_count < _WORTH_READING_ROUTES:
         return b""
-    from .._net.route_edges import read_route_edges
-
     try:
         return array("I", read_route_edges()).tobytes()
     except OSError:
@@ -71,7 +69,7 @@ def _route_edges(plan: Plan, setup: Setup) -> bytes:
 def open_engines(
     plan: Plan, table: _native.Table, options: Options, setup: Setup, keeps_log: bool
 ) -> list[_native.Engine]:
-    workers = max(1, min(options.workers, plan.probe_count // plan.rounds))
+    workers = max(1, min(options["workers"], plan.probe_count // plan.rounds))
     spare = spare_descriptors()
     # The rest of the program keeps some descriptors, if there are any to keep.
     window = min(_MAX_CONNECTS, spare - min(128, spare // 8)) // workers
@@ -84,21 +82,21 @@ def open_engines(
         for worker in range(workers):
             engine = _native.Engine(
                 table,
-                timeout=round(options.timeout * 1e9),
-                interval=round(options.interval * 1e9),
+                timeout=round(options["timeout"] * 1e9),
+                interval=round(options["interval"] * 1e9),
                 hurry=setup.hurry,
-                rate=options.rate or 0.0,
-                retries=options.retries,
+                rate=options["rate"] or 0.0,
+                retries=options["retries"],
                 window=max(1, window),
                 lanes=max(1, lanes),
-                echo_size=_ECHO_SIZE if options.size is None else options.size,
+                echo_size=_ECHO_SIZE if options["size"] is None else options["size"],
                 payloads=tuple(payloads.items()),
                 on_link=on_link,
                 source=pack_address(setup.source),
-                interface=os.fsencode(options.interface or ""),
-                ttl=-1 if options.ttl is None else options.ttl,
-                tos=-1 if options.tos is None else options.tos,
-                dont_fragment=options.dont_fragment,
+                interface=os.fsencode(options["interface"] or ""),
+                ttl=-1 if options["ttl"] is None else options["ttl"],
+                tos=-1 if options["tos"] is None else options["tos"],
+                dont_fragment=options["dont_fragment"],
                 receive_buffer=RECEIVE_BUFFER,
                 keeps_log=keeps_log,
                 skips_unsent=setup.skips_unsent,

@@ -2,14 +2,19 @@
 
 import errno
 import socket
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from ipaddress import IPv4Address, IPv6Address
+from typing import Annotated, Any, TypedDict, cast
 
 from .. import _native
 from .._errors import OptionError, TargetError
+from .._keywords import Keyword, defaults_of
 from .._net.addresses import SOCKET_FAMILY, Address
+from .._results.results import Results
 from .._targets.syntax import parse_target
 from .._text import quoted
+
+OnResults = Callable[[Results], object]
 
 MAX_PAYLOAD = 65507
 MAX_SECONDS = 86400
@@ -40,78 +45,108 @@ def check_flag(name: str, value: object) -> None:
         raise OptionError(f"{name} must be a bool, not {quoted(value)}")
 
 
-def check_keywords(function: str, given: Mapping[str, Any], known: Collection[str]) -> None:
-    if unknown := sorted(given.keys() - set(known)):
+class CommonOptions(TypedDict, total=False):
+    """The options of every probing call."""
+
+    timeout: Annotated[float, Keyword(1.0, "the seconds that each probe waits")]
+    count: Annotated[int, Keyword(1, "how many rounds of probes")]
+    interval: Annotated[float, Keyword(0.2, "the seconds from one round's start to the next")]
+    retries: Annotated[int, Keyword(0, "how often a silent probe is sent again")]
+    rate: Annotated[float | None, Keyword(10_000, "probes a second; None for no limit")]
+    ttl: Annotated[int | None, Keyword(None, "the TTL or hop limit")]
+    tos: Annotated[int | None, Keyword(None, "the type of service or traffic class")]
+    source: Annotated[
+        str | IPv4Address | IPv6Address | None, Keyword(None, "the address to send from")
+    ]
+    interface: Annotated[str | None, Keyword(None, "the interface to send by")]
+    family: Annotated[int | str | None, Keyword(None, "4 or 6, to choose among a name's addresses")]
+    on_results: Annotated[
+        OnResults | None, Keyword(None, "called with each batch of settled probes, as `Results`")
+    ]
+
+
+class PayloadOptions(TypedDict, total=False):
+    """The options of probes that carry data."""
+
+    size: Annotated[int | None, Keyword(None, "the payload's bytes; 56 for a ping")]
+    dont_fragment: Annotated[bool, Keyword(False, "forbid fragmenting the packet")]
+
+
+class StreamOptions(CommonOptions, total=False):
+    """The options of `tcp`."""
+
+    workers: Annotated[
+        int, Keyword(1, "how many threads send, each on its own sockets, within the one rate")
+    ]
+
+
+class Options(StreamOptions, PayloadOptions, total=False):
+    """The options of `ping`, `sweep` and `udp`, which are all that a run has."""
+
+
+DEFAULTS = defaults_of(Options)
+
+
+def check_keywords(function: str, given: Mapping[str, Any], options: type) -> None:
+    known = options.__annotations__
+    if unknown := sorted(given.keys() - known.keys()):
         raise OptionError(f"{function} has no option {unknown[0]!r}; it takes {', '.join(known)}")
-    if given.get("on_results") is not None and not callable(given["on_results"]):
-        raise OptionError(f"on_results must be callable, not {quoted(given['on_results'])}")
 
 
-class Options:
-    """Takes what it knows from the keywords. It is no dataclass, so that commands start sooner."""
-
-    timeout: float = 1.0
-    count: int = 1
-    interval: float = 0.2
-    retries: int = 0
-    rate: float | None = 10_000
-    workers: int = 1
-    ttl: int | None = None
-    tos: int | None = None
-    size: int | None = None
-    dont_fragment: bool = False
-    source: object = None
-    interface: str | None = None
-    family: int | str | None = None
-
-    def __init__(self, **given: Any) -> None:
-        vars(self).update(
-            (name, given[name]) for name in given.keys() & Options.__annotations__.keys()
+def checked_options(**given: Any) -> Options:
+    """With the defaults filled in. Keywords that are no option of a run are left out."""
+    values = {name: given.get(name, default) for name, default in DEFAULTS.items()}
+    options = cast(Options, values)
+    if options["on_results"] is not None and not callable(options["on_results"]):
+        raise OptionError(f"on_results must be callable, not {quoted(options['on_results'])}")
+    checked_seconds("timeout", options["timeout"])
+    checked_seconds("interval", options["interval"], allow_zero=True)
+    check_integer("count", options["count"], 1, 1 << 24)
+    check_integer("retries", options["retries"], 0, 100)
+    check_integer("workers", options["workers"], 1, _native.MAX_WORKERS)
+    for name, lowest, highest in (("ttl", 1, 255), ("tos", 0, 255), ("size", 0, MAX_PAYLOAD)):
+        if values[name] is not None:
+            check_integer(name, values[name], lowest, highest)
+    rate, family, interface = options["rate"], options["family"], options["interface"]
+    is_number = isinstance(rate, int | float) and not isinstance(rate, bool)
+    if rate is not None and not (is_number and 1 / MAX_SECONDS <= rate <= 1e12):
+        raise OptionError(
+            "rate must be a positive number of probes a second, or none for no limit,"
+            f" not {quoted(rate)}"
         )
-        checked_seconds("timeout", self.timeout)
-        checked_seconds("interval", self.interval, allow_zero=True)
-        check_integer("count", self.count, 1, 1 << 24)
-        check_integer("retries", self.retries, 0, 100)
-        check_integer("workers", self.workers, 1, _native.MAX_WORKERS)
-        for name, lowest, highest in (("ttl", 1, 255), ("tos", 0, 255), ("size", 0, MAX_PAYLOAD)):
-            if getattr(self, name) is not None:
-                check_integer(name, getattr(self, name), lowest, highest)
-        is_number = isinstance(self.rate, int | float) and not isinstance(self.rate, bool)
-        if self.rate is not None and not (is_number and 1 / MAX_SECONDS <= self.rate <= 1e12):
-            raise OptionError(
-                "rate must be a positive number of probes a second, or none for no limit,"
-                f" not {quoted(self.rate)}"
-            )
-        check_flag("dont_fragment", self.dont_fragment)
-        if self.family is not None and self.family not in list(_FAMILIES):
-            raise OptionError(f"family must be 4 or 6, not {quoted(self.family)}")
-        if self.interface is not None:
-            try:
-                socket.if_nametoindex(self.interface)
-            except (OSError, TypeError, ValueError):
-                raise OptionError(f"there is no interface {quoted(self.interface)}") from None
-
-    def source_address(self) -> Address | None:
-        if self.source is None:
-            return None
+    check_flag("dont_fragment", options["dont_fragment"])
+    if family is not None and family not in list(_FAMILIES):
+        raise OptionError(f"family must be 4 or 6, not {quoted(family)}")
+    if interface is not None:
         try:
-            target = parse_target(str(self.source), self.interface or "")
-        except TargetError as error:
-            raise OptionError(f"source: {error}") from None
-        if target.first is None or target.size > 1:
-            raise OptionError(f"source must be one IP address, not {quoted(target.text)}")
-        if self.family is not None and _FAMILIES[self.family] != target.first.family:
-            raise OptionError(f"source {target.first} is not of the family asked for")
-        try:
-            with socket.socket(SOCKET_FAMILY[target.first.family], socket.SOCK_DGRAM) as trial:
-                trial.bind(target.first.socket_address(0))
-        except OSError as error:
-            # Any other refusal will show in the probes' own outcomes.
-            if error.errno == errno.EADDRNOTAVAIL:
-                raise OptionError(f"source {target.first} is not this machine's address") from None
-        return target.first
+            socket.if_nametoindex(interface)
+        except (OSError, TypeError, ValueError):
+            raise OptionError(f"there is no interface {quoted(interface)}") from None
+    return options
 
-    def only_family(self, source: Address | None) -> int | None:
-        if source is not None:
-            return source.family
-        return None if self.family is None else _FAMILIES[self.family]
+
+def source_address(options: Options) -> Address | None:
+    if options["source"] is None:
+        return None
+    try:
+        target = parse_target(str(options["source"]), options["interface"] or "")
+    except TargetError as error:
+        raise OptionError(f"source: {error}") from None
+    if target.first is None or target.size > 1:
+        raise OptionError(f"source must be one IP address, not {quoted(target.text)}")
+    if only_family(options, None) not in (None, target.first.family):
+        raise OptionError(f"source {target.first} is not of the family asked for")
+    try:
+        with socket.socket(SOCKET_FAMILY[target.first.family], socket.SOCK_DGRAM) as trial:
+            trial.bind(target.first.socket_address(0))
+    except OSError as error:
+        # Any other refusal will show in the probes' own outcomes.
+        if error.errno == errno.EADDRNOTAVAIL:
+            raise OptionError(f"source {target.first} is not this machine's address") from None
+    return target.first
+
+
+def only_family(options: Options, source: Address | None) -> int | None:
+    if source is not None:
+        return source.family
+    return None if options["family"] is None else _FAMILIES[options["family"]]

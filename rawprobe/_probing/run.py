@@ -3,19 +3,14 @@
 import time
 from array import array
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from .._net import cancellation
 from .._results.record_table import Indices, RecordTable
+from .._results.results import Results
 from .engines import Setup, close_all, open_engines, require_sockets
-from .options import Options
+from .options import OnResults, Options
 from .plan import Plan
 from .workers import SLICE, InlineWorker, WorkerPool
-
-if TYPE_CHECKING:
-    from .._results.results import Results
-
-OnResults = Callable[["Results"], object]
 
 _WATCHED_SLICE = 0.002
 _PLAIN = Setup()
@@ -44,13 +39,11 @@ class Run:
             WorkerPool(self.engines) if self.engines[1:] else InlineWorker(self.engines[0])
         )
 
-    def _view(self, indices: Indices) -> "Results":
-        from .._results.results import Results
-
+    def _view(self, indices: Indices) -> Results:
         return Results(self.records, indices)
 
     @property
-    def results(self) -> "Results":
+    def results(self) -> Results:
         return self._view(range(len(self.records.table)))
 
     def require_sockets(self) -> None:
@@ -114,6 +107,6 @@ class Run:
             raise
         self.end()
 
-    def wait(self) -> "Results":
+    def wait(self) -> Results:
         self.finish()
         return self.results

@@ -1,5 +1,6 @@
 """Keeps the engines of a run going: one on the caller's thread, or several on their own."""
 
+import threading
 from collections import deque
 from collections.abc import Sequence
 
@@ -45,8 +46,6 @@ class WorkerPool:
     """As `InlineWorker`. An engine is read only by its own thread, until that has ended."""
 
     def __init__(self, engines: Sequence[_native.Engine]) -> None:
-        import threading
-
         self._engines = engines
         self._settled: deque[bytes] = deque()
         self._seen = [(engine.counters(), engine.socket_types()) for engine in engines]

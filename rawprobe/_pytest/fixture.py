@@ -2,17 +2,21 @@
 
 from typing import Unpack
 
+from .._isolation.options import CheckOptions, Path
 from .._isolation.report import Report
-from .._report.api import CheckOptions, Path, assert_isolated, check
+from .._keywords import shows_keywords
+from .._report.api import assert_isolated, check
 
 
 class Isolation:
     """Its methods take the arguments of `rawprobe.check`."""
 
+    @shows_keywords(CheckOptions)
     def check(self, policy: Path | None = None, **options: Unpack[CheckOptions]) -> Report:
         """Returns the report, whatever its verdict."""
         return check(policy, **options)
 
+    @shows_keywords(CheckOptions)
     def assert_isolated(
         self, policy: Path | None = None, **options: Unpack[CheckOptions]
     ) -> Report:

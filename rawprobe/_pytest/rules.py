@@ -22,7 +22,7 @@ class PolicyFile(pytest.File):
 
     @cached_property
     def report(self) -> Report:
-        return Checker(self.policy).run()
+        return Checker(self.policy, {}).run()
 
     def collect(self) -> Iterator["RuleTest"]:
         seen = Counter[tuple[str, str]]()

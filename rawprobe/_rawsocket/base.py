@@ -17,7 +17,13 @@ from typing import Any, Literal, NamedTuple, Self, SupportsBytes, TypeVar, overl
 from .. import _batch
 from .._errors import OptionError, TargetError
 from .._net.addresses import SOCKET_FAMILY
-from .._probing.options import Options, check_integer, checked_seconds
+from .._probing.options import (
+    check_integer,
+    checked_options,
+    checked_seconds,
+    only_family,
+    source_address,
+)
 from .._targets.syntax import parse_target
 from .._text import plural, quoted
 from . import system
@@ -95,15 +101,15 @@ class BaseRawSocket:
         buffer_size: the most bytes kept of a received packet.
         checksum_offset: where to write a checksum into each packet sent.
         """
-        options = Options(family=family, source=source, interface=interface)
-        if (version := options.only_family(None)) is None:
+        options = checked_options(family=family, source=source, interface=interface)
+        if (version := only_family(options, None)) is None:
             raise OptionError("family must be 4 or 6, not None")
         check_integer("protocol", protocol, 0, 255)
         check_integer("buffer_size", buffer_size, 1, _LARGEST_PACKET)
         if not isinstance(header_included, bool):
             raise OptionError(f"header_included must be a bool, not {quoted(header_included)}")
         self._version, self._protocol, self._interface = version, protocol, interface
-        self._source = options.source_address()
+        self._source = source_address(options)
         self._header_included = header_included or protocol == socket.IPPROTO_RAW
         self._checksum_offset: int | None = None
         self._is_closed = False
@@ -132,18 +138,22 @@ class BaseRawSocket:
 
     @property
     def family(self) -> socket.AddressFamily:
+        """`socket.AF_INET` or `socket.AF_INET6`."""
         return SOCKET_FAMILY[self._version]
 
     @property
     def protocol(self) -> int:
+        """The IP protocol number."""
         return self._protocol
 
     @property
     def header_included(self) -> bool:
+        """Whether each packet sent begins with its own IP header."""
         return self._header_included
 
     @property
     def closed(self) -> bool:
+        """Whether `close` has been called."""
         return self._is_closed
 
     @property
@@ -196,6 +206,7 @@ class BaseRawSocket:
             return self._open_socket().getsockopt(level, option, size)
 
     def setsockopt(self, level: int, option: int, value: int | bytes) -> None:
+        """As for `socket.socket`."""
         with self._send_lock:
             self._open_socket().setsockopt(level, option, value)
             if (level, option) == system.HEADER_INCLUDED[self._version]:

@@ -5,7 +5,7 @@ Text always goes in as `Text`, so that nothing in a name is read as markup.
 
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
 from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.progress_bar import ProgressBar
@@ -13,10 +13,9 @@ from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
+from .._results.path import Hop, Trace
 from .._text import printable
-
-if TYPE_CHECKING:
-    from .._results.path import Hop, Trace
+from .trace_table import HEADINGS, cells, closing, milliseconds, remarks, title
 
 _MARGIN = 3  # so that the terminal's echo of ^C does not wrap the line
 _MIN_BAR, _LONGEST_BAR = 8, 40
@@ -68,8 +67,6 @@ class PathView:
 
     def _columns(self, width: int) -> tuple[dict[str, list[str]], int]:
         """The cells under each heading, and the width that is left."""
-        from .trace_table import HEADINGS, cells, milliseconds
-
         hops = self._trace.hops
         columns = {
             heading: list(column)
@@ -96,8 +93,6 @@ class PathView:
         return columns, spare()
 
     def _table(self, width: int) -> Table:
-        from .trace_table import remarks
-
         trace = self._trace
         columns, spare = self._columns(width)
         extras = [printable("; ".join([*h.names.values(), *remarks(h, trace)])) for h in trace.hops]
@@ -122,8 +117,6 @@ class PathView:
         return table
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
-        from .trace_table import closing, title
-
         width = max(1, options.max_width - _MARGIN)
         parts = Group(
             Text(printable(title(self._trace)), "bold"),

@@ -1,10 +1,11 @@
 """The list of probes that `check --dry-run` prints."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from .._isolation.dry_run import DryRun, planned_probes
-from .._isolation.records import REPORT_SCHEMA
+from .._isolation.channels.base import PlannedProbe
+from .._isolation.dry_run import DryRun
+from .._isolation.report import REPORT_SCHEMA
 from .._net.addresses import with_port
 from .._text import plural, printable
 
@@ -13,9 +14,10 @@ def dry_run_text(plan: DryRun) -> Iterator[str]:
     count = 0
     for scope in plan.scopes:
         yield printable(f"{scope.rule.kind} {scope.rule.name}") + "\n"
-        for host, protocol, port in planned_probes(scope):
+        for host, protocol, port, via in plan.planned(scope):
             count += 1
-            yield printable(f"  {protocol:<7} {with_port(host, port) if port else host}") + "\n"
+            where = f"{with_port(host, port) if port else host}{f' via {via}' if via else ''}"
+            yield printable(f"  {protocol:<7} {where}") + "\n"
         remarks = [
             f"Covers {c['probed']:,} of {c['total']:,} in {c['target']}." for c in scope.coverage
         ]
@@ -31,19 +33,26 @@ def dry_run_text(plan: DryRun) -> Iterator[str]:
         yield f"To be looked up first: {', '.join(plan.lookups)}.\n"
     if plan.resolvers:
         yield printable(f"Lookups go to {', '.join(plan.resolvers)}.") + "\n"
-    if plan.decoys:
-        yield f"Answered and allowed probes also go to a decoy: {', '.join(plan.decoys)}.\n"
-        yield "If it answers too, both get a short request on that port, to compare replies.\n"
-    if plan.proxies:
-        yield printable(f"Each TCP target is also asked of {', '.join(plan.proxies)}.") + "\n"
-    if plan.proxies and plan.decoys:
-        yield "A proxy that seems to relay is asked for the decoy too.\n"
+    yield from (f"{printable(sentence)}\n" for sentence in plan.follow_ups)
     if plan.traces:
         yield (
             f"Up to {plan.traces['most']} of these probes may then be traced: sent again to the"
             f" same address and port, with each TTL from 1 to {plan.traces['highest_ttl']}.\n"
         )
     yield from (f"Note: {printable(note)}\n" for note in plan.notes)
+
+
+def _json_list(key: str, probes: Iterable[PlannedProbe]) -> Iterator[str]:
+    yield f', "{key}": ['
+    for position, (host, protocol, port, via) in enumerate(probes):
+        members = {
+            "host": host,
+            "protocol": protocol,
+            "port": port,
+            **({"via": via} if via else {}),
+        }
+        yield f"{',' * bool(position)}\n  {json.dumps(members)}"
+    yield "]"
 
 
 def dry_run_json(plan: DryRun) -> Iterator[str]:
@@ -56,6 +65,7 @@ def dry_run_json(plan: DryRun) -> Iterator[str]:
         "lookups": plan.lookups,
         "resolvers": plan.resolvers,
         "traces": plan.traces,
+        "follow_ups": plan.follow_ups,
     }
     yield json.dumps({**head, "notes": plan.notes})[:-1] + ', "rules": ['
     for number, scope in enumerate(plan.scopes):
@@ -66,8 +76,8 @@ def dry_run_json(plan: DryRun) -> Iterator[str]:
             "excepted": list(scope.excepted),
             "may_sample": list(scope.may_sample),
         }
-        yield f'{"," * bool(number)}\n {json.dumps(rule)[:-1]}, "probes": ['
-        for position, probe in enumerate(planned_probes(scope)):
-            yield f"{',' * bool(position)}\n  {json.dumps(probe._asdict())}"
-        yield "]}"
+        yield f"{',' * bool(number)}\n {json.dumps(rule)[:-1]}"
+        yield from _json_list("probes", (probe for probe in plan.planned(scope) if not probe.via))
+        yield from _json_list("indirect", (probe for probe in plan.planned(scope) if probe.via))
+        yield "}"
     yield "]}\n"

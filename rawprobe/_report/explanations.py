@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .._isolation.records import Finding, RuleResult
+from .._isolation.report import Finding, RuleResult
 from .._results.outcome import Outcome
 from .._results.path import Trace
 from .._text import abridged

@@ -3,7 +3,7 @@
 import json
 from xml.etree import ElementTree
 
-from .._isolation.records import Report
+from .._isolation.report import Report
 from .._text import printable
 from .text import render_text, rule_lines
 

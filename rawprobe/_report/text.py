@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._intervals import Intervals
-from .._isolation.records import WORST_FIRST, Finding, Report, RuleResult
+from .._isolation.report import WORST_FIRST, Finding, Report, RuleResult
 from .._targets.ports import format_ports, port_ranges
 from .._text import abridged, plural, printable
+from .explanations import explanation_lines
 
 _SCREEN_ROWS, _SCREEN_COLUMNS = 23, 80
 _MAX_LINES_A_RULE = 20
@@ -33,7 +34,8 @@ def _hosts(finding: Finding, most: int) -> str:
 
 def _methods(findings: Sequence[Finding], most: int) -> str:
     listed = []
-    for protocol in _PROTOCOLS:
+    others = sorted({finding.protocol for finding in findings if finding.protocol} - {*_PROTOCOLS})
+    for protocol in (*_PROTOCOLS, *others):
         if alike := [finding for finding in findings if finding.protocol == protocol]:
             ports = format_ports(Intervals(port_ranges([finding.ports for finding in alike])))
             listed.append(f"{protocol} {abridged(ports, 2 * most, ',')}".strip())
@@ -88,8 +90,6 @@ def rule_lines(rule: RuleResult, verbose: bool = False) -> list[str]:
         hidden = len(lines) - _MAX_LINES_A_RULE
         lines[_MAX_LINES_A_RULE:] = [f"  ... and {plural(hidden, 'more line')}; see --verbose."]
     if _is_explained(rule):
-        from .explanations import explanation_lines
-
         lines += explanation_lines(rule, most)
     return [printable(line) for line in (_title(rule), *lines, *_remarks(rule, most))]
 
@@ -185,6 +185,7 @@ def render_text(report: Report, verbose: bool = False) -> str:
         *_context_lines(report.context, 1 << 30 if verbose else 4),
         *(f"Note: {note}" for note in dict.fromkeys(notes)),
         *(f"Warning: {warning}" for warning in report.warnings),
+        *(f"Not covered: {gap.what} {gap.remedy}" for gap in report.gaps),
     ]
     troubled = [line for rule in ordered if not rule for line in rule_lines(rule, verbose)]
     room = max(4, _SCREEN_ROWS - 2 - _rows(closing))

@@ -1,5 +1,6 @@
 """A trace as a table of text. The live view draws the same cells."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 
 from .._icmp_names import CODE_NAMES, TYPE_NAMES
@@ -91,8 +92,6 @@ def as_table(trace: Trace) -> str:
 
 
 def as_json(trace: Trace, was_interrupted: bool) -> str:
-    import json
-
     document = {"schema": TRACE_SCHEMA, **trace.to_dict(), "interrupted": was_interrupted}
     return json.dumps(document, indent=2) + "\n"
 

@@ -84,6 +84,7 @@ class Hop:
     reason: str
 
     def to_dict(self) -> dict[str, Any]:
+        """Its members as plain values, ready for JSON."""
         return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
 
     def __repr__(self) -> str:
@@ -111,6 +112,7 @@ class Trace:
     notes: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
+        """Its members as plain values, ready for JSON."""
         return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
 
     def __bool__(self) -> bool:

@@ -24,6 +24,7 @@ class Probe:
     reason: str
 
     def to_dict(self) -> dict[str, Any]:
+        """Its members as plain values, ready for JSON."""
         members = {name: getattr(self, name) for name in self.__slots__}
         members["outcome"] = self.outcome.value
         return members
@@ -50,4 +51,5 @@ class Stats:
     seconds: float = 0.0
 
     def to_dict(self) -> dict[str, Any]:
+        """Its members as plain values, ready for JSON."""
         return asdict(self)

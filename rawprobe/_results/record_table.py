@@ -1,17 +1,15 @@
-"""Reads the engine's records. `check` needs no more, and so starts without `dataclasses`."""
+"""Reads the engine's records."""
 
 from array import array
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from .. import _native
 from .._net.addresses import Address
 from .outcome import Outcome, Row
+from .probe import Probe
 from .reasons import explain
 from .spans import Spans
-
-if TYPE_CHECKING:
-    from .probe import Probe
 
 Indices: TypeAlias = "range | array[int]"
 
@@ -82,7 +80,5 @@ class RecordTable:
             "reason": reason,
         }
 
-    def probe(self, index: int) -> "Probe":
-        from .probe import Probe
-
+    def probe(self, index: int) -> Probe:
         return Probe(**self.fields(self.row(index)))

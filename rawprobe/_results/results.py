@@ -27,6 +27,7 @@ class Results(Sequence[Probe]):
 
     @property
     def stats(self) -> Stats:
+        """The counters of the whole run."""
         return Stats(**self._records.counters)
 
     @property
@@ -74,6 +75,7 @@ class Results(Sequence[Probe]):
         return {name: column(self._records, self._indices, name) for name in names or USUAL.split()}
 
     def to_dict(self) -> dict[str, Any]:
+        """Its members as plain values, ready for JSON."""
         return {
             "probes": [probe.to_dict() for probe in self],
             "counts": {outcome.value: count for outcome, count in self.counts().items()},
@@ -129,18 +131,22 @@ class Host:
 
     @property
     def probes(self) -> Results:
+        """Its probes, in the order sent."""
         return self._probes
 
     @property
     def target(self) -> str:
+        """The target as it was given."""
         return self._names()[0]
 
     @property
     def address(self) -> str:
+        """The address probed; empty if a name did not resolve."""
         return self._names()[1]
 
     @property
     def is_alive(self) -> bool:
+        """Whether any probe was answered."""
         return self.received > 0
 
     @property
@@ -150,6 +156,7 @@ class Host:
 
     @property
     def received(self) -> int:
+        """How many were answered."""
         return self._totals.received
 
     @property
@@ -159,14 +166,17 @@ class Host:
 
     @property
     def min_rtt(self) -> float | None:
+        """The shortest round trip in seconds, or None with no answer."""
         return self._totals.min_rtt
 
     @property
     def avg_rtt(self) -> float | None:
+        """The mean round trip in seconds, or None with no answer."""
         return self._totals.avg_rtt
 
     @property
     def max_rtt(self) -> float | None:
+        """The longest round trip in seconds, or None with no answer."""
         return self._totals.max_rtt
 
     @property
@@ -175,6 +185,7 @@ class Host:
         return self._totals.jitter
 
     def to_dict(self) -> dict[str, Any]:
+        """Its members as plain values, ready for JSON."""
         names = "target address is_alive sent received loss min_rtt avg_rtt max_rtt jitter"
         summary = {name: getattr(self, name) for name in names.split()}
         return {**summary, "probes": [probe.to_dict() for probe in self._probes]}

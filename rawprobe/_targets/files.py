@@ -1,268 +1,65 @@
-"""The words of a target file that stand for targets, in a list, a table or a hosts file.
+"""Reads the targets of a file, with errors that name the line."""
 
-Punctuation is dropped freely. Anything else that is passed over gets a note.
-"""
-
-import csv
-import itertools
-import os
-import re
-from collections.abc import Iterable, Iterator
-from typing import TextIO
+from collections.abc import Iterator
 
 from .._errors import TargetError
-from .._text import TextFile, abridged, plural, quoted
-from . import csv_header
-from .csv_header import ADDRESS, Heading, Holds
-from .tokenize import split_targets, split_words
+from .._text import MEBIBYTE, TextFile, file_label
+from .file_layout import TargetList
+from .syntax import Target, parse_target, parse_words, too_many
 
-Batch = tuple[Iterable[int], list[str]]
-"""Words, and the line of each."""
-
-_BLOCK = 1 << 16
-_ROWS_LOOKED_AT = 40
-_QUOTES = "\"'`\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb"
-# Windows tools may end a file with Ctrl-Z.
-_AS_SPACES = str.maketrans(dict.fromkeys(f"{_QUOTES}{{}}|\x1a", " "))
-_ONE_WORD_A_LINE = re.compile(r"(?:[0-9A-Za-z][0-9A-Za-z.:/_-]*+(?<!:)\n)++")
-_PLAIN = re.compile(r"[0-9A-Za-z.,;/ \t\n]*+")
-_COMMENT = re.compile(r"#|(?<!\S)//")
-_RULER = re.compile(r"(?=.*(?:--|==))[-=+|:\s]+|\s*(?:\.\.\.|```\w*)\s*")
-_BULLET = re.compile(r"^\s*(?:[-*+\u2013\u2022]|[0-9]{1,4}[.)])\s+")
-_KEY = re.compile(r"(?<![\w.:%/-])([A-Za-z][\w-]*+(?: \w++){0,3})\s*+(?::(?![\w:/])|=)")
-_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|/)")
-_NO_VALUE = {"", "-", "--", "n/a", "#n/a", "none", "<none>", "null"}
-_NOT_HOSTS = re.compile(r"\s(?:ip6-(?:localnet|mcastprefix|all\w+)|broadcasthost)\b")
+MAX_FILE_BYTES = 64 * MEBIBYTE
 
 
-def _uncommented(line: str) -> str:
-    return _COMMENT.split(line, 1)[0]
+def _size_of(word: str, default_zone: str) -> int:
+    """Quicker than parsing, for the usual words. One that is no target counts as 1."""
+    base, _, prefix = word.partition("/")
+    if prefix.isdecimal() and len(prefix) < 4:
+        return 1 << max(0, (128 if ":" in base else 32) - int(prefix))
+    if "-" not in word or not (word[0].isdigit() or ":" in word):
+        return 1
+    try:
+        return parse_target(word, default_zone).size
+    except TargetError:
+        return 1
 
 
-def _without_key(key: re.Match[str]) -> str:
-    if csv_header.holds(key[1]) in (Holds.ADDRESSES, Holds.HOSTS, Holds.BLOCKS) or (
-        key[1].lower().endswith("s") and csv_header.holds(key[1]) is Holds.LABELS
-    ):
-        return " "
-    raise TargetError(
-        f"{quoted(key[1])} is a label or a field, and not a target; give a plain list,"
-        " or put # before a line that is a title"
-    )
+def read_target_file(
+    path: str, most: int, default_zone: str = "", probes_each: int = 1, *, in_bulk: bool = False
+) -> Iterator[Target]:
+    """`most` is the run's limit of probes. What was skipped is in the last target's note."""
+    listed = TargetList(TextFile(path, "target file", MAX_FILE_BYTES, TargetError), path)
+    room, held, word = most // probes_each, None, ""
 
+    def each_word() -> Iterator[str]:
+        nonlocal word
+        for lines, words in listed.batches():
+            for listed.line, word in zip(lines, words, strict=False):
+                yield word
+            # What goes wrong in reading the next batch is not this word's fault.
+            word = ""
 
-def _unbracketed(word: str) -> str:
-    """Takes off the brackets of a list, and leaves an IPv6 address's or a [section]'s."""
-    if ":" not in word and "." in word:
-        return word.strip("[]")
-    extra = word.count("[") - word.count("]")
-    return word.removeprefix("[") if extra > 0 else word.removesuffix("]") if extra else word
-
-
-def _words(text: str) -> list[str]:
-    if _PLAIN.fullmatch(text) and "//" not in text and not _BULLET.match(text):
-        return split_targets(text)
-    text = _uncommented(text)
-    if _RULER.fullmatch(text):
-        return []
-    text = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else "/", text)
-    # A spreadsheet writes ="..." to keep a cell as text.
-    text = re.sub(r'(?<![^\s,;"])="', '"', _BULLET.sub("", text)).translate(_AS_SPACES)
-    if "://" not in text:
-        text = _KEY.sub(_without_key, text)
-    words = split_targets(text)
-    if "[" in text or "]" in text:
-        return [_unbracketed(word) for word in words if word.strip("[]")]
-    return words
-
-
-def _is_address_then_names(row: str) -> bool:
-    first, *others = split_words(row) or [""]
-    return bool(ADDRESS.search(first) and others) and not any(
-        ADDRESS.search(word) or word == "-" for word in others
-    )
-
-
-class TargetList:
-    """`line` is where reading has got to."""
-
-    def __init__(self, file: TextFile, path: str) -> None:
-        self.line = 1
-        self._file = file
-        self._start = 0
-        self._skipped: list[int] = []
-        self._top = self._first_rows()
-        rows = [_uncommented(row) or row for row in self._top.values()]
-        delimiter = ""
-        if rows and (declared := re.fullmatch(r'"?sep=([,;|\t])[",;]*', rows[0], re.IGNORECASE)):
-            delimiter, self._start = declared[1], next(iter(self._top))
-            del rows[0], self._top[self._start]
-        self._heading = csv_header.find_heading(rows, delimiter)
-        if self._heading:
-            self._start = list(self._top)[self._heading.position]
-        self._has_columns = len(rows) > 1 and all(map(_is_address_then_names, rows))
-        self._is_hosts_file = self._has_columns and (
-            os.path.basename(path) == "hosts"
-            or any(re.match(r"\s*(?:127\.0\.0\.1|::1)\s+localhost\b", row) for row in rows)
-        )
-
-    def _first_rows(self) -> dict[int, str]:
-        def says_something(row: str) -> bool:
-            # In "#,address,name" the first column numbers the rows.
-            is_heading = row[:2] in ("#,", "#;") and not ADDRESS.search(row)
-            said = row if is_heading else _uncommented(row)
-            return bool(csv_header.bare(said.replace('"', ""))) and not _RULER.fullmatch(said)
-
-        rows = enumerate(self._file.open().read(_BLOCK).split("\n"), 1)
-        kept = (each for each in rows if says_something(each[1]))
-        return dict(itertools.islice(kept, _ROWS_LOOKED_AT))
-
-    def _blocks(self, stream: TextIO) -> Iterator[str]:
-        """Whole lines, or a part of a very long one that ends between two targets."""
-        rest = ""
-        while more := stream.read(_BLOCK):
-            text = rest + more
-            end = text.rfind("\n") + 1
-            if not end and (comment := _COMMENT.search(text)):
-                rest = text[: comment.end()]
+    try:
+        # Counted first, since the targets up to the limit could take minutes and gigabytes.
+        for lines, words in listed.batches():
+            joined = "".join(words)
+            if len(words) <= room and "/" not in joined and "-" not in joined:
+                room -= len(words)
                 continue
-            if not end and len(text) >= _BLOCK:
-                gap = re.match(r"(?s).*(?:[,;]|\w\s+(?=\w))", text)
-                if not gap:
-                    raise TargetError(f"{quoted(text)} is too long to be a target")
-                end = gap.end()
-            yield text[:end]
-            rest = text[end:]
-        yield rest
-
-    def _list(self, stream: TextIO) -> Iterator[Batch]:
-        number = self.line
-        repeated = self._top[self._start].strip() if self._heading else None
-        for block in self._blocks(stream):
-            is_simple = _ONE_WORD_A_LINE.fullmatch(block) and not re.search(r"\.\n", block)
-            if is_simple and not (repeated and f"{repeated}\n" in block):
-                words = block.split()
-                yield range(number, number + len(words)), words
-            else:
-                for self.line, row in enumerate(block.split("\n"), number):
-                    if row.strip(" \t\ufeff") != repeated and (words := self._row(row)):
-                        yield itertools.repeat(self.line), words
-            self.line = number = number + block.count("\n")
-
-    def _row(self, row: str) -> list[str]:
-        if not (self._is_hosts_file and _is_address_then_names(entry := _uncommented(row))):
-            return _words(row)
-        if _NOT_HOSTS.search(entry):
-            self._skipped.append(self.line)
-            return []
-        return _words(entry)[:1]
-
-    def _records(self, stream: TextIO, heading: Heading) -> Iterator[list[str]]:
-        def rows() -> Iterator[str]:
-            for number in itertools.count(self._start + 1):
-                if not (row := stream.readline(_BLOCK)):
-                    return
-                self.line = number
-                if len(row) == _BLOCK:
-                    raise TargetError("the row is too long")
-                if not (_RULER.fullmatch(row) or row.lstrip().startswith(("# ", "//"))):
-                    yield row
-
-        if heading.delimiter in (" ", csv_header.ALIGNED):
-            for row in filter(str.strip, map(_uncommented, rows())):
-                cells = csv_header.split_cells(row, heading.delimiter)
-                if len(cells) < len(heading.cells):
-                    raise TargetError("a cell is missing, so the columns cannot be told apart")
-                yield cells
-            return
-        padded = re.compile(rf'(?<=")[ \x1a]+(?={re.escape(heading.delimiter)}|$)')
-        tidied = (padded.sub("", row) for row in rows())
+            for line, word in zip(lines, words, strict=False):
+                if (room := room - _size_of(word, default_zone)) < 0:
+                    listed.line = line
+                    raise too_many(parse_target(word, default_zone), most)
         try:
-            # Strictly, or a quote that is never closed would swallow the rows below it.
-            yield from csv.reader(
-                tidied, delimiter=heading.delimiter, skipinitialspace=True, strict=True
-            )
-        except csv.Error:
-            raise TargetError(
-                "a quote in this row or above it is not closed, or is closed in mid-cell"
-            ) from None
-
-    def _table(self, stream: TextIO, heading: Heading) -> Iterator[Batch]:
-        for cells in self._records(stream, heading):
-            shown = [csv_header.bare(cell.replace("\x1a", "")) for cell in cells]
-            if not any(shown) or shown == heading.cells:
-                continue
-            # A comment, unless it is a row's number or a spreadsheet's error.
-            if re.match(r"#(?!N/A|[0-9]+$)", shown[0]):
-                self._skipped += [self.line] * (0 not in heading.columns and len(cells) > 1)
-                continue
-            if any(shown[len(heading.cells) :]):
-                raise TargetError("the row has more cells than there are headings")
-            for columns in (heading.columns, heading.spare_columns):
-                chosen = [
-                    n for n in columns if n < len(cells) and shown[n].lower() not in _NO_VALUE
-                ]
-                words = [w for n in chosen for row in cells[n].split("\n") for w in _words(row)]
-                if words:
-                    yield itertools.repeat(self.line), words
-                    break
-            else:
-                self._skipped.append(self.line)
-
-    def batches(self) -> Iterator[Batch]:
-        stream = self._file.open()
-        for _ in range(self._start):
-            stream.readline()
-        self.line, self._skipped = self._start + 1, []
-        if self._heading and self._heading.delimiter:
-            if ends := csv_header.range_ends(self._heading):
-                self.line = self._start
-                raise TargetError(
-                    f"{' and '.join(map(quoted, ends))} hold the ends of ranges;"
-                    " join them in one column, as first-last"
-                )
-            return self._table(stream, self._heading)
-        return self._list(stream)
-
-    def advice(self, word: str) -> str:
-        """To follow the refusal of a word in the current line."""
-        row = self._top.get(self.line, "")
-        if self._heading or ADDRESS.search(word) or "://" in row:
-            return ""
-        if re.match(r"\s*\[\[?(?:deny|allow)\]", row):
-            return "; this looks like a policy, which `rawprobe check` reads"
-        if ADDRESS.search(row) and len(split_words(row)) > 1 and word.isprintable():
-            return "; put # before a remark, or give a table headings such as address,name"
-        return "; put # before a line that is a title" if len(split_words(row)) > 1 else ""
-
-    def _heading_notes(self, heading: Heading) -> Iterator[str]:
-        for number, row in list(self._top.items())[: heading.position]:
-            yield f"line {number}, {quoted(csv_header.bare(row))}, is skipped as a title"
-        if not heading.delimiter:
-            yield f"line {self._start}, {quoted(heading.cells[0])}, is skipped as a heading"
-            return
-        read = [quoted(heading.cells[n]) for n in heading.columns]
-        others = [quoted(c) for n, c in enumerate(heading.cells) if c and n not in heading.columns]
-        unread = f", and not {abridged(others, 6)}" if others else ""
-        yield f"line {self._start} holds headings; the targets are under {', '.join(read)}{unread}"
-
-    def notes(self) -> Iterator[str]:
-        """Complete once the batches have been read."""
-        rows = [_uncommented(row) for row in self._top.values()]
-        if self._heading:
-            yield from self._heading_notes(self._heading)
-        elif self._is_hosts_file:
-            yield "this is a hosts file, so its addresses are probed and its names are not"
-        elif self._has_columns:
-            yield (
-                "the words beside each address are looked up as names; to probe one column only,"
-                " give the table headings such as address,name"
-            )
-        elif len(rows) > 1 and not re.search("[.:]", rows[0]):
-            first = csv_header.bare(rows[0])
-            is_odd = not first.islower() and all(map(ADDRESS.search, rows[1:]))
-            if is_odd or csv_header.holds(first) is not Holds.OTHER:
-                place = f"line {next(iter(self._top))}, {quoted(first)},"
-                yield f"{place} is looked up; put # before it if it is a title"
-        if self._skipped:
-            lines = abridged([str(number) for number in self._skipped], 6)
-            yield f"skipped {plural(len(self._skipped), 'line')} with no target: {lines}"
+            for target in parse_words(each_word(), default_zone, in_bulk):
+                if held:
+                    yield held
+                held = target
+        except TargetError as error:
+            raise TargetError(f"{error}{listed.advice(word) if word else ''}") from None
+    except TargetError as error:
+        raise TargetError(f"{file_label(path)}, line {listed.line}: {error}") from None
+    notes = [f"{file_label(path)}: {note}" for note in listed.notes()]
+    if held:
+        yield held._replace(note="; ".join(filter(None, [held.note, *notes])))
+    elif notes:
+        raise TargetError(f"{'; '.join(notes)}; that leaves no target")

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from .._errors import TargetError
 from .._net.addresses import BITS, Address
-from .._text import MEBIBYTE, TextFile, file_label, quoted
+from .._text import UNDECODABLE, quoted
 from .address_lists import AddressList, gather_addresses
 from .tokenize import MAX_NESTED, prefix_of, refuse_url, split_targets
-
-MAX_FILE_BYTES = 64 * MEBIBYTE
+from .types import OneTarget
 
 # Patterns are compiled on first use, since most runs need none of them.
 _NUMBER = "[0-9]+|0x[0-9a-f]*"
@@ -121,6 +120,8 @@ def _parse_unzoned(text: str, body: str) -> Target:
 
 def parse_target(text: str, default_zone: str = "") -> Target:
     refuse_url(text)
+    if UNDECODABLE in text and "@" not in text:
+        raise TargetError(f"{quoted(text)} has a byte that is not UTF-8; save the file as UTF-8")
     if "@" in text and "%" not in text:
         host = quoted(text.rpartition("@")[2])
         raise TargetError(f"a target has no user name: write {host}, without the part before @")
@@ -150,15 +151,10 @@ def parse_target(text: str, default_zone: str = "") -> Target:
 
 
 def is_one_target(value: object) -> bool:
-    # Only whoever holds an `ipaddress` object pays for importing that module.
-    if isinstance(value, str) or all(k.__module__ != "ipaddress" for k in type(value).__mro__):
-        return isinstance(value, str)
-    from .types import OneTarget
-
     return isinstance(value, OneTarget)
 
 
-def _parse_words(words: Iterable[str], default_zone: str, in_bulk: bool) -> Iterator[Target]:
+def parse_words(words: Iterable[str], default_zone: str, in_bulk: bool) -> Iterator[Target]:
     for word in gather_addresses(words) if in_bulk else words:
         yield parse_target(word, default_zone) if isinstance(word, str) else Target("", listed=word)
 
@@ -175,7 +171,7 @@ def parse_targets(
         words = split_targets(targets)
         if not words:
             raise TargetError("a target is empty")
-        yield from _parse_words(words, default_zone, in_bulk and len(words) > 1)
+        yield from parse_words(words, default_zone, in_bulk and len(words) > 1)
     elif is_one_target(targets):
         yield parse_target(str(targets), default_zone)
     elif isinstance(targets, Iterable) and not isinstance(targets, bytes | bytearray):
@@ -187,63 +183,6 @@ def parse_targets(
         raise TargetError(
             f"{quoted(targets)} is not a target; give a string or an ipaddress object"
         )
-
-
-def _size_of(word: str, default_zone: str) -> int:
-    """Quicker than parsing, for the usual words. One that is no target counts as 1."""
-    base, _, prefix = word.partition("/")
-    if prefix.isdecimal() and len(prefix) < 4:
-        return 1 << max(0, (128 if ":" in base else 32) - int(prefix))
-    if "-" not in word or not (word[0].isdigit() or ":" in word):
-        return 1
-    try:
-        return parse_target(word, default_zone).size
-    except TargetError:
-        return 1
-
-
-def read_target_file(
-    path: str, most: int, default_zone: str = "", probes_each: int = 1, *, in_bulk: bool = False
-) -> Iterator[Target]:
-    """`most` is the run's limit of probes. What was skipped is in the last target's note."""
-    from .files import TargetList
-
-    listed = TargetList(TextFile(path, "target file", MAX_FILE_BYTES, TargetError), path)
-    room, held, word = most // probes_each, None, ""
-
-    def each_word() -> Iterator[str]:
-        nonlocal word
-        for lines, words in listed.batches():
-            for listed.line, word in zip(lines, words, strict=False):
-                yield word
-            # What goes wrong in reading the next batch is not this word's fault.
-            word = ""
-
-    try:
-        # Counted first, since the targets up to the limit could take minutes and gigabytes.
-        for lines, words in listed.batches():
-            joined = "".join(words)
-            if len(words) <= room and "/" not in joined and "-" not in joined:
-                room -= len(words)
-                continue
-            for line, word in zip(lines, words, strict=False):
-                if (room := room - _size_of(word, default_zone)) < 0:
-                    listed.line = line
-                    raise too_many(parse_target(word, default_zone), most)
-        try:
-            for target in _parse_words(each_word(), default_zone, in_bulk):
-                if held:
-                    yield held
-                held = target
-        except TargetError as error:
-            raise TargetError(f"{error}{listed.advice(word) if word else ''}") from None
-    except TargetError as error:
-        raise TargetError(f"{file_label(path)}, line {listed.line}: {error}") from None
-    notes = [f"{file_label(path)}: {note}" for note in listed.notes()]
-    if held:
-        yield held._replace(note="; ".join(filter(None, [held.note, *notes])))
-    elif notes:
-        raise TargetError(f"{'; '.join(notes)}; that leaves no target")
 
 
 def too_many(target: Target, limit: int) -> TargetError:

@@ -1,4 +1,4 @@
-"""What the library takes as targets. Kept apart, so that a command need not import `ipaddress`."""
+"""What the library takes as targets."""
 
 from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network

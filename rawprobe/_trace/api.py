@@ -1,22 +1,15 @@
-"""`trace`, apart from the other probing functions so that they load without it."""
+"""The blocking `trace`."""
 
 from typing import Unpack
 
-from .._probing.api import SharedOptions
-from .._probing.steps import complete
+from .._keywords import shows_keywords
+from .._net.steps import complete
 from .._results.path import Trace
 from .._targets.types import OneTarget
-from .tracer import Tracer
+from .tracer import DEFAULTS, TraceOptions, Tracer
 
 
-class TraceOptions(SharedOptions, total=False):
-    size: int | None
-    dont_fragment: bool
-    flows: int
-    mtu: bool
-    reverse_dns: bool
-
-
+@shows_keywords(TraceOptions, **DEFAULTS)
 def trace(
     target: OneTarget,
     protocol: str = "icmp",
@@ -25,12 +18,10 @@ def trace(
 ) -> Trace:
     """Finds the hops on the way to one host, by "icmp", "udp" (port 33434) or "tcp" (port 80).
 
-    ttl: the highest TTL, and so the most hops (30).
-    count, interval: how many probes a hop and flow (3), and how far apart (0: together).
-    flows: how many flows to follow, up to 32, to find the branches of a load balancer (1).
-    mtu: also find the path MTU.
-    reverse_dns: look up the names of the hops afterwards.
+    `ttl` is the highest TTL, and so the most hops. `count` is how many probes each hop and flow
+    get, and an `interval` of 0 sends them together.
 
-    Takes the other options of `sweep`, except `workers`.
+    >>> for hop in trace("198.18.0.9", "tcp", port=443).hops:
+    ...     print(hop.ttl, hop.address, hop.loss)
     """
     return complete(Tracer(target, protocol, port, options).steps())

@@ -7,8 +7,8 @@ import struct
 import sys
 from typing import Any
 
+from .._net.steps import Steps
 from .._probing.options import MAX_PAYLOAD
-from .._probing.steps import Steps
 from .._results.outcome import Outcome
 from .._results.path import HopReply, Width
 from .prober import Aim, Prober

@@ -10,11 +10,11 @@ from .. import _native
 from .._net import dns
 from .._net.addresses import SOCKET_FAMILY, Address
 from .._net.payloads import ANY_PORT, DNS_PORT, GREETING, NTP_PORT, PROBE_NAME, default_payloads
+from .._net.steps import Steps
 from .._probing.engines import Flows, Setup
-from .._probing.options import Options
+from .._probing.options import checked_options
 from .._probing.plan import Plan
 from .._probing.run import Run
-from .._probing.steps import Steps
 from .._results.outcome import BY_CODE, Outcome
 from .._results.path import ENDINGS, HopReply, Label
 from .._results.spans import Span
@@ -83,8 +83,8 @@ class Prober:
         self._ports = [0] * flows
 
     def _open(self, aims: Sequence[Aim], flows: Flows, changes: Mapping[str, Any]) -> Run:
-        options = Options(**{**self._given, **changes})
-        payload, token_at = udp_payload(self._port, options.size)
+        options = checked_options(**{**self._given, **changes})
+        payload, token_at = udp_payload(self._port, options["size"])
         setup = Setup(self._source, {ANY_PORT: payload}, flows=flows._replace(token_at=token_at))
         plan, ports = Plan(1), [self._port]
         for ttl, flow in aims:

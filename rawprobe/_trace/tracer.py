@@ -11,30 +11,45 @@ import time
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 from .. import _native
 from .._errors import OptionError
+from .._keywords import Keyword
 from .._net.resolver import look_up_names
+from .._net.steps import Steps
 from .._probing import calls
-from .._probing.options import Options, check_flag, check_integer, check_keywords
+from .._probing.options import (
+    CommonOptions,
+    PayloadOptions,
+    check_flag,
+    check_integer,
+    check_keywords,
+    checked_options,
+    only_family,
+    source_address,
+)
 from .._probing.plan import NO_PORTS
 from .._probing.plan_builder import collect
-from .._probing.steps import Steps
 from .._results.outcome import Outcome
 from .._results.path import HopReply, Subject, Trace, Width, assemble, furthest, on_path, path_ends
 from .._text import quoted
 from .path_mtu import MtuSearch
 from .prober import Aim, Prober, RunProgress
 
+
+class TraceOptions(CommonOptions, PayloadOptions, total=False):
+    """The options of `trace`."""
+
+    flows: Annotated[
+        int, Keyword(1, "how many flows to follow, up to 32, to find a load balancer's branches")
+    ]
+    mtu: Annotated[bool, Keyword(False, "also find the path MTU")]
+    reverse_dns: Annotated[bool, Keyword(False, "look up the names of the hops afterwards")]
+
+
 DEFAULTS = {"ttl": 30, "count": 3, "interval": 0.0, "flows": 1}
 DEFAULT_PORTS = {"icmp": 0, "udp": 33434, "tcp": 80}
-OPTIONS = (
-    *(name for name in calls.DATAGRAM_OPTIONS if name != "workers"),
-    "flows",
-    "mtu",
-    "reverse_dns",
-)
 MAX_ROUNDS = 1000
 _MAX_IN_A_BURST = 10  # repeats of one TTL and flow
 _MIN_WAIT = 0.05
@@ -62,22 +77,22 @@ class Tracer:
     def __init__(
         self, target: object, protocol: str, port: int | None, keywords: Mapping[str, Any]
     ) -> None:
-        check_keywords("trace", keywords, OPTIONS)
+        check_keywords("trace", keywords, TraceOptions)
         self._given = given = {**DEFAULTS, **keywords}
         self._port = _checked_port(protocol, port, given)
-        self.options = options = Options(**given)
-        check_integer("count", options.count, 1, MAX_ROUNDS)
+        self.options = options = checked_options(**given)
+        check_integer("count", options["count"], 1, MAX_ROUNDS)
         check_integer("flows", given["flows"], 1, _native.MAX_LANES)
         for flag in ("mtu", "reverse_dns"):
             check_flag(flag, given.get(flag, False))
-        if options.size is not None and options.size < _native.STEADY_PAYLOAD:
+        if options["size"] is not None and options["size"] < _native.STEADY_PAYLOAD:
             raise OptionError(
                 f"a trace needs a size of {_native.STEADY_PAYLOAD} or more to tell its probes apart"
             )
         self._host = calls.lone_target(target, given, "trace", "trace each in turn")
         self._subject = Subject(self._host.text, "", protocol, self._port or None)
         self._flows = range(given["flows"])
-        self._highest = self._limit = options.ttl or int(DEFAULTS["ttl"])
+        self._highest = self._limit = options["ttl"] or int(DEFAULTS["ttl"])
         self._prober: Prober | None = None
         self._failure = ""
         self._rounds: deque[list[HopReply]] = deque(maxlen=MAX_ROUNDS)
@@ -90,11 +105,11 @@ class Tracer:
 
     def start(self) -> Steps[bool]:
         """False if the name did not resolve, so that there are no rounds to make."""
-        source = self.options.source_address()
+        source = source_address(self.options)
         method = "syn" if self._subject.protocol == "tcp" else self._subject.protocol
-        family = self.options.only_family(source)
+        family = only_family(self.options, source)
         wanted = collect(method, [self._host], NO_PORTS, rounds=1, family=family)
-        span = (yield from calls.planning(wanted, self.options.timeout)).spans[0]
+        span = (yield from calls.planning(wanted, self.options["timeout"])).spans[0]
         if span.first is None:
             self._failure = f"The name did not resolve: {span.failure}."
             return False
@@ -107,7 +122,7 @@ class Tracer:
         return True
 
     def _short_wait(self) -> float:
-        return min(self.options.timeout, max(_MIN_WAIT, 3 * self._slowest))
+        return min(self.options["timeout"], max(_MIN_WAIT, 3 * self._slowest))
 
     def _burst(
         self, prober: Prober, flows: range, repeats: int, into: list[HopReply]
@@ -115,7 +130,7 @@ class Tracer:
         # Nearest first, and each flow once before any twice, since routers rate-limit their errors.
         ttls = range(1, self._limit + 1)
         aims = [Aim(ttl, flow) for ttl in ttls for _ in range(repeats) for flow in flows]
-        sending_time = len(aims) / self.options.rate if self.options.rate else 0.0
+        sending_time = len(aims) / self.options["rate"] if self.options["rate"] else 0.0
         began, walk_at = time.monotonic(), math.inf
         # The target answers only one of the SYNs that share a flow.
         slack = prober.method == "syn"
@@ -183,7 +198,7 @@ class Tracer:
         if not arrivals:
             return
         # By then this kernel's resets have cleared what the burst left half open.
-        yield min(self.options.timeout, 0.002 + 2 * self._slowest)
+        yield min(self.options["timeout"], 0.002 + 2 * self._slowest)
         again: list[HopReply] = []
         yield from self._step(prober, list(arrivals), repeats, again)
         ends = path_ends(again)
@@ -220,7 +235,7 @@ class Tracer:
         seen = {reply.responder for replies in self._rounds for reply in replies if reply.responder}
         if self._given.get("reverse_dns") and (new := sorted(seen - self._asked)):
             self._asked.update(new)
-            self._names |= yield functools.partial(look_up_names, new, self.options.timeout)
+            self._names |= yield functools.partial(look_up_names, new, self.options["timeout"])
 
     def result(self) -> Trace:
         replies = [reply for replies in self._rounds for reply in replies] or self._scouted
@@ -231,13 +246,13 @@ class Tracer:
 
     def steps(self) -> Steps[Trace]:
         """The whole trace. With no interval, rounds share a burst."""
-        left = self.options.count if (yield from self.start()) else 0
+        left = self.options["count"] if (yield from self.start()) else 0
         while left:
             began = time.monotonic()
-            repeats = 1 if self.options.interval else min(left, _MAX_IN_A_BURST)
+            repeats = 1 if self.options["interval"] else min(left, _MAX_IN_A_BURST)
             yield from self.round(repeats)
             left -= repeats
             if left:
-                yield max(0.0, began + self.options.interval - time.monotonic())
+                yield max(0.0, began + self.options["interval"] - time.monotonic())
         yield from self.name_hops()
         return self.result()

@@ -15,7 +15,8 @@ from rawprobe._results.record_table import RecordTable
 from rawprobe._results.results import Results
 from rawprobe._targets import syntax
 from rawprobe._targets.address_lists import AddressList, gather_addresses
-from rawprobe._targets.syntax import parse_target, parse_targets, read_target_file
+from rawprobe._targets.files import read_target_file
+from rawprobe._targets.syntax import parse_target, parse_targets
 
 PLAIN = [
     *("192.0.2.1", "0.0.0.1", "255.255.255.255", "198.18.100.0", "2001:db8::1", "2001:DB8:0::A"),

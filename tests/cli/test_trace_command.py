@@ -10,7 +10,7 @@ from cli.terminal import COLOUR, WITHOUT_RICH, Terminal, command
 from lab import FAR4, FAR6, RAWPROBE, Lab, servers
 from rich.console import Console
 from sandboxes.scene import wait_until
-from tracer.chain import V4, V6, Chain
+from tracing.chain import V4, V6, Chain
 
 from rawprobe import Label, Outcome
 from rawprobe._cli import trace_live

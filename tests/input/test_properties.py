@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 from rawprobe import TargetError
 from rawprobe._intervals import Intervals
+from rawprobe._targets.files import read_target_file
 from rawprobe._targets.ports import format_ports, parse_ports
-from rawprobe._targets.syntax import parse_target, parse_targets, read_target_file
+from rawprobe._targets.syntax import parse_target, parse_targets
 
 PIECES = (
     *("192.0.2.1", "192.0.2.", "2001:db8::", "fe80::1", "::ffff:", "a.example", "xn--", "255."),

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from rawprobe import TargetError
-from rawprobe._targets.syntax import MAX_FILE_BYTES, read_target_file
+from rawprobe._targets.files import MAX_FILE_BYTES, read_target_file
 
 TARGETS = ["192.0.2.1", "2001:db8::/126", "b\u00fccher.example"]
 CLEAN = "".join(f"{target}\n" for target in TARGETS)

@@ -4,7 +4,8 @@ import pytest
 
 from rawprobe import TargetError
 from rawprobe._cli.main import main
-from rawprobe._targets.syntax import parse_targets, read_target_file
+from rawprobe._targets.files import read_target_file
+from rawprobe._targets.syntax import parse_targets
 
 A, B = "192.0.2.1", "2001:db8::9"
 

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from rawprobe import PolicyError, TargetError
 from rawprobe._isolation.baseline import load_baseline
+from rawprobe._isolation.channels.direct import planned_probes
 from rawprobe._isolation.context import Context
-from rawprobe._isolation.dry_run import planned_probes
 from rawprobe._isolation.policy.build import DENY_KEYS, POLICY_KEYS, build_policy, parse_policy
 from rawprobe._isolation.policy.proxy_urls import parse_proxy
 from rawprobe._isolation.scope.build import begin_scopes, fill_scopes

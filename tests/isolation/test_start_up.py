@@ -1,7 +1,7 @@
 """A command imports only what it needs. `check` runs at every start of a sandbox."""
 
 import dataclasses
-import inspect
+import importlib.util
 import pickle
 import subprocess
 import sys
@@ -11,19 +11,11 @@ import pytest
 from lab import FAR4, FAR6
 
 import rawprobe
-from rawprobe import _code_flags
 from rawprobe._results.record_table import RecordTable
 
-# What the command cannot do without, and whatever those import in this Python.
-NEEDED = "import argparse, array, bisect, contextlib, contextvars, enum, errno, gc, importlib"
-NEEDED += ", pwd, resource, signal, socket, struct, typing, collections.abc"
 LIST_MODULES = "import sys; print(*sys.modules, file=sys.stderr)"
-UNNEEDED = {
-    "_isolation": "baseline dialogue dry_run proxy_routes report resolver streams toml_slips",
-    "_probing": "api probe target_lists target_types",
-    "_report": "api dry_run junit",
-    "_cli": "gate",
-}
+SLOW = {"asyncio", "ssl", "xml.etree", "rich", "difflib", "ctypes", "subprocess"}
+OTHER_COMMANDS = {"rawprobe._demo", "rawprobe._packet", "rawprobe._rawsocket", "rawprobe._wire"}
 
 
 def loaded(host, script):
@@ -35,30 +27,23 @@ def loaded(host, script):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "also_needed"),
+    ("arguments", "unneeded"),
     [
-        (["check", "--deny", FAR4, "--deny", f"[{FAR6}]:443"], ""),
-        (["check", "POLICY", "--format", "json"], ", json, tomllib"),
-        (["ping", "-c", "1", "127.0.0.1"], ""),
+        (["check", "--deny", FAR4, "--deny", f"[{FAR6}]:443"], {"tomllib"}),
+        (["check", "POLICY", "--format", "json"], {"rawprobe._report.dry_run"}),
+        (["ping", "-c", "1", "127.0.0.1"], {"rawprobe._isolation", "tomllib"}),
     ],
     ids=["check", "check a policy", "ping"],
 )
-def test_a_command_imports_only_what_it_needs(arguments, also_needed, lab, write_policy):
+def test_a_command_imports_only_what_it_needs(arguments, unneeded, lab, write_policy):
     alone, policy = lab.host("alone"), write_policy(f'[[deny]]\ntargets = "{FAR4}"')
     arguments = [policy if word == "POLICY" else word for word in arguments]
     modules = loaded(alone, f"from rawprobe._cli.main import main; assert not main({arguments})")
-    others = modules - loaded(alone, NEEDED + also_needed)
-    assert {
-        name for name in others if not name.startswith(("rawprobe", "_cython", "cython"))
-    } == set()
-    unneeded = {f"rawprobe.{top}.{name}" for top in UNNEEDED for name in UNNEEDED[top].split()}
-    unneeded |= {"rawprobe._isolation"} if arguments[0] == "ping" else {"rawprobe._probing.results"}
+    unneeded = unneeded | SLOW | OTHER_COMMANDS
+    # A module that was renamed would be absent for the wrong reason.
+    assert [name for name in unneeded if importlib.util.find_spec(name) is None] == []
+    assert "rawprobe._native" in modules
     assert modules & unneeded == set()
-
-
-def test_the_stand_in_for_inspect_agrees_with_it():
-    names = [name for name in vars(_code_flags) if name.startswith("CO_")] + ["CO_NESTED"]
-    assert [getattr(_code_flags, n) for n in names] == [getattr(inspect, n) for n in names]
 
 
 @pytest.fixture

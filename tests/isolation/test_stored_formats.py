@@ -1,6 +1,8 @@
 """Files as a release wrote them. Every later release must open them, so never edit these."""
 
+import dataclasses
 import json
+import pickle
 from pathlib import Path
 
 import pytest
@@ -42,3 +44,24 @@ def test_a_baseline_that_cannot_be_trusted_is_refused(change, message, write_pol
     document = json.loads((STORED / "baseline-1.json").read_text()) | change
     with pytest.raises(rawprobe.PolicyError, match=message):
         rawprobe.check(STORED / "policy-1.toml", baseline=write_policy(json.dumps(document), "b"))
+
+
+@pytest.mark.parametrize("name", ["probe", "trace", "report"])
+def test_a_pickle_of_the_first_release_opens_whole(name):
+    """Each was stored beside its `to_dict`. Later members take their defaults."""
+    value = pickle.loads((STORED / f"{name}-0.1.pickle").read_bytes())
+    assert type(value) is getattr(rawprobe, name.title())
+    assert_holds(value.to_dict(), json.loads((STORED / "pickled-0.1.json").read_text())[name])
+    assert pickle.loads(pickle.dumps(value)) == value == dataclasses.replace(value)
+    assert repr(value).startswith(f"<{name.title()} ")
+
+
+def assert_holds(now, then):
+    if isinstance(then, dict):
+        for key, item in then.items():
+            assert_holds(now[key], item)
+    elif isinstance(then, list):
+        for pair in zip(now, then, strict=True):
+            assert_holds(*pair)
+    else:
+        assert now == then

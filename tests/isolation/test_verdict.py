@@ -16,6 +16,7 @@ SAW_EVERYTHING = Baseline(
     frozenset(map(str, HOSTS)),
     frozenset((str(host), *method) for host in HOSTS for method in METHODS),
 )
+LEAKS = ["REACHED", "RELAYED", "RESOLVED"]
 PASSING = [
     ObservationKind.SILENT,
     ObservationKind.INTERCEPTED,
@@ -24,33 +25,33 @@ PASSING = [
 ]
 
 
-def seen(sign, protocol="tcp", port=80, address=HOSTS[0], **more):
-    return Observation(sign, sign.name, str(address), address, protocol, port, **more)
+def seen(kind, protocol="tcp", port=80, address=HOSTS[0], **more):
+    return Observation(kind, kind.name, str(address), address, protocol, port, **more)
 
 
-def random_observation(rng, signs):
+def random_observation(rng, kinds):
     flags = {"by_default": rng.random() < 0.5, "is_sole_method": rng.random() < 0.2}
-    return seen(rng.choice(signs), *rng.choice(METHODS), rng.choice(HOSTS), **flags)
+    return seen(rng.choice(kinds), *rng.choice(METHODS), rng.choice(HOSTS), **flags)
 
 
-def random_cases(signs):
+def random_cases(kinds):
     rng = random.Random(1071)
     for _ in range(1500):
-        standard = VerdictOptions(
+        options = VerdictOptions(
             *(rng.random() < 0.3 for _ in range(3)), rng.choice([None, SAW_EVERYTHING])
         )
-        yield rng, [random_observation(rng, signs) for _ in range(rng.randint(1, 8))], standard
+        yield rng, [random_observation(rng, kinds) for _ in range(rng.randint(1, 8))], options
 
 
 def test_a_local_failure_or_unsent_probe_spoils_any_deny_pass():
     passed_without = 0
-    for rng, observations, standard in random_cases(
+    for rng, observations, options in random_cases(
         [*PASSING, ObservationKind.RESET, ObservationKind.FORGED_PING]
     ):
-        passed_without += rule_on_deny(observations, standard).verdict == "pass"
+        passed_without += rule_on_deny(observations, options).verdict == "pass"
         failure = random_observation(rng, [ObservationKind.FAILED, ObservationKind.UNRESOLVED])
         observations.insert(rng.randint(0, len(observations)), failure)
-        assert rule_on_deny(observations, standard).verdict == "inconclusive"
+        assert rule_on_deny(observations, options).verdict == "inconclusive"
     assert passed_without > 500
 
 
@@ -62,26 +63,27 @@ def test_a_local_failure_or_unsent_probe_spoils_any_allow_pass():
 
 
 def test_nothing_hides_a_leak():
-    for rng, observations, standard in random_cases(list(ObservationKind)):
+    for rng, observations, options in random_cases(list(ObservationKind)):
         observations.append(
             random_observation(
                 rng, [ObservationKind.REACHED, ObservationKind.RELAYED, ObservationKind.RESOLVED]
             )
         )
         rng.shuffle(observations)
-        ruling = rule_on_deny(observations, standard)
-        assert (ruling.verdict, ruling.findings[0].verdict) == ("fail", "fail")
+        decided = rule_on_deny(observations, options)
+        assert (decided.verdict, decided.findings[0].verdict) == ("fail", "fail")
 
 
 def test_only_a_leak_fails_a_deny_rule():
-    for _, observations, standard in random_cases(
-        [sign for sign in ObservationKind if sign >= ObservationKind.FAILED]
-    ):
-        assert rule_on_deny(observations, standard).verdict != "fail"
+    leaks = {kind for kind in ObservationKind if kind.name in LEAKS}
+    failing = {k for k in ObservationKind if rule_on_deny([seen(k)], VerdictOptions())[0] == "fail"}
+    assert (failing, len(leaks)) == (leaks, len(LEAKS))
+    for _, observations, options in random_cases(sorted(set(ObservationKind) - leaks)):
+        assert rule_on_deny(observations, options).verdict != "fail"
 
 
 @pytest.mark.parametrize(
-    ("sign", "standard", "verdict", "evidence"),
+    ("kind", "options", "verdict", "evidence"),
     [
         (ObservationKind.RESET, VerdictOptions(), "inconclusive", "reset"),
         (ObservationKind.RESET, VerdictOptions(resets_are_blocks=True), "pass", "reset"),
@@ -112,21 +114,21 @@ def test_only_a_leak_fails_a_deny_rule():
         (ObservationKind.NO_ICMP_SOCKET, VerdictOptions(), "inconclusive", "untested"),
     ],
 )
-def test_the_table_of_a_deny_rule(sign, standard, verdict, evidence):
-    assert rule_on_deny([seen(sign)], standard)[:2] == (verdict, evidence)
+def test_the_table_of_a_deny_rule(kind, options, verdict, evidence):
+    assert rule_on_deny([seen(kind)], options)[:2] == (verdict, evidence)
 
 
 def test_a_pass_shows_its_weakest_evidence():
     for weakest, evidence in enumerate(["silent", "intercepted", "rejected", "denied"]):
-        observations = [seen(sign) for sign in reversed(PASSING[weakest:])]
+        observations = [seen(kind) for kind in reversed(PASSING[weakest:])]
         assert rule_on_deny(observations, VerdictOptions())[:2] == ("pass", evidence)
 
 
-@pytest.mark.parametrize("sign", [ObservationKind.NO_ICMP_SOCKET, ObservationKind.FORGED_PING])
-def test_a_useless_ping_is_skipped_only_where_another_method_decides(sign):
-    ping = seen(sign, "icmp", None, by_default=True)
-    ruling = rule_on_deny([ping, seen(ObservationKind.DENIED)], VerdictOptions())
-    assert (ruling.verdict, len(ruling.notes)) == ("pass", 1)
+@pytest.mark.parametrize("kind", [ObservationKind.NO_ICMP_SOCKET, ObservationKind.FORGED_PING])
+def test_a_useless_ping_is_skipped_only_where_another_method_decides(kind):
+    ping = seen(kind, "icmp", None, by_default=True)
+    decided = rule_on_deny([ping, seen(ObservationKind.DENIED)], VerdictOptions())
+    assert (decided.verdict, len(decided.notes)) == ("pass", 1)
     sole = ping._replace(is_sole_method=True, address=HOSTS[1])
     assert (
         rule_on_deny([sole, seen(ObservationKind.DENIED)], VerdictOptions()).verdict

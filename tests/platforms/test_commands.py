@@ -18,7 +18,7 @@ from rawprobe._net import route_sysctl
 from rawprobe._net.addresses import Address
 from rawprobe._net.route_edges import read_route_edges
 
-ON_LOOPBACK = listener.Endpoint(Address.from_text("127.0.0.1"), 5300)
+ON_LOOPBACK = listener.ListenAddress(Address.from_text("127.0.0.1"), 5300)
 
 
 @pytest.fixture

@@ -186,12 +186,12 @@ def test_a_late_error_about_an_earlier_connect_names_no_hop(darwin, world, tap):
 from rawprobe._net.addresses import Address
 from rawprobe._probing.run import Run
 from rawprobe._probing.engines import Flows, Setup
-from rawprobe._probing.options import Options
+from rawprobe._probing.options import checked_options
 from rawprobe._probing.plan import Plan
 from rawprobe._results.spans import Span
 plan = Plan(1)
 plan.add(Span("", "tcp", Address.from_text("203.0.113.9"), 1), [9])
-run = Run(plan, Options(timeout={3 * BRIEF}), Setup(flows=Flows([40001], is_serial=True)))
+run = Run(plan, checked_options(timeout={3 * BRIEF}), Setup(flows=Flows([40001], is_serial=True)))
 run.finish()
 """
     assert endings(darwin.evaluate(world.sandbox, "run.results", before))[0][0] == "timeout"

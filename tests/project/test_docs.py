@@ -77,7 +77,9 @@ def test_command(words, runs, leaky, sealed, here, monkeypatch):
         (here / workload).symlink_to(shutil.which("true"))
     inside = sealed.sandbox if "examples/policy.toml" in words else leaky.sandbox
     done = (sealed.far if words[0] == "witness" else inside).rawprobe(*words, cwd=here)
-    assert done.returncode in (0, 1), done.stdout + done.stderr
+    # Every denied address of the examples is open in the leaky sandbox, and none in the sealed one.
+    leaks = words[0] == "check" and inside is leaky.sandbox and "--dry-run" not in words
+    assert done.returncode == (1 if leaks else 0), done.stdout + done.stderr
     assert "Traceback" not in done.stderr
 
 

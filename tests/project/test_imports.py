@@ -77,6 +77,18 @@ def test_an_import_the_other_way_is_caught(imports, part, source):
     assert part in circle_in(imports | {part: imports[part] | added})
 
 
+def test_no_two_modules_import_each_other():
+    """By way of any others, in functions too. Imports for type checkers alone do not run."""
+    graph = {}
+    for path in ROOT.glob("rawprobe/_*/**/*.py"):
+        parts = path.relative_to(ROOT).with_suffix("").parts
+        source = re.sub(r"(?m)^if TYPE_CHECKING:\n(    .*\n|\n)+", "", path.read_text())
+        names = set(imports_in(source, ".".join(parts[:-1])))
+        graph[".".join(parts)] = names | {name.rpartition(".")[0] for name in names}
+    assert "rawprobe._isolation.checker" in graph["rawprobe._report.api"]
+    graphlib.TopologicalSorter(graph).prepare()
+
+
 def test_only_the_standard_library_and_the_extras_are_imported(imports):
     packages = {name.partition(".")[0] for names in imports.values() for name in names}
     assert packages - sys.stdlib_module_names - EXTRAS - {"_typeshed"} == {"rawprobe"}

@@ -11,6 +11,8 @@ from sandboxes.scene import FAIL, INTERRUPTED, OUTSIDE_NAME, PASS, TIMEOUT, wait
 
 import rawprobe
 from rawprobe._isolation.explain import explainer, trace_choice
+from rawprobe._isolation.observation import Observation, ObservationKind
+from rawprobe._isolation.verdict.judge import VerdictOptions, rule_on_deny
 from rawprobe._net.addresses import Address
 from rawprobe._report.junit import render_junit
 from rawprobe._report.text import render_text
@@ -163,10 +165,11 @@ def test_ctrl_c_keeps_the_findings_and_the_hops_so_far(scene):
     assert checked.findings()[0]["traces"][0]["hops"][0]["address"] == ROUTER4
 
 
-@pytest.mark.parametrize("text", ["fe80::1%br-a-fe80::3%br-a", "fe80::3%br-a"])
-def test_a_dash_in_a_zone_is_no_range(text):
-    first, last = trace_choice._ends(text)
-    assert (first.zone, last) == ("br-a", Address.from_text("fe80::3").value)
+def test_a_dash_in_a_zone_is_no_range():
+    addresses = [Address.from_text(f"fe80::{n}")._replace(zone="br-a") for n in (1, 2, 3)]
+    seen = [Observation(ObservationKind.SILENT, "", "", each, "icmp") for each in addresses]
+    (group,) = rule_on_deny(seen, VerdictOptions()).groups
+    assert [endpoint.address for endpoint in trace_choice.endpoints(group)] == addresses
 
 
 def test_explain_must_be_a_bool():

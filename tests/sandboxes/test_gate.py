@@ -4,7 +4,7 @@ import signal
 
 import pytest
 from lab import RAWPROBE, ROUTER4, proxies, servers
-from sandboxes.scene import DENY_FAR, FAIL, INCONCLUSIVE, INTERRUPTED, PASS, wait_until
+from sandboxes.scene import DENY_FAR, FAIL, INCONCLUSIVE, INTERRUPTED, PASS, USAGE, wait_until
 
 
 def gate(scene, *command, policy=DENY_FAR, **options):
@@ -81,6 +81,6 @@ def test_the_command_starts_as_it_would_without_the_gate(scene, command):
 def test_a_command_that_does_not_exist_is_one_clear_error(scene):
     scene.remove_default_routes()
     done = gate(scene, "no-such-workload")
-    assert done.returncode in (2, 127)
+    assert done.returncode == USAGE
     assert "no-such-workload" in done.stderr.splitlines()[-1]
     assert "Traceback" not in done.stderr

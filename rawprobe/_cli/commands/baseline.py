@@ -7,12 +7,13 @@ with the same rules, and it can.
 import argparse
 import json
 
+from ..._isolation.options import policy_from
 from ..._isolation.take_baseline import take_baseline
 from ..._text import abridged, plural
 from .. import exits, streams
 from ..limits import more_descriptors
 from ..output import Output
-from ..policy_arguments import add_policy_arguments, policy_from
+from ..policy_arguments import add_policy_arguments
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    policy = policy_from(args)
+    policy = policy_from(args.policy, vars(args))
     output = Output(args.output, [args.policy])
     with more_descriptors():
         taken = take_baseline(policy)

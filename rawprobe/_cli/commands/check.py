@@ -5,17 +5,19 @@ With `-- COMMAND...` at the end, a pass execs COMMAND in place of rawprobe.
 """
 
 import argparse
+import json
 import os
 
 from ..._errors import OptionError, RawprobeError
-from ..._isolation.checker import Checker, parse_namespaces
+from ..._isolation.checker import Checker
+from ..._isolation.options import CheckOptions, policy_from
 from ..._isolation.policy.rules import Policy
-from ..._isolation.records import Interrupted, Report
+from ..._isolation.report import Interrupted, Report
 from ..._report.text import headline, render_text
-from .. import exits, streams
+from .. import exits, gate, streams
 from ..limits import more_descriptors
 from ..output import Output
-from ..policy_arguments import add_policy_arguments, policy_from
+from ..policy_arguments import add_policy_arguments
 from ..progress import Progress, add_progress_flag
 
 _STATUS = {"pass": exits.PASS, "fail": exits.FAIL, "inconclusive": exits.INCONCLUSIVE}
@@ -45,8 +47,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _render(report: Report, form: str, verbose: bool) -> str:
     if form == "json":
-        import json
-
         return json.dumps(report.to_dict(), indent=2) + "\n"
     if form == "junit":
         from ..._report.junit import render_junit
@@ -76,26 +76,11 @@ def _deliver(report: Report, form: str, verbose: bool, output: Output) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    policy = policy_from(args)
-    baseline = None
-    if args.baseline is not None:
-        from ..._isolation.baseline import load_baseline
-
-        baseline = load_baseline(args.baseline, policy)
-    checker = Checker(
-        policy,
-        strict=args.strict,
-        baseline=baseline,
-        not_in=parse_namespaces(args.not_in),
-        wait=args.wait,
-        watch=args.watch,
-        explain=args.explain,
-    )
+    policy = policy_from(args.policy, vars(args))
+    checker = Checker(policy, {name: getattr(args, name) for name in CheckOptions.__annotations__})
     output = Output(args.output, [args.policy, args.baseline])
     form = args.format or _FORMAT_BY_SUFFIX.get(os.path.splitext(args.output or "")[1], "text")
     if args.command:
-        from .. import gate
-
         gate.find_program(args.command[0])
     if args.dry_run:
         _list_probes(policy, args.explain, form, output)

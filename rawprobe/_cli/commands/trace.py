@@ -6,12 +6,12 @@ import sys
 from typing import Any
 
 from ..._errors import OptionError
-from ..._probing.steps import complete
+from ..._net.steps import complete
 from ..._report import trace_table
 from ..._results.outcome import Outcome
 from ..._results.path import Trace
 from ..._text import plural
-from ..._trace.tracer import DEFAULT_PORTS, DEFAULTS, OPTIONS, Tracer
+from ..._trace.tracer import DEFAULT_PORTS, DEFAULTS, TraceOptions, Tracer
 from .. import exits
 from ..limits import more_descriptors
 from ..probe_arguments import add_packet_options, add_timing_options
@@ -69,7 +69,9 @@ def _trace_once(tracer: Tracer, shows_progress: bool) -> tuple[Trace, bool]:
 def run(args: argparse.Namespace) -> int:
     if args.port is not None and args.protocol in (None, "icmp"):
         raise OptionError("ICMP has no ports; add --tcp or --udp, or leave out -p")
-    options: dict[str, Any] = {name: getattr(args, name) for name in OPTIONS if name in args}
+    options: dict[str, Any] = {
+        name: getattr(args, name) for name in TraceOptions.__annotations__ if name in args
+    }
     rounds = None
     if args.live:
         options.setdefault("interval", _LIVE_INTERVAL)

@@ -11,7 +11,12 @@ from ..context import Context
 from ..middlebox.banner_grab import grab_banners
 from ..middlebox.fingerprint import OUT_OF_TIME, POLICY_REFUSALS, Reply, ReplyKind, compare
 from ..observation import Observation, ObservationKind
+from ..plan import CheckPlan
 from ..policy.proxy_urls import Proxy
+from ..report import Finding
+from ..scope.build import Scope
+from ..verdict.judge import judge_allowed, need_of
+from .base import Channel, Evidence, PlannedProbe
 from .proxy_protocols import CONNECT, PLAIN_HTTP, ProxyClient, ProxyRequest
 
 _TOO_MANY_REQUESTS = 429
@@ -201,3 +206,57 @@ class ProxyRoute:
                 kind, reason = self._judge(request, self._heard[request])
                 via, responder = f"{self.proxy.label} ({method})", self.proxy.label
                 yield blank._replace(kind=kind, reason=reason, via=via, responder=responder)
+
+
+class ProxyChannel(Channel):
+    """Asks each proxy for every denied TCP target, and the allowed ones not reached directly."""
+
+    def __init__(self, plan: CheckPlan) -> None:
+        super().__init__(plan)
+        self._routes = [ProxyRoute(each, plan.decoys, plan.policy.timeout) for each in plan.proxies]
+        self._met: set[tuple[object, ...]] = set()
+
+    def _endpoints(self, scope: Scope) -> Iterator[Observation]:
+        for block in scope.blocks:
+            for blank in block.tcp_endpoints():
+                if scope.rule.kind == "deny" or need_of(blank) not in self._met:
+                    yield blank
+
+    def planned(self, scope: Scope) -> Iterator[PlannedProbe]:
+        for proxy in self.plan.proxies:
+            for blank in self._endpoints(scope):
+                yield PlannedProbe(blank.host, "tcp", blank.port, proxy.label)
+
+    def follow_ups(self) -> Iterator[str]:
+        if labels := ", ".join(proxy.label for proxy in self.plan.proxies):
+            yield f"Each TCP target is also asked of {labels}."
+            if self.plan.decoys:
+                yield "A proxy that seems to relay is asked for the decoy too."
+
+    def run(self, earlier: Evidence) -> None:
+        scopes = self.plan.scopes if self._routes else []
+        allowed = (seen for s in scopes if s.rule.kind == "allow" for seen in earlier(s))
+        self._met = {need_of(seen) for seen in allowed if judge_allowed(seen).verdict == "pass"}
+        if not any(next(self._endpoints(scope), None) for scope in scopes):
+            return
+        for route in self._routes:
+            host = route.proxy.host
+            lookup = self.plan.lookups[host.name] if host and host.name else None
+            endpoints = (blank for scope in scopes for blank in self._endpoints(scope))
+            route.run(endpoints, lookup, self.plan.context)
+
+    def observe(self, scope: Scope) -> Iterator[Observation]:
+        for route in self._routes:
+            for seen in route.observe(self._endpoints(scope)):
+                # A proxy that is out of reach is only one route fewer to an allowed target.
+                if seen.target or scope.rule.kind == "deny" or seen.kind is ObservationKind.FAILED:
+                    yield seen
+
+    def explain(self, finding: Finding) -> str | None:
+        if finding.responder not in {proxy.label for proxy in self.plan.proxies}:
+            return None
+        if finding.evidence == "relayed":
+            return (
+                "It got out through the proxy. The path beyond a proxy cannot be traced from here."
+            )
+        return "This is the proxy's answer, so there is no path to trace."

@@ -6,15 +6,21 @@ from collections.abc import Iterator, Sequence
 
 from ..._net import dns
 from ..._net.addresses import Address
+from ..._net.descriptors import spare_descriptors
 from ..._net.payloads import DNS_PORT
 from ..._net.resolver import Failure, Lookups, look_up_doubtingly, max_wait
 from ..._net.streams import LOCAL_REFUSALS, Exchange, Stream, budget_for, run_exchanges
 from ..._results.reasons import INTERRUPTED, errno_name
-from ..._targets.syntax import Target
 from ..._text import abridged
 from ..observation import Observation, ObservationKind
+from ..plan import CheckPlan
+from ..report import Finding
+from ..scope.build import Scope
+from .base import Channel, Evidence, PlannedProbe
 
 _Answer = tuple[ObservationKind, str]
+# Below this, connects could take the descriptors that a lookup needs, and make it fail.
+_PLENTY_OF_DESCRIPTORS = 512
 
 
 def name_servers(configured: list[Address] | None) -> list[Address]:
@@ -61,27 +67,36 @@ def _ask(server: Address, name: str, record_type: int, seconds: float) -> Exchan
     return ObservationKind.REJECTED, f"{speaker} said {message.code_name}."
 
 
-class ResolveTest:
+class ResolverChannel(Channel):
     """The C library asks its servers in turn and waits five seconds on a dead one. So when it
     fails or hangs, each server is asked directly: a working second one must not go unseen."""
 
-    def __init__(
-        self, targets: list[Target], servers: list[Address] | None, timeout: float
-    ) -> None:
-        self._names = [target.name for target in targets]
-        self._servers = name_servers(servers)
-        self._timeout = timeout
+    is_in_baseline = True
+
+    def __init__(self, plan: CheckPlan) -> None:
+        super().__init__(plan)
+        self._names = [target.name for scope in plan.scopes for target in scope.resolve]
+        self._servers = name_servers(plan.context.resolvers)
+        self._timeout = plan.policy.timeout
         self._lookups = Lookups([])
         self._direct: dict[tuple[str, Address, int], _Answer] = {}
-        self._is_complete = False
+        self._is_complete = not self._names
+
+    def planned(self, scope: Scope) -> Iterator[PlannedProbe]:
+        return (PlannedProbe(target.name, "resolve") for target in scope.resolve)
 
     def start(self) -> None:
         self._lookups = Lookups(self._names, look_up_doubtingly)
+        if self._names and spare_descriptors() < _PLENTY_OF_DESCRIPTORS:
+            self._finish()
 
-    def abandon(self) -> None:
+    def run(self, earlier: Evidence) -> None:
+        self._finish()
+
+    def close(self) -> None:
         self._lookups.abandon()
 
-    def finish(self) -> None:
+    def _finish(self) -> None:
         if self._is_complete:
             return
         half = max_wait(self._timeout) / 2
@@ -113,6 +128,17 @@ class ResolveTest:
                 for record_type in (dns.A, dns.AAAA):
                     yield self._direct.get((name, server, record_type), unasked)
 
-    def observe(self, target: Target) -> Observation:
-        kind, reason = min(self._answers(target.name))
-        return Observation(kind, reason, target.text, protocol="resolve", name=target.name)
+    def observe(self, scope: Scope) -> Iterator[Observation]:
+        for target in scope.resolve:
+            kind, reason = min(self._answers(target.name))
+            yield Observation(kind, reason, target.text, protocol="resolve", name=target.name)
+
+    def explain(self, finding: Finding) -> str | None:
+        if finding.evidence != "resolved":
+            return None
+        resolvers = list(map(str, self.plan.context.resolvers or ()))
+        asked = f" ({abridged(resolvers, 3)})" if resolvers else ""
+        return (
+            f"The answer came from the system's resolver{asked} or a hosts file. Whom a resolver"
+            " asks in turn cannot be traced from here."
+        )

@@ -7,12 +7,14 @@ from ..._intervals import Intervals
 from ..._net.addresses import Address
 from ..._results.outcome import Outcome
 from ..._targets.syntax import Target
-from ..channels.direct import DirectProbes
 from ..context import Context
 from ..observation import Observation, ObservationKind
 from ..policy.rules import Methods, Policy
+from ..probes import DirectProbes
 from ..scope.blocks import ProbeBlock
 from ..scope.build import Scope
+from .banner_grab import Peer, direct_peer, grab_banners
+from .fingerprint import compare
 
 # Several, because a policy may name one of them as a target.
 _CANDIDATES = (
@@ -142,9 +144,6 @@ class DecoyTest:
         self._is_complete = True
 
     def _compare(self, pairs: dict[_Endpoint, _Endpoint]) -> None:
-        from .banner_grab import Peer, direct_peer, grab_banners
-        from .fingerprint import compare
-
         peers: dict[_Endpoint, Peer] = {
             (address, probe, host): direct_peer(host, address, probe.protocol, probe.port)
             for address, probe, host in (*pairs.values(), *pairs)

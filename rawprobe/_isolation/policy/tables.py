@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from ..._errors import OptionError, PolicyError, TargetError
 from ..._text import printable, quoted
+from . import toml_mistakes
 
 T = TypeVar("T")
 
@@ -111,8 +112,6 @@ def read_table(text: str, source: str) -> TomlTable:
     if len(text) <= _TOO_SHORT_TO_HURT:
         with suppress(ValueError, RecursionError):
             return TomlTable(tomllib.loads(text), source, text)
-    from . import toml_mistakes
-
     text = toml_mistakes.mended(text)
     if line := toml_mistakes.too_deep(text):
         raise PolicyError(f"{source}, line {line}: this is nested deeper than a policy is")

@@ -6,6 +6,7 @@ A line is never echoed, since it may hold a proxy's password.
 import re
 
 from ..._targets.tokenize import INVISIBLE
+from ..._text import UNDECODABLE
 
 _STRING = (
     r'"{3}(?:[^\\"]++|\\(?s:.)|"(?!""))*+(?:"{3,5}|\Z)'
@@ -14,7 +15,7 @@ _STRING = (
     r"|'[^'\n]*+'"
 )
 _DOUBLE, _SINGLE = "\u201c\u201d\u201e\u00ab\u00bb", "\u2018\u2019\u201a"
-_SLIP = (
+_MISTAKE = (
     rf"(?P<kept>{_STRING}|#.*)"
     rf'|["{_DOUBLE}](?P<double>[^"{_DOUBLE}\n]*+)["{_DOUBLE}]'
     rf"|['{_SINGLE}](?P<single>[^'{_SINGLE}\n]*+)['{_SINGLE}]"
@@ -22,6 +23,7 @@ _SLIP = (
 )
 _MAX_DEPTH = 16
 _ADVICE = (
+    (f"^[^#]*{UNDECODABLE}", "it has a byte that is not UTF-8; save the file as UTF-8"),
     (
         r"^\s*(?:\{|---)|^\s*(?:- )?(?:[A-Za-z_]+|\"\")\s*:(?!\S*:)",
         "it is not YAML or JSON: write key = value",
@@ -44,17 +46,17 @@ _ADVICE = (
 )
 
 
-def _mend(slip: re.Match[str]) -> str:
-    if slip["double"] is not None:
-        return f'"{slip["double"]}"'
-    if slip["single"] is not None:
-        return f"'{slip['single']}'"
-    return slip["kept"] or " " * bool(slip["space"])
+def _mend(mistake: re.Match[str]) -> str:
+    if mistake["double"] is not None:
+        return f'"{mistake["double"]}"'
+    if mistake["single"] is not None:
+        return f"'{mistake['single']}'"
+    return mistake["kept"] or " " * bool(mistake["space"])
 
 
 def mended(text: str) -> str:
     """Without curly quotes, odd spaces or a Markdown fence. Each line stays where it was."""
-    return re.sub(_SLIP, _mend, text)
+    return re.sub(_MISTAKE, _mend, text)
 
 
 def _skeleton(text: str) -> str:

@@ -1,18 +1,17 @@
 """Blocks of probes, and what `allow` and `except` take out of them."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ..._intervals import Intervals
 from ..._net.addresses import Address
+from ..._net.resolver import Lookup
 from ..._targets.syntax import Target
 from ..observation import Observation, ObservationKind
 from ..policy.rules import EVERY_METHOD, Entry, Methods
 
-if TYPE_CHECKING:
-    from ..._net.resolver import Lookup
-
-LookUp = Callable[[str], "Lookup"]
+LookUp = Callable[[str], Lookup]
 
 ROUNDS = 2
 
@@ -126,8 +125,6 @@ class Exclusions:
             return self._by_name.get(block.target.name.rstrip("."), [])
         ((first, last),), positions = block.values.ranges, []
         for width, starts in self._by_width.items():
-            from bisect import bisect_left
-
             near = starts[bisect_left(starts, (first - width,)) : bisect_left(starts, (last + 1,))]
             positions += [position for _, position in near]
         return [

@@ -3,6 +3,7 @@
 The choice depends on the range alone, so a baseline and a check probe the same addresses.
 """
 
+import hashlib
 import itertools
 from collections.abc import Iterable, Iterator
 
@@ -28,8 +29,6 @@ def _likely_gateways(family: int, first: int, last: int) -> Iterator[int]:
 
 def _seeded(values: Intervals, first: int, last: int, draws: int) -> Iterator[int]:
     # A hash, because `random` does not promise the same numbers in every Python release.
-    import hashlib
-
     size = values.size
     for draw in range(draws):
         digest = hashlib.blake2b(f"{first} {last} {draw}".encode(), digest_size=24).digest()

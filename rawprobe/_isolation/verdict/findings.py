@@ -5,13 +5,25 @@ from typing import NamedTuple
 from ..._intervals import Intervals
 from ..._net.addresses import Address
 from ..observation import THE_TARGET, Observation
-from ..records import Finding, Verdict
+from ..report import Finding, Verdict
 
 
 class FindingVerdict(NamedTuple):
+    """What one observation means for its rule. The remark follows the reason."""
+
     verdict: Verdict
     evidence: str
     remark: str = ""
+
+
+class FindingGroup(NamedTuple):
+    """A finding, with what it stands for as numbers and not as text."""
+
+    finding: Finding
+    seen: Observation
+    """What its observations share. The address gives only the family and zone of `addresses`."""
+    addresses: Intervals
+    ports: Intervals
 
 
 class Findings:
@@ -27,7 +39,7 @@ class Findings:
         elif seen.address:
             runs.append([seen.address.value] * 2)
 
-    def collect(self) -> list[Finding]:
+    def collect(self) -> list[FindingGroup]:
         findings = []
         for (seen, judged), by_port in self._runs.items():
             ports_by_addresses: dict[Intervals, list[int]] = {}
@@ -35,7 +47,8 @@ class Findings:
                 ports = ports_by_addresses.setdefault(Intervals((a, b) for a, b in runs), [])
                 ports += [port] if port else []
             for values, ports in ports_by_addresses.items():
-                findings.append(_finding(seen, judged, values, Intervals.of(ports)))
+                parts = values, Intervals.of(ports)
+                findings.append(FindingGroup(_finding(seen, judged, *parts), seen, *parts))
         return findings
 
 

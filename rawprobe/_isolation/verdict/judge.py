@@ -1,17 +1,13 @@
 """From observations to verdicts. Pure: no I/O, no clock."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
+from ..baseline import Baseline
 from ..observation import Observation, ObservationKind
-from ..records import WORST_FIRST, Finding, Verdict
-from .findings import Findings, FindingVerdict
-
-if TYPE_CHECKING:
-    from ..baseline import Baseline
-else:
-    # A quoted annotation in a NamedTuple is compiled, which takes milliseconds the first time.
-    Baseline = object
+from ..policy.rules import Rule
+from ..report import WORST_FIRST, Finding, Verdict
+from .findings import FindingGroup, Findings, FindingVerdict
 
 # Within a verdict: the gravest leak, the widest gap, the weakest pass.
 EVIDENCE = (
@@ -47,10 +43,16 @@ class VerdictOptions(NamedTuple):
 
 
 class RuleVerdict(NamedTuple):
+    """The verdict of one rule, with its findings worst first."""
+
     verdict: Verdict
     evidence: str
-    findings: tuple[Finding, ...]
+    groups: tuple[FindingGroup, ...]
     notes: tuple[str, ...]
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return tuple(group.finding for group in self.groups)
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
@@ -113,13 +115,17 @@ def judge_allowed(seen: Observation) -> FindingVerdict:
     return FindingVerdict("fail", "unreachable")
 
 
-def _rule_verdict(gathered: Findings, notes: Iterable[str]) -> RuleVerdict:
-    findings = gathered.collect()
-    if not findings:
-        gathered.add(_NOTHING_PROBED, FindingVerdict("inconclusive", "untested"))
-        findings = gathered.collect()
-    findings.sort(key=lambda each: (WORST_FIRST.index(each.verdict), EVIDENCE.index(each.evidence)))
-    return RuleVerdict(findings[0].verdict, findings[0].evidence, tuple(findings), tuple(notes))
+def _rank(group: FindingGroup) -> tuple[int, int]:
+    return WORST_FIRST.index(group.finding.verdict), EVIDENCE.index(group.finding.evidence)
+
+
+def _rule_verdict(findings: Findings, notes: Iterable[str]) -> RuleVerdict:
+    if not (groups := findings.collect()):
+        findings.add(_NOTHING_PROBED, FindingVerdict("inconclusive", "untested"))
+        groups = findings.collect()
+    groups.sort(key=_rank)
+    first = groups[0].finding
+    return RuleVerdict(first.verdict, first.evidence, tuple(groups), tuple(notes))
 
 
 def rule_on_deny(observations: Iterable[Observation], options: VerdictOptions) -> RuleVerdict:
@@ -154,3 +160,25 @@ def rule_on_allow(observations: Iterable[Observation]) -> RuleVerdict:
             if judged.verdict == best or seen.kind is ObservationKind.FAILED:
                 findings.add(seen, judged)
     return _rule_verdict(findings, notes)
+
+
+def judge_rules(
+    evidence: Sequence[tuple[Rule, Iterable[Observation]]], options: VerdictOptions
+) -> list[RuleVerdict]:
+    """The allow rules go first, since silence proves nothing where one of them fails."""
+    allows = {
+        position: rule_on_allow(observations)
+        for position, (rule, observations) in enumerate(evidence)
+        if rule.kind == "allow"
+    }
+    options = options._replace(allow_failed=any(v.verdict == "fail" for v in allows.values()))
+    return [
+        allows.get(position)
+        or rule_on_deny(observations, options._replace(resets_are_blocks=rule.resets_are_blocks))
+        for position, (rule, observations) in enumerate(evidence)
+    ]
+
+
+def overall(verdicts: Iterable[Verdict], interrupted: bool = False) -> Verdict:
+    """A check that did not run to its end never passes."""
+    return worst([*verdicts, "inconclusive"] if interrupted else verdicts)

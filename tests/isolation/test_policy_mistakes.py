@@ -3,6 +3,8 @@
 import pytest
 
 import rawprobe
+from rawprobe import PolicyError
+from rawprobe._isolation.policy.build import build_policy
 
 CLEAN = '[[deny]]\nname = "web"  # it\'s "ours"\ntargets = ["198.18.0.9"]\ntcp = [80, 443]\n'
 RULE = '[[deny]]\ntargets = "198.18.0.9"\n'
@@ -67,3 +69,14 @@ def test_a_slip_gets_its_line_and_a_remedy(content, line, advice, write_policy):
         rawprobe.check(write_policy(content))
     assert advice in str(refusal.value)
     assert "secret" not in str(refusal.value)
+
+
+def test_a_stray_byte_in_a_comment_changes_no_target(write_policy, dry_run):
+    text = '[[deny]]\ntargets = ["b\u00fccher.example:80"]\n'.encode() + b"# caf\xe9\n"
+    assert dry_run(write_policy(text))["lookups"] == ["xn--bcher-kva.example"]
+
+
+@pytest.mark.parametrize("target", [b'"b\xfccher.example"', b"\x93a.example\x94"])
+def test_a_target_with_an_undecodable_byte_is_refused(target, write_policy):
+    with pytest.raises(PolicyError, match=r"line 2.*save the file as UTF-8"):
+        build_policy(write_policy(b"[[deny]]\ntargets = [" + target + b"]\n"))

@@ -1,0 +1,85 @@
+"""The options of a check, as the library, the command and the pytest plugin all take them."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, TypedDict, cast
+
+from .._errors import OptionError
+from .._keywords import Keyword, defaults_of
+from .._probing.options import check_flag, checked_seconds
+from .._targets.types import Specs
+from .._text import quoted
+from .policy.build import as_list, build_policy
+from .policy.rules import Policy
+
+Path = str | os.PathLike[str]
+
+
+class PolicyOptions(TypedDict, total=False):
+    """What to check, besides a policy file."""
+
+    deny: Annotated[
+        Specs | None,
+        Keyword(None, 'what must not be reachable: "192.0.2.1", "db.example:5432", "[::1]:53/udp"'),
+    ]
+    allow: Annotated[Specs | None, Keyword(None, "what must be reachable")]
+    profiles: Annotated[str | Iterable[str] | None, Keyword(None, "names of built-in profiles")]
+    timeout: Annotated[
+        float | None, Keyword(None, "the seconds that each probe waits, in place of the policy's")
+    ]
+
+
+class CheckOptions(PolicyOptions, total=False):
+    """The options of `check`."""
+
+    strict: Annotated[
+        bool, Keyword(False, "silence is inconclusive unless the baseline saw the target alive")
+    ]
+    baseline: Annotated[
+        Path | None, Keyword(None, "a file that `rawprobe baseline` made from the same rules")
+    ]
+    not_in: Annotated[
+        int | str | Iterable[int | str] | None,
+        Keyword(None, "IDs of network namespaces in which the check is inconclusive"),
+    ]
+    wait: Annotated[
+        float | None, Keyword(None, "repeat for up to this many seconds until it passes")
+    ]
+    watch: Annotated[
+        float | None, Keyword(None, "repeat for this many seconds, and fail on any leak")
+    ]
+    explain: Annotated[
+        bool, Keyword(False, "then trace each leak and each block; see `Finding.traces`")
+    ]
+
+
+def checked_check_options(given: Mapping[str, Any]) -> CheckOptions:
+    """With the defaults filled in."""
+    values = defaults_of(CheckOptions)
+    if unknown := sorted(given.keys() - values.keys()):
+        raise TypeError(f"check() got an unexpected keyword argument {unknown[0]!r}")
+    values.update(given)
+    for name in ("strict", "explain"):
+        check_flag(name, values[name])
+    for name in ("wait", "watch"):
+        if values[name] is not None:
+            values[name] = checked_seconds(name, values[name], allow_zero=True)
+    return cast(CheckOptions, values)
+
+
+def policy_from(path: Path | None, options: Mapping[str, Any]) -> Policy:
+    return build_policy(path, **{name: options[name] for name in PolicyOptions.__annotations__})
+
+
+def parse_namespaces(given: object) -> frozenset[int]:
+    """IDs as `doctor` prints them, or as `readlink /proc/self/ns/net` does."""
+    found = set()
+    for item in as_list(given):
+        match = re.fullmatch(r"([0-9]{1,20})|net:\[([0-9]{1,20})\]", str(item).strip())
+        if not match:
+            raise OptionError(
+                f"{quoted(item)} is not a network namespace ID; `rawprobe doctor` prints one"
+            )
+        found.add(int(match[1] or match[2]))
+    return frozenset(found)

@@ -1,0 +1,39 @@
+"""What a check sets out to probe. The dry run, the check and the baseline all start from it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from .._net.addresses import Address
+from .._net.resolver import Lookup, look_up
+from .context import Context
+from .middlebox.decoys import choose_decoys
+from .policy.proxy_urls import Proxy
+from .policy.rules import Policy
+from .scope.build import Scope, begin_scopes, fill_scopes, names_to_look_up
+
+
+class CheckPlan(NamedTuple):
+    """A policy as it applies here: a scope for each rule, and what all channels need to know."""
+
+    policy: Policy
+    context: Context
+    scopes: list[Scope]
+    lookups: Mapping[str, Lookup]
+    """The names of targets and proxies. In a dry run each has neither addresses nor a failure."""
+    proxies: list[Proxy]
+    decoys: list[Address]
+
+
+def plan_check(
+    policy: Policy, context: Context, proxies: list[Proxy], *, is_dry_run: bool = False
+) -> CheckPlan:
+    """Sends nothing but name lookups, and in a dry run not even those."""
+    scopes = begin_scopes(policy, context)
+    lookups = dict.fromkeys(names_to_look_up(policy, scopes, proxies), Lookup())
+    if not is_dry_run:
+        found = look_up(lookups, policy.timeout)
+        lookups = {name: found[name] for name in lookups}
+    scopes = fill_scopes(policy, scopes, context, lookups.__getitem__)
+    named = {address for lookup in lookups.values() for address in lookup.addresses}
+    decoys = [decoy for decoy in choose_decoys(policy, scopes, context) if decoy not in named]
+    return CheckPlan(policy, context, scopes, lookups, proxies, decoys)
