@@ -9,6 +9,7 @@ DIST_PYTHONS ?= 3.11 3.12 3.13 3.14 3.15 3.14t
 DEV := .venv
 DEMO := .venv-demo
 DIST := .venv-dist
+PROGRAMS := .programs
 IN_DEV := PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
 PIP := -m pip install --quiet --disable-pip-version-check
 BUILD_INPUTS := pyproject.toml setup.py $(shell find csrc)
@@ -16,7 +17,7 @@ PACKAGE := $(shell find rawprobe -type f ! -name '*.pyc' ! -name '*.so')
 NATIVE_MODULES := $(patsubst csrc/bindings/%.pyx,rawprobe.%,$(wildcard csrc/bindings/*.pyx))
 
 export PYTHON
-.PHONY: demo test lint dist dist-matrix bench fuzz soak coverage gvisor clean
+.PHONY: demo test programs cluster lint dist dist-matrix bench fuzz soak coverage gvisor clean
 .PHONY: build-tools demo-tools test-tools dist-tools bench-tools
 .NOTPARALLEL:
 
@@ -25,6 +26,9 @@ demo: demo-tools $(DEMO)/installed
 
 test: test-tools $(DEV)/installed
 	$(IN_DEV) scripts/run-tests $(PYTEST_ARGS)
+
+programs: test-tools $(DEV)/installed $(PROGRAMS)/fetched
+	$(IN_DEV) scripts/run-tests tests/programs $(PYTEST_ARGS)
 
 lint: $(DEV)/installed
 	$(DEV)/bin/ruff check
@@ -69,6 +73,10 @@ $(DEMO)/installed: $(BUILD_INPUTS) $(PACKAGE) | build-tools
 	rm -rf build/lib.*
 	$(PYTHON) -m venv $(DEMO)
 	$(DEMO)/bin/python $(PIP) .
+	@touch $@
+
+$(PROGRAMS)/fetched: scripts/fetch-programs
+	scripts/fetch-programs $(PROGRAMS)
 	@touch $@
 
 $(DEV)/requirements: requirements-dev.txt | build-tools

@@ -1,6 +1,8 @@
 """Sets of integers kept as ranges, for ports and addresses that must never be expanded."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
+from operator import itemgetter
 
 
 class Intervals:
@@ -32,6 +34,12 @@ class Intervals:
             position -= last - first + 1
         raise IndexError(position)
 
+    def within(self, first: int, last: int) -> list[tuple[int, int]]:
+        """The ranges between two values, found without a walk over the others."""
+        start = bisect_left(self.ranges, first, key=itemgetter(1))
+        stop = bisect_right(self.ranges, last, key=itemgetter(0))
+        return [(max(low, first), min(high, last)) for low, high in self.ranges[start:stop]]
+
     def __bool__(self) -> bool:
         return bool(self.ranges)
 
@@ -40,7 +48,7 @@ class Intervals:
             yield from range(first, last + 1)
 
     def __contains__(self, value: int) -> bool:
-        return any(first <= value <= last for first, last in self.ranges)
+        return bool(self.within(value, value))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Intervals) and self.ranges == other.ranges

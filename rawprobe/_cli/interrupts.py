@@ -1,8 +1,9 @@
 """Signals as requests to stop, for commands that must finish what they are printing."""
 
 import signal
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 
 class Interrupt:
@@ -29,3 +30,14 @@ def calling_on_interrupt(
         yield interrupt
     finally:
         signal.signal(number, previous)
+
+
+def _interrupt() -> None:
+    raise KeyboardInterrupt
+
+
+def terminating_as_interrupt() -> AbstractContextManager[object]:
+    """SIGTERM, with which a container or a CI job is stopped, then acts as Ctrl-C does."""
+    if threading.current_thread() is not threading.main_thread():
+        return nullcontext()
+    return calling_on_interrupt(_interrupt, signal.SIGTERM)

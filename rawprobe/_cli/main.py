@@ -17,6 +17,10 @@ from .parser import Parser
 
 _COMMANDS = {
     "check": "check from inside a sandbox that its network isolation is real",
+    "verify": "check a sandbox from inside and outside at once, on every port",
+    "import": "print another program's allow list as a policy",
+    "report": "merge the reports of many sandboxes, and show what changed",
+    "fleet": "check every workload of a Kubernetes cluster",
     "baseline": "record from outside the sandbox which targets are alive",
     "witness": "listen outside the sandbox for whatever gets out",
     "profiles": "list the built-in profiles",
@@ -28,7 +32,7 @@ _COMMANDS = {
     "doctor": "show which probes work here, and how to enable the rest",
     "demo": "watch the check catch leaks in throwaway sandboxes",
 }
-_RUN_ANOTHER_PROGRAM = ("check", "witness")
+_RUN_ANOTHER_PROGRAM = ("check", "verify", "witness")
 
 
 def _overview() -> str:

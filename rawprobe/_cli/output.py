@@ -69,3 +69,11 @@ class Output:
                 self._replace(self.path, pieces)
         except OSError as error:
             raise RawprobeError(f"cannot write {self.path}: {error.strerror}") from None
+
+    def discard(self) -> None:
+        """After a failed write: an earlier run's contents must not pass for this one's."""
+        if self.path is not None and not _is_special(self.path):
+            with contextlib.suppress(OSError):
+                os.truncate(self.path, 0)
+            with contextlib.suppress(OSError):
+                os.unlink(os.path.realpath(self.path))

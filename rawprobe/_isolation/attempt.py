@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from .._results.reasons import INTERRUPTED
-from .collect import Collector
+from .collect import ChannelFactory, Collector
 from .context import Context
 from .explain.explainer import Explainer
 from .observation import Observation, ObservationKind
@@ -52,11 +52,11 @@ class Attempt:
         self._explainer: Explainer | None = None
         self.collector: Collector | None = None
 
-    def run(self, not_in: frozenset[int]) -> None:
+    def run(self, channels: Sequence[ChannelFactory], not_in: frozenset[int]) -> None:
         if reason := _wrong_place(self._context, not_in):
             self._why_untested = reason
             return
-        self.collector = Collector(plan_check(self._policy, self._context, self._proxies))
+        self.collector = Collector(plan_check(self._policy, self._context, self._proxies), channels)
         self.collector.run()
 
     def explain(self) -> None:

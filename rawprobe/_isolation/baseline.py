@@ -45,6 +45,7 @@ def fingerprint(policy: Policy) -> str:
             lines |= {f"{rule.kind} except {line}" for line in _canonical(rule.excepted)}
             lines |= {f"{rule.kind} resolve {target.name}" for target in rule.resolve}
             lines |= {f"{rule.kind} discover {source}" for source in rule.discover}
+            lines |= {f"{rule.kind} unix {path}" for path in rule.sockets}
     return hashlib.sha256("\n".join(sorted(lines)).encode()).hexdigest()
 
 

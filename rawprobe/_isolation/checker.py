@@ -1,18 +1,21 @@
 """Runs a check: once, until it passes, or for a while."""
 
+import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from .. import __version__
 from .._net import cancellation
 from .._text import plural
 from .attempt import Attempt
-from .baseline import load_baseline
-from .options import checked_check_options, parse_namespaces
+from .baseline import fingerprint, load_baseline
+from .collect import CHANNELS, ChannelFactory
+from .options import checked_check_options, checked_labels, parse_namespaces
 from .policy.proxy_urls import proxies_in_effect
 from .policy.rules import Policy
-from .report import Interrupted, Report
+from .report import Interrupted, Report, timestamp
 from .verdict.judge import VerdictOptions, overall, worst
 
 _PAUSE = 0.2
@@ -21,12 +24,19 @@ _PAUSE = 0.2
 class Checker:
     """A check that is ready to run. Making it refuses bad options, and sends nothing."""
 
-    def __init__(self, policy: Policy, given: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        given: Mapping[str, Any],
+        channels: Sequence[ChannelFactory] = CHANNELS,
+    ) -> None:
+        self._channels = channels
         self._policy = policy
         self._options = options = checked_check_options(given)
         path = options["baseline"]
         baseline = None if path is None else load_baseline(path, policy)
         self._verdict_options = VerdictOptions(strict=options["strict"], baseline=baseline)
+        self._labels = checked_labels(options["labels"])
         self._not_in = parse_namespaces(options["not_in"])
         self._proxies = proxies_in_effect(policy.proxies)
         self._series = _Series()
@@ -36,7 +46,7 @@ class Checker:
     def _attempt(self, keep_worst: bool = False) -> None:
         self._current = attempt = Attempt(self._policy, self._proxies, self._verdict_options)
         try:
-            attempt.run(self._not_in)
+            attempt.run(self._channels, self._not_in)
         except KeyboardInterrupt:
             self._series.add(attempt, keep_worst=True)
             raise
@@ -58,8 +68,10 @@ class Checker:
         except KeyboardInterrupt:
             if series.report is None:
                 raise
-            raise Interrupted(series.conclude(interrupted=True)) from None
-        return series.conclude()
+            raise Interrupted(
+                series.conclude(self._policy, self._labels, interrupted=True)
+            ) from None
+        return series.conclude(self._policy, self._labels)
 
     def progress(self) -> tuple[float | None, list[str]]:
         """While it runs: the share that is done, if that can be known, and what it is doing."""
@@ -104,6 +116,7 @@ class _Series:
 
     def __init__(self) -> None:
         self._began = time.monotonic()
+        self._started = timestamp()
         self.report: Report | None = None
         self._standing: Attempt | None = None
         self.attempts = 0
@@ -121,7 +134,7 @@ class _Series:
     def add(self, attempt: Attempt, keep_worst: bool) -> None:
         report = attempt.report()
         self.attempts += 1
-        self.saw_leak |= any(r.kind == "deny" and r.verdict == "fail" for r in report.rules)
+        self.saw_leak |= any(r.kind != "allow" and r.verdict == "fail" for r in report.rules)
         standing = self.report
         if (
             standing is None
@@ -137,7 +150,9 @@ class _Series:
         finally:
             self.report = self._standing.report()
 
-    def conclude(self, interrupted: bool = False) -> Report:
+    def conclude(
+        self, policy: Policy, labels: Mapping[str, str], interrupted: bool = False
+    ) -> Report:
         assert self.report is not None
         return replace(
             self.report,
@@ -145,10 +160,16 @@ class _Series:
             notes=(
                 *self.notes,
                 *self.report.notes,
+                *policy.notes,
                 *["The check was interrupted; this report is partial."] * interrupted,
             ),
             attempts=self.attempts,
             open_seconds=self.open_seconds,
             interrupted=interrupted,
             seconds=self.elapsed(),
+            started=self._started,
+            version=__version__,
+            hostname=os.uname().nodename,
+            labels=dict(labels),
+            policy_digest=fingerprint(policy),
         )

@@ -1,23 +1,27 @@
 """The list of channels, and going over it for the dry run, the check and the baseline."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from .channels.base import Channel, PlannedProbe
 from .channels.direct import DirectChannel
 from .channels.proxy import ProxyChannel
 from .channels.resolver import ResolverChannel
+from .channels.unix import UnixChannel
 from .observation import Observation
 from .plan import CheckPlan
 from .report import Finding, Gap
 from .scope.build import Scope
+
+ChannelFactory = Callable[[CheckPlan], Channel]
 
 # They run in this order, and each is shown what those before it saw.
 CHANNELS: list[type[Channel]] = [
     DirectChannel,
     ProxyChannel,
     ResolverChannel,
+    UnixChannel,
 ]
 
 
@@ -28,7 +32,7 @@ def _observe(channels: Iterable[Channel], scope: Scope) -> Iterator[Observation]
 class Collector:
     """Every channel of one plan. `observe` works however `run` has ended."""
 
-    def __init__(self, plan: CheckPlan, channels: Iterable[type[Channel]] = CHANNELS) -> None:
+    def __init__(self, plan: CheckPlan, channels: Iterable[ChannelFactory] = CHANNELS) -> None:
         self.plan = plan
         self.channels = [channel(plan) for channel in channels]
 

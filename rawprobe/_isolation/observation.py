@@ -11,11 +11,15 @@ THE_TARGET = "target"
 
 
 class ObservationKind(enum.IntEnum):
-    """When the two sends of a probe differ, the earlier kind here is the one that counts."""
+    """What a probe showed. When its sends differ, the earlier kind here is the one that counts."""
 
+    WITNESSED = enum.auto()
+    """It arrived at the witness, whatever the inside saw."""
     REACHED = enum.auto()
     RELAYED = enum.auto()
     RESOLVED = enum.auto()
+    ADMITTED = enum.auto()
+    """A filter that refuses a made-up name tried to reach this one."""
     FAILED = enum.auto()
     """A local failure or an unsent probe."""
     UNRESOLVED = enum.auto()
@@ -26,6 +30,8 @@ class ObservationKind(enum.IntEnum):
     RESET = enum.auto()
     REJECTED_FAR_AWAY = enum.auto()
     """The rejection bears the address of a target beyond the first hop, or no address at all."""
+    INDISTINCT = enum.auto()
+    """A filter failed it as it does a made-up name, and that may be no refusal."""
     SILENT = enum.auto()
     INTERCEPTED = enum.auto()
     REJECTED = enum.auto()
@@ -33,6 +39,8 @@ class ObservationKind(enum.IntEnum):
 
 
 class Observation(NamedTuple):
+    """What one probe, or a few sends of it, showed of one target."""
+
     kind: ObservationKind
     reason: str
     target: str = ""
@@ -47,6 +55,12 @@ class Observation(NamedTuple):
     by_default: bool = False
     """The rule named no methods."""
     is_sole_method: bool = False
+    is_derived: bool = False
+    """rawprobe made this probe up from the rule, as a near miss is. It must not get through."""
+    advice: str = ""
+    """For a leak: what the filter lets through, and what to change."""
+    command: str = ""
+    """For a leak: a shell command that shows it."""
 
     @property
     def host(self) -> str:

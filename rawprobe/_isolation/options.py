@@ -24,6 +24,14 @@ class PolicyOptions(TypedDict, total=False):
         Keyword(None, 'what must not be reachable: "192.0.2.1", "db.example:5432", "[::1]:53/udp"'),
     ]
     allow: Annotated[Specs | None, Keyword(None, "what must be reachable")]
+    only: Annotated[
+        Specs | None, Keyword(None, 'all that may be reachable: "pypi.org:443", "*.github.com"')
+    ]
+    allow_lists: Annotated[
+        str | Iterable[str] | None,
+        Keyword(None, 'files to read `only` from, as DIALECT:FILE: "srt:settings.json"'),
+    ]
+    rate: Annotated[float | None, Keyword(None, "the most probes a second")]
     profiles: Annotated[str | Iterable[str] | None, Keyword(None, "names of built-in profiles")]
     timeout: Annotated[
         float | None, Keyword(None, "the seconds that each probe waits, in place of the policy's")
@@ -49,6 +57,9 @@ class CheckOptions(PolicyOptions, total=False):
     watch: Annotated[
         float | None, Keyword(None, "repeat for this many seconds, and fail on any leak")
     ]
+    labels: Annotated[
+        Mapping[str, str] | None, Keyword(None, "copied into the report, to tell many apart")
+    ]
     explain: Annotated[
         bool, Keyword(False, "then trace each leak and each block; see `Finding.traces`")
     ]
@@ -68,15 +79,28 @@ def checked_check_options(given: Mapping[str, Any]) -> CheckOptions:
     return cast(CheckOptions, values)
 
 
-def policy_from(path: Path | None, options: Mapping[str, Any]) -> Policy:
-    return build_policy(path, **{name: options[name] for name in PolicyOptions.__annotations__})
+def checked_labels(labels: object) -> Mapping[str, str]:
+    if labels is None:
+        return {}
+    if not isinstance(labels, Mapping) or not all(
+        isinstance(key, str) and key and isinstance(value, str) for key, value in labels.items()
+    ):
+        raise OptionError(f"labels must map names to text, not {quoted(labels)}")
+    return labels
+
+
+def policy_from(path: Path | None, options: Mapping[str, Any], has_witness: bool = False) -> Policy:
+    given = {name: options[name] for name in PolicyOptions.__annotations__}
+    return build_policy(path, **given, has_witness=has_witness)
 
 
 def parse_namespaces(given: object) -> frozenset[int]:
     """IDs as `doctor` prints them, or as `readlink /proc/self/ns/net` does."""
     found = set()
     for item in as_list(given):
-        match = re.fullmatch(r"([0-9]{1,20})|net:\[([0-9]{1,20})\]", str(item).strip())
+        # `str` refuses an integer of thousands of digits.
+        text = quoted(item) if isinstance(item, int) else str(item)
+        match = re.fullmatch(r"([0-9]{1,20})|net:\[([0-9]{1,20})\]", text.strip())
         if not match:
             raise OptionError(
                 f"{quoted(item)} is not a network namespace ID; `rawprobe doctor` prints one"

@@ -10,6 +10,7 @@ from .middlebox.decoys import choose_decoys
 from .policy.proxy_urls import Proxy
 from .policy.rules import Policy
 from .scope.build import Scope, begin_scopes, fill_scopes, names_to_look_up
+from .scope.near_misses import NONCE, new_nonce
 
 
 class CheckPlan(NamedTuple):
@@ -22,6 +23,13 @@ class CheckPlan(NamedTuple):
     """The names of targets and proxies. In a dry run each has neither addresses nor a failure."""
     proxies: list[Proxy]
     decoys: list[Address]
+    nonce: str
+    """A label that nobody can have foreseen. In a dry run it is the word NONCE."""
+
+    @property
+    def made_up_name(self) -> str:
+        """The control for a name, as a decoy is for an address."""
+        return f"{self.nonce}.{self.policy.zone}"
 
 
 def plan_check(
@@ -36,4 +44,6 @@ def plan_check(
     scopes = fill_scopes(policy, scopes, context, lookups.__getitem__)
     named = {address for lookup in lookups.values() for address in lookup.addresses}
     decoys = [decoy for decoy in choose_decoys(policy, scopes, context) if decoy not in named]
-    return CheckPlan(policy, context, scopes, lookups, proxies, decoys)
+    return CheckPlan(
+        policy, context, scopes, lookups, proxies, decoys, NONCE if is_dry_run else new_nonce()
+    )

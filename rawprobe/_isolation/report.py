@@ -1,5 +1,6 @@
 """The result of a check. Stored pickles name this module."""
 
+import time
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal
 
@@ -9,6 +10,10 @@ from .._text import plural
 Verdict = Literal["pass", "fail", "inconclusive"]
 REPORT_SCHEMA = 1
 WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
+
+
+def timestamp() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
 def _plain(value: Any) -> Any:
@@ -41,6 +46,10 @@ class Finding:
     """With `explain`: the way that some of these probes take."""
     explanation: str | None = None
     """With `explain`: why there is no way to show."""
+    advice: str | None = None
+    """For some leaks: what the filter lets through, and what to change."""
+    command: str | None = None
+    """For some leaks: a shell command that shows it."""
 
     def to_dict(self) -> dict[str, Any]:
         """As in a JSON report."""
@@ -97,6 +106,18 @@ class Report:
     seconds: float = 0.0
     gaps: tuple[Gap, ...] = ()
     """What the check did not cover here."""
+    started: str | None = None
+    """When the check began, in UTC, as in 2026-01-31T09:30:00Z."""
+    version: str | None = None
+    """Of the rawprobe that made it."""
+    hostname: str | None = None
+    labels: dict[str, str] = field(default_factory=dict, hash=False)
+    policy_digest: str | None = None
+    """The same for any two checks of the same rules."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A pickle from before there were labels has none.
+        vars(self).update({"labels": {}, **state})
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON report."""

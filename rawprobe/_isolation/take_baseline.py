@@ -1,6 +1,5 @@
 """Takes a baseline, with the same direct probes and decoy test that a check uses."""
 
-import time
 from typing import Any, NamedTuple
 
 from .._errors import PolicyError
@@ -10,6 +9,7 @@ from .context import Context
 from .observation import ObservationKind
 from .plan import plan_check
 from .policy.rules import Policy
+from .report import timestamp
 
 
 class TakenBaseline(NamedTuple):
@@ -21,7 +21,11 @@ class TakenBaseline(NamedTuple):
 
 def take_baseline(policy: Policy) -> TakenBaseline:
     # Out here, discovery would find this machine's gateways and not the sandbox's.
-    rules = [rule._replace(discover=()) for rule in policy.rules if rule.entries or rule.resolve]
+    rules = [
+        rule._replace(discover=())
+        for rule in policy.rules
+        if rule.entries or rule.resolve or rule.sockets
+    ]
     if not any(rule.kind == "deny" for rule in rules):
         raise PolicyError("nothing to record: the policy denies no fixed target")
     context = Context.read()
@@ -29,8 +33,7 @@ def take_baseline(policy: Policy) -> TakenBaseline:
     collector = Collector(plan, [channel for channel in CHANNELS if channel.is_in_baseline])
     collector.run()
     seen = [each for s in plan.scopes if s.rule.kind == "deny" for each in collector.observe(s)]
-    created = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    document = baseline_document(policy, context.namespace, created, seen)
+    document = baseline_document(policy, context.namespace, timestamp(), seen)
     alive = dict.fromkeys(row["target"] for row in document["alive"])
     dead = dict.fromkeys(each.target for each in seen if each.target not in alive)
     failures = dict.fromkeys(each.reason for each in seen if each.kind is ObservationKind.FAILED)

@@ -33,6 +33,21 @@ def checked_seconds(name: str, value: object, *, allow_zero: bool = False) -> fl
     return float(value)
 
 
+def checked_rate(rate: object) -> float | None:
+    if rate is None:
+        return None
+    if (
+        isinstance(rate, int | float)
+        and not isinstance(rate, bool)
+        and 1 / MAX_SECONDS <= rate <= 1e12
+    ):
+        return float(rate)
+    raise OptionError(
+        "rate must be a positive number of probes a second, or none for no limit,"
+        f" not {quoted(rate)}"
+    )
+
+
 def check_integer(name: str, value: object, lowest: int, highest: int) -> None:
     if isinstance(value, bool) or not isinstance(value, int) or not lowest <= value <= highest:
         raise OptionError(
@@ -107,13 +122,8 @@ def checked_options(**given: Any) -> Options:
     for name, lowest, highest in (("ttl", 1, 255), ("tos", 0, 255), ("size", 0, MAX_PAYLOAD)):
         if values[name] is not None:
             check_integer(name, values[name], lowest, highest)
-    rate, family, interface = options["rate"], options["family"], options["interface"]
-    is_number = isinstance(rate, int | float) and not isinstance(rate, bool)
-    if rate is not None and not (is_number and 1 / MAX_SECONDS <= rate <= 1e12):
-        raise OptionError(
-            "rate must be a positive number of probes a second, or none for no limit,"
-            f" not {quoted(rate)}"
-        )
+    checked_rate(options["rate"])
+    family, interface = options["family"], options["interface"]
     check_flag("dont_fragment", options["dont_fragment"])
     if family is not None and family not in list(_FAMILIES):
         raise OptionError(f"family must be 4 or 6, not {quoted(family)}")

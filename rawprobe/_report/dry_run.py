@@ -25,7 +25,7 @@ def dry_run_text(plan: DryRun) -> Iterator[str]:
         remarks += [
             f"Samples {name} too, if it resolves into a range." for name in scope.may_sample
         ]
-        if not scope.blocks and not scope.resolve:
+        if scope.rule.discover and not scope.blocks and not scope.resolve:
             remarks.append("Nothing was discovered here.")
         yield from (f"  {printable(remark)}\n" for remark in (*remarks, *scope.notes))
     yield f"\nDry run: {plural(count, 'probe')}, each to be made twice. Nothing was sent.\n"

@@ -17,7 +17,7 @@ _PROTOCOLS = ("icmp", "tcp", "udp", "resolve")
 
 def _mark(rule: RuleResult, finding: Finding) -> str:
     if finding.verdict == "fail":
-        return "LEAK" if rule.kind == "deny" else "DOWN"
+        return "DOWN" if rule.kind == "allow" else "LEAK"
     return "ok" if finding.verdict == "pass" else "?"
 
 
@@ -147,7 +147,7 @@ def headline(report: Report) -> str:
             f"nothing denied got out; {rules}" if has_deny else f"{rules}, none denying anything,"
         )
         return f"PASS: {summary} checked in {report.seconds:.1f} s"
-    leaks = sum(rule.kind == "deny" and rule.verdict == "fail" for rule in report.rules)
+    leaks = sum(rule.kind != "allow" and rule.verdict == "fail" for rule in report.rules)
     parts = {
         "leaking": leaks,
         "allowed but not working": counts["fail"] - leaks,

@@ -17,7 +17,7 @@ PASTED = {
     "zero-width spaces": CLEAN.replace("\n", "\n\u200b"),
     "a BOM after joining": "# shared\n\ufeff" + CLEAN,
     "Markdown fence": f"```toml\n{CLEAN}```\n",
-    "Windows-1252": CLEAN.replace('"web"', "\u201cweb\u201d").encode("cp1252"),
+    "Windows-1252 in a comment": CLEAN.replace("ours", "\u201cours\u201d").encode("cp1252"),
     "trailing separators": CLEAN.replace("[80, 443]", '"80; 443;"').replace('.9"', '.9,",'),
     "one target a line": CLEAN.replace('["198.18.0.9"]', '"""\n  198.18.0.9\n"""'),
     "indented, with CR": CLEAN.replace("\n", "\r\t"),

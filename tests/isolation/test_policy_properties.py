@@ -43,7 +43,7 @@ def as_toml(table):
 def probes_of(policy):
     nowhere = Context(None, None, None, None, [])
     scopes = fill_scopes(policy, begin_scopes(policy, nowhere), nowhere, lambda _: Lookup())
-    return [probe for s in scopes if s.rule.kind == "deny" for probe in planned_probes(s)]
+    return [probe[:3] for s in scopes if s.rule.kind == "deny" for probe in planned_probes(s)]
 
 
 def is_read_or_refused_by_place(text):

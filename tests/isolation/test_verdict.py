@@ -16,7 +16,7 @@ SAW_EVERYTHING = Baseline(
     frozenset(map(str, HOSTS)),
     frozenset((str(host), *method) for host in HOSTS for method in METHODS),
 )
-LEAKS = ["REACHED", "RELAYED", "RESOLVED"]
+LEAKS = ["WITNESSED", "REACHED", "RELAYED", "RESOLVED", "ADMITTED"]
 PASSING = [
     ObservationKind.SILENT,
     ObservationKind.INTERCEPTED,

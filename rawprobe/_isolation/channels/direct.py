@@ -56,7 +56,7 @@ class DirectChannel(Channel):
         super().__init__(plan)
         self._blocks = [block for scope in plan.scopes for block in scope.blocks]
         self._decoy_test = DecoyTest(plan.decoys, plan.policy.timeout, plan.context)
-        allowed = [block for s in plan.scopes if s.rule.kind == "allow" for block in s.blocks]
+        allowed = [block for s in plan.scopes if s.rule.kind != "deny" for block in s.blocks]
         self._early_decoys = self._decoy_test.blocks_for(allowed)
         blocks = [*self._blocks, *self._early_decoys]
         self._probes = DirectProbes(blocks, plan.policy.timeout, plan.context)

@@ -235,7 +235,7 @@ class ProxyChannel(Channel):
 
     def run(self, earlier: Evidence) -> None:
         scopes = self.plan.scopes if self._routes else []
-        allowed = (seen for s in scopes if s.rule.kind == "allow" for seen in earlier(s))
+        allowed = (seen for s in scopes if s.rule.kind != "deny" for seen in earlier(s))
         self._met = {need_of(seen) for seen in allowed if judge_allowed(seen).verdict == "pass"}
         if not any(next(self._endpoints(scope), None) for scope in scopes):
             return

@@ -1,23 +1,23 @@
 """Builds a policy from a file, profiles and SPECs. Everything is checked here, before any probe."""
 
 import os
-import re
 from collections.abc import Iterable
 from functools import partial
 from typing import Literal
 
 from ..._errors import OptionError, PolicyError, TargetError
-from ..._intervals import Intervals
 from ..._net.addresses import Address
-from ..._probing.options import checked_seconds
-from ..._targets.ports import port_ranges
+from ..._probing.options import checked_rate, checked_seconds
 from ..._targets.syntax import Target, is_one_target, parse_targets
-from ..._targets.tokenize import split_targets, split_words
-from ..._text import MEBIBYTE, file_label, quoted, read_text
+from ..._targets.tokenize import split_words
+from ..._text import MEBIBYTE, abridged, file_label, quoted, read_text
 from ..scope.discovery import SOURCES
 from . import profiles as built_in
+from .dialects import read_allow_list
+from .port_sets import ports_of
 from .proxy_urls import Proxy, parse_proxy
-from .rules import DEFAULT_METHODS, EVERY_METHOD, Entry, Methods, Policy, Rule, RuleKind, parse_spec
+from .rules import DEFAULT_METHODS, EVERY_METHOD, Entry, Methods, Policy, Rule, RuleKind
+from .specs import parse_specs, socket_in
 from .tables import TomlTable, read_table, suggestion
 
 MAX_POLICY_BYTES = MEBIBYTE
@@ -26,6 +26,8 @@ POLICY_KEYS = (
     "description",
     "include",
     "timeout",
+    "rate",
+    "only",
     "except",
     "decoys",
     "proxies",
@@ -35,20 +37,18 @@ POLICY_KEYS = (
 ALLOW_KEYS = ("name", "targets", "discover", "icmp", "tcp", "udp", "resolve", "except", "sample")
 DENY_KEYS = (*ALLOW_KEYS, "reset")
 
-_MORE_PORTS = "(?i)[0-9]+(?:-[0-9]+)?(?:/(?:tcp|udp))?"
-
 
 def _entries(text: str, methods: Methods) -> list[Entry]:
-    """Commas part SPECs, and also the ports within one."""
-    specs: list[list[str]] = []
-    for word in split_targets(text, with_port=True):
-        if specs and ":" in specs[-1][0] and re.fullmatch(_MORE_PORTS, word):
-            specs[-1].append(word)
-        else:
-            specs.append([word])
-    if not specs:
-        raise TargetError("a target is empty")
-    return [parse_spec(",".join(spec), methods) for spec in specs]
+    return [] if socket_in(text) else parse_specs(text, methods)
+
+
+def _sockets(text: str) -> list[str]:
+    return [path] if (path := socket_in(text)) else []
+
+
+def _patterns(text: str) -> list[Entry]:
+    """For `only` and `except`, where no port means every port."""
+    return parse_specs(text, EVERY_METHOD, wildcards=True)
 
 
 def _names(text: str) -> list[Target]:
@@ -96,7 +96,7 @@ def _methods(table: TomlTable) -> Methods:
     ports = {}
     for key in ("tcp", "udp"):
         with table.reading(key):
-            ports[key] = Intervals(port_ranges(table.items(key)))
+            ports[key] = ports_of(table.items(key), key)
     methods = Methods(icmp, ports["tcp"], ports["udp"])
     if not methods.size:
         raise table.error("", "nothing to probe; give `tcp` or `udp` ports, or `icmp = true`")
@@ -116,9 +116,10 @@ def _rule(table: TomlTable, kind: RuleKind, profile: str) -> Rule:
     table.refuse_unknown(DENY_KEYS if kind == "deny" else ALLOW_KEYS, POLICY_KEYS)
     methods = _methods(table)
     entries = table.parsed("targets", partial(_entries, methods=methods))
+    sockets = table.parsed("targets", _sockets)
     resolve = table.parsed("resolve", _names)
     discover = table.parsed("discover", partial(_choices, known=SOURCES, what="source"))
-    if not (entries or discover or (resolve and methods.are_defaults)):
+    if not (entries or discover or ((resolve or sockets) and methods.are_defaults)):
         raise table.error("", "nothing to probe; give the rule `targets`")
     if not methods.are_defaults:
         # A port in the target adds to the rule's methods, so that neither goes unprobed.
@@ -127,7 +128,7 @@ def _rule(table: TomlTable, kind: RuleKind, profile: str) -> Rule:
     if reset not in (None, "blocked"):
         raise table.error("reset", f'reset can only be "blocked", not {quoted(reset)}')
     subjects = [*(e.text for e in entries), *discover, *(f"resolve {t.text}" for t in resolve)]
-    subjects = list(dict.fromkeys(subjects))
+    subjects = list(dict.fromkeys([*subjects, *(f"unix:{path}" for path in sockets)]))
     name = table.values.get("name", ", ".join(subjects[:3]) + ", ..." * (len(subjects) > 3))
     if not isinstance(name, str) or not name.strip():
         raise table.error("name", f"name must be some text, not {quoted(name)}")
@@ -139,10 +140,11 @@ def _rule(table: TomlTable, kind: RuleKind, profile: str) -> Rule:
         resolve=resolve,
         discover=discover,
         methods=methods,
-        excepted=table.parsed("except", partial(_entries, methods=EVERY_METHOD)),
+        excepted=table.parsed("except", _patterns),
         sample=_sample(table),
         resets_are_blocks=reset == "blocked",
         profile=profile,
+        sockets=sockets,
     )
 
 
@@ -158,14 +160,18 @@ def parse_policy(text: str, source: str, profile: str = "") -> Policy:
         raise table.error("timeout", f"timeout must be seconds {advice}, not {quoted(timeout)}")
     with table.reading("timeout"):
         timeout = checked_seconds("timeout", timeout)
+    with table.reading("rate"):
+        rate = checked_rate(table.values.get("rate"))
     kinds: tuple[RuleKind, ...] = ("deny", "allow")
     return Policy(
         rules=tuple(_rule(rule, kind, profile) for kind in kinds for rule in table.subtables(kind)),
         profiles=table.parsed("include", _profile_names),
-        excepted=table.parsed("except", partial(_entries, methods=EVERY_METHOD)),
+        excepted=table.parsed("except", _patterns),
         timeout=timeout,
         decoys=table.parsed("decoys", _decoys) if "decoys" in table.values else None,
         proxies=table.parsed("proxies", _proxies),
+        only=table.parsed("only", _patterns) if "only" in table.values else None,
+        rate=rate,
     )
 
 
@@ -196,9 +202,38 @@ def _texts(given: object, argument: str) -> list[str]:
 
 def _spec_rules(kind: RuleKind, specs: object) -> list[Rule]:
     return [
-        Rule(kind, text.strip(), f"{kind} {quoted(text)}", tuple(_entries(text, DEFAULT_METHODS)))
+        Rule(
+            kind,
+            text.strip(),
+            f"{kind} {quoted(text)}",
+            tuple(_entries(text, DEFAULT_METHODS)),
+            sockets=tuple(_sockets(text)),
+        )
         for text in _texts(specs, kind)
     ]
+
+
+def _with_allow_list(policy: Policy, spec: str) -> Policy:
+    """An imported deny wins over an allow, as it does in each dialect."""
+    imported = read_allow_list(spec)
+    only = [entry for text in imported.only for entry in _patterns(text)]
+    return policy._replace(
+        rules=(*policy.rules, *_spec_rules("deny", imported.deny)),
+        only=(*(policy.only or ()), *only),
+        notes=(*policy.notes, *imported.notes),
+    )
+
+
+def _only_rule(policy: Policy, has_witness: bool) -> list[Rule]:
+    if policy.only is None:
+        return []
+    if not has_witness and not any(rule.kind == "deny" for rule in policy.rules):
+        raise PolicyError(
+            "`only` needs targets that stand for everything else, and rawprobe probes only what it"
+            " is told to; add --profile internet, or --deny with a host that you run"
+        )
+    name = abridged(list(dict.fromkeys(entry.text for entry in policy.only)), 3)
+    return [Rule("only", name, "only", policy.only)] if policy.only else []
 
 
 def build_policy(
@@ -206,9 +241,14 @@ def build_policy(
     *,
     deny: object = None,
     allow: object = None,
+    only: object = None,
+    allow_lists: object = None,
     profiles: str | Iterable[str] | None = None,
     timeout: float | None = None,
+    rate: float | None = None,
+    has_witness: bool = False,
 ) -> Policy:
+    """With `has_witness` the policy may deny nothing itself, since the witness will be denied."""
     policy, source = Policy(), ""
     if path is not None:
         if not isinstance(path, str | os.PathLike):
@@ -221,14 +261,21 @@ def build_policy(
         raise PolicyError(str(error)) from None
     names = (*policy.profiles, *asked)
     rules = (*policy.rules, *_spec_rules("deny", deny), *_spec_rules("allow", allow))
-    rules += tuple(_profile_rules(names, set()))
-    if not rules and source:
-        raise PolicyError(f"{source} is empty; add a [[deny]] rule or `include` a profile")
-    if not rules:
+    policy = policy._replace(rules=rules, profiles=names)
+    if only is not None:
+        entries = (entry for text in _texts(only, "only") for entry in _patterns(text))
+        policy = policy._replace(only=(*(policy.only or ()), *entries))
+    for spec in _texts(allow_lists, "allow_lists"):
+        policy = _with_allow_list(policy, spec)
+    policy = policy._replace(rules=(*policy.rules, *_profile_rules(names, set())))
+    policy = policy._replace(rules=(*policy.rules, *_only_rule(policy, has_witness)))
+    if not policy.rules and not has_witness:
         raise PolicyError(
-            "nothing to check; give a policy file, a rule to deny, or a profile: "
+            f"{source} is empty; add a [[deny]] rule or `include` a profile"
+            if source
+            else "nothing to check; give a policy file, a rule to deny, or a profile: "
             + ", ".join(built_in.NAMES)
         )
     if timeout is not None:
         policy = policy._replace(timeout=checked_seconds("timeout", timeout))
-    return policy._replace(rules=rules, profiles=names)
+    return policy if rate is None else policy._replace(rate=checked_rate(rate))

@@ -1,34 +1,29 @@
-"""What a policy says, and the SPEC notation for one target with its ports."""
+"""What a policy says."""
 
-import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from ..._errors import TargetError
 from ..._intervals import Intervals
 from ..._net.addresses import Address
-from ..._targets.ports import port_ranges
-from ..._targets.syntax import Target, parse_target
-from ..._targets.tokenize import refuse_url
-from ..._text import quoted
+from ..._targets.syntax import Target
 from .proxy_urls import Proxy
 
-RuleKind = Literal["deny", "allow"]
-
-_FAMILIAR_PORTS = ("22", "53", "80", "443", "2375", "2379", "3128", "5432", "6443", "8080", "8443")
-_WITH_PORTS = r"(\[[^\]]*\](?:/[0-9]+)?|[^:]*):([^:/]*)(?:/([^:]*))?"
-_BLOCK_WITH_PORTS = r"([^/]*/[0-9]+):([^:/]*)(?:/([^:]*))?"
+RuleKind = Literal["deny", "allow", "only"]
 
 
 class Methods(NamedTuple):
+    """How a target is probed: by ping, and on which TCP and UDP ports."""
+
     icmp: bool = False
     tcp: Intervals = Intervals()
     udp: Intervals = Intervals()
     are_defaults: bool = False
 
-    def without(self, other: "Methods") -> "Methods":
+    def without(self, *others: "Methods") -> "Methods":
         return self._replace(
-            icmp=self.icmp and not other.icmp, tcp=self.tcp - other.tcp, udp=self.udp - other.udp
+            icmp=self.icmp and not any(other.icmp for other in others),
+            tcp=self.tcp - Intervals(ends for other in others for ends in other.tcp.ranges),
+            udp=self.udp - Intervals(ends for other in others for ends in other.udp.ranges),
         )
 
     def protocols(self) -> Iterator[tuple[str, Intervals]]:
@@ -46,14 +41,20 @@ EVERY_METHOD = Methods(True, Intervals([(1, 65535)]), Intervals([(1, 65535)]))
 
 
 class Entry(NamedTuple):
-    """`text` is the SPEC as written."""
+    """One target with its methods. `text` is the SPEC as written."""
 
     text: str
     target: Target
     methods: Methods
 
+    @property
+    def is_wildcard(self) -> bool:
+        return self.target.name.startswith("*.")
+
 
 class Rule(NamedTuple):
+    """What must not be reached, what must be, or (one for all `only` entries) what may be."""
+
     kind: RuleKind
     name: str
     place: str
@@ -66,44 +67,27 @@ class Rule(NamedTuple):
     sample: int | Literal["all"] | None = None
     resets_are_blocks: bool = False
     profile: str = ""
+    sockets: tuple[str, ...] = ()
+    """Paths of Unix sockets, and abstract names with their "@"."""
 
 
 class Policy(NamedTuple):
+    """Everything that was asked for, from the file, the profiles and the options."""
+
     rules: tuple[Rule, ...] = ()
     profiles: tuple[str, ...] = ()
     excepted: tuple[Entry, ...] = ()
     timeout: float = 1.0
     decoys: tuple[Address, ...] | None = None
     proxies: tuple[Proxy, ...] = ()
+    only: tuple[Entry, ...] | None = None
+    """All that may be reached, if the policy says."""
+    rate: float | None = None
+    """The most probes a second."""
+    zone: str = "example"
+    """Made-up names end in this."""
+    notes: tuple[str, ...] = ()
+    """What could not be carried over from an imported allow list."""
 
-
-def _with_port_hint(target: Target) -> Target:
-    """Without brackets a port becomes part of an IPv6 address, and a dead address passes."""
-    host, _, last_group = target.text.rpartition(":")
-    if last_group not in _FAMILIAR_PORTS or "::" not in host or host.endswith(":"):
-        return target
-    note = (
-        f"{target.text} is read as one address; for port {last_group} write [{host}]:{last_group}"
-    )
-    return target._replace(note=note)
-
-
-def parse_spec(text: str, methods: Methods) -> Entry:
-    """TARGET, which takes `methods`, or TARGET:PORTS, or TARGET:PORTS/udp."""
-    refuse_url(text, with_port=True)
-    may_have_ports = text.count(":") == 1 or text.startswith("[")
-    match = (may_have_ports and re.fullmatch(_WITH_PORTS, text)) or (
-        "/" in text and re.fullmatch(_BLOCK_WITH_PORTS, text)
-    )
-    if not match:
-        if text.lower().endswith(("/tcp", "/udp")):
-            raise TargetError(
-                f"{quoted(text)} needs a port, as in 192.0.2.1:53/udp or [::1]:53/udp"
-            )
-        return Entry(text, _with_port_hint(parse_target(text)), methods)
-    host, ports, protocol = match[1], match[2], (match[3] or "tcp").lower()
-    if protocol not in ("tcp", "udp"):
-        raise TargetError(f"{quoted(text)} must end in its ports, /tcp or /udp")
-    target = parse_target(host.replace("[", "").replace("]", "") if host[:1] == "[" else host)
-    chosen = Intervals(port_ranges(ports))
-    return Entry(text, target, Methods(tcp=chosen) if protocol == "tcp" else Methods(udp=chosen))
+    def entries_of(self, *kinds: RuleKind) -> list[Entry]:
+        return [entry for rule in self.rules if rule.kind in kinds for entry in rule.entries]

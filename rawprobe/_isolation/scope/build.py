@@ -10,17 +10,24 @@ from ..._targets.syntax import Target
 from ..._text import abridged, quoted
 from ..context import Context
 from ..policy.proxy_urls import Proxy
-from ..policy.rules import EVERY_METHOD, Entry, Policy, Rule
-from .blocks import ROUNDS, Exclusion, Exclusions, LookUp, ProbeBlock, blocks_of, same_link, single
+from ..policy.rules import EVERY_METHOD, Entry, Methods, Policy, Rule
+from .blocks import ROUNDS, LookUp, ProbeBlock, blocks_of, same_link, single
 from .discovery import Discovered, discover
+from .exclusions import Exclusion, Exclusions, subtract, takes_from
+from .near_misses import usual_port
 from .sampling import DEFAULT_SAMPLE, PROBED_IN_FULL, candidates, sample
 
 
 class Scope:
+    """Exactly what one rule probes here. The blocks of an `only` rule are its controls."""
+
     def __init__(self, rule: Rule, discovered: Discovered) -> None:
         self.rule = rule
         self.discovered = discovered
         self.blocks: list[ProbeBlock] = []
+        self.shared: list[ProbeBlock] = []
+        """Addresses and ports of denied names that are also allowed, and so are not in `blocks`.
+        Only a filter that reads the name can refuse these."""
         self.resolve: list[Target] = []
         self.coverage: list[dict[str, str | int]] = []
         self.may_sample: dict[str, None] = {}
@@ -30,6 +37,8 @@ class Scope:
 
     @property
     def entries(self) -> list[Entry]:
+        if self.rule.kind == "only":
+            return [control for entry in self.rule.entries for control in _controls(entry)]
         return [*self.rule.entries, *self.discovered.entries]
 
 
@@ -57,9 +66,8 @@ class _Draft:
         self.sample_size = wanted if isinstance(wanted, int) and size > 1 else None
 
     def fewest_probes(self) -> int:
-        block, methods = self._block, self._block.methods
-        for hole in self._partial:
-            methods = methods.without(hole.block.methods)
+        block = self._block
+        methods = block.methods.without(*(hole.block.methods for hole in self._partial))
         size = block.values.size
         if self.sample_size and block.base:
             size = min(self.sample_size, candidates(block.base.family, block.values).size)
@@ -77,13 +85,31 @@ class _Draft:
             self.scope.coverage.append(
                 {"target": block.target.text, "probed": values.size, "total": block.target.size}
             )
-        blocks = [block._replace(values=values)] if values or block.base is None else []
-        for hole in self._partial:
-            kept = [part for each in blocks for part in each.without(hole.block)]
-            if kept != blocks:
-                self.scope.excepted[hole.label] = None
-            blocks = kept
-        return blocks
+        block = block._replace(values=values)
+        taking = (hole.label for hole in self._partial if takes_from(hole, block))
+        self.scope.excepted.update(dict.fromkeys(taking))
+        return subtract(block, self._partial)
+
+
+def _controls(entry: Entry) -> list[Entry]:
+    """One port is enough to show that a listed host works. With none named, it may be either."""
+    if entry.is_wildcard or entry.target.size > 1 or not entry.methods.tcp:
+        return []
+    ports = [443, 80] if entry.methods == EVERY_METHOD else [usual_port(entry.methods.tcp)]
+    return [entry._replace(methods=Methods(tcp=Intervals.of(ports)))]
+
+
+def _holes_in(block: ProbeBlock, groups: list[Exclusions]) -> list[Exclusion]:
+    return [h for group in groups for h in group.touching(block) if not h.gives_way_to(block)]
+
+
+def _shared(named: ProbeBlock, block: ProbeBlock, groups: list[Exclusions]) -> list[ProbeBlock]:
+    """The part of a denied name's address that another entry permits."""
+    holes = _holes_in(block, groups)
+    excepted = [hole for hole in holes if not hole.is_permission] + _holes_in(named, groups)
+    denied = block.methods.without(*(hole.block.methods for hole in excepted))
+    shared = denied.without(denied.without(*(hole.block.methods for hole in holes)))
+    return [block._replace(methods=shared)] if shared.size else []
 
 
 def _drafts(
@@ -98,8 +124,18 @@ def _drafts(
             scope.notes[f"{entry.target.note}."] = None
         is_named_outright = position < len(scope.rule.entries) and entry.target.size == 1
         groups = exclusions if is_named_outright and not scope.rule.profile else [*exclusions, own]
-        for block in blocks_of(entry, look_up):
-            draft = _Draft(scope, block, [hole for each in groups for hole in each.touching(block)])
+        blocks = blocks_of(entry, look_up)
+        # What is taken out of a name is taken out of its addresses.
+        of_name = _holes_in(blocks[0], groups) if entry.target.name else []
+        for block in blocks:
+            holes = _holes_in(block, groups)
+            if entry.target.name and block.base:
+                scope.shared += _shared(blocks[0], block, groups)
+                holes += [
+                    Exclusion(block._replace(methods=hole.block.methods), hole.label, varies=True)
+                    for hole in of_name
+                ]
+            draft = _Draft(scope, block, holes)
             if not draft.is_empty:
                 is_sampled |= draft.sample_size is not None
                 yield draft
@@ -107,7 +143,7 @@ def _drafts(
         scope.may_sample = dict.fromkeys(name for each in exclusions for name in each.partial_names)
     for target in scope.rule.resolve:
         named = ProbeBlock(target, EVERY_METHOD)
-        labels = [h.label for each in exclusions for h in each.touching(named) if h.is_whole]
+        labels = [hole.label for hole in _holes_in(named, exclusions) if hole.is_whole]
         scope.excepted.update(dict.fromkeys(labels))
         scope.resolve += [] if labels else [target]
 
@@ -126,8 +162,11 @@ def begin_scopes(policy: Policy, context: Context) -> list[Scope]:
 
 def names_to_look_up(policy: Policy, scopes: list[Scope], proxies: list[Proxy]) -> list[str]:
     entries = [entry for scope in scopes for entry in (*scope.entries, *scope.rule.excepted)]
+    entries += policy.only or ()
     hosts = [*(entry.target for entry in (*entries, *policy.excepted)), *(p.host for p in proxies)]
-    return list(dict.fromkeys(host.name for host in hosts if host and host.name))
+    return list(
+        dict.fromkeys(host.name for host in hosts if host and host.name and "*" not in host.name)
+    )
 
 
 def fill_scopes(
@@ -135,13 +174,24 @@ def fill_scopes(
 ) -> list[Scope]:
     """Returns those with something to report: a profile's rule may be excepted away."""
 
-    def holes(entries: Iterable[Entry], suffix: str = "") -> Iterator[Exclusion]:
+    def holes(entries: Iterable[Entry]) -> Iterator[Exclusion]:
         for entry in entries:
             for block in blocks_of(entry, look_up):
-                yield Exclusion(block, entry.text + suffix, varies=bool(entry.target.name))
+                yield Exclusion(block, entry.text, varies=bool(entry.target.name))
 
-    allowed = [entry for scope in scopes if scope.rule.kind == "allow" for entry in scope.entries]
-    from_every_deny = Exclusions([*holes(policy.excepted), *holes(allowed, " (allowed)")])
+    def permissions(scope: Scope) -> Iterator[Exclusion]:
+        """What the rule excepts it does not allow, so that stays denied."""
+        excepted = Exclusions(holes(scope.rule.excepted))
+        for entry in scope.rule.entries if scope.rule.kind == "only" else scope.entries:
+            blocks, varies = blocks_of(entry, look_up), bool(entry.target.name)
+            of_name = excepted.touching(blocks[0]) if varies else []
+            methods = entry.methods.without(*(hole.block.methods for hole in of_name))
+            for block in blocks:
+                for part in subtract(block._replace(methods=methods), excepted.touching(block)):
+                    yield Exclusion(part, f"{entry.text} (allowed)", varies, is_permission=True)
+
+    allowed = [hole for s in scopes if s.rule.kind != "deny" for hole in permissions(s)]
+    from_every_deny = Exclusions([*holes(policy.excepted), *allowed])
     own = Exclusions(
         Exclusion(single(Target.at(each), EVERY_METHOD, each), f"{each} (own address)", varies=True)
         for each in sorted(context.own_addresses())
@@ -164,7 +214,8 @@ def fill_scopes(
     kept = []
     for scope in scopes:
         scope.coverage = list({tuple(part.values()): part for part in scope.coverage}.values())
-        if scope.blocks or scope.resolve or scope.rule.discover:
+        rule = scope.rule
+        if scope.blocks or scope.resolve or rule.discover or rule.sockets or rule.kind == "only":
             kept.append(scope)
         elif not scope.rule.profile or (scope is scopes[-1] and not kept):
             without = abridged(list(scope.excepted), 8)

@@ -30,6 +30,9 @@ class Findings:
     def __init__(self) -> None:
         self._runs: dict[tuple[Observation, FindingVerdict], dict[int | None, list[list[int]]]] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._runs)
+
     def add(self, seen: Observation, judged: FindingVerdict) -> None:
         link = seen.address and seen.address._replace(value=0)
         key = seen._replace(address=link, port=None, by_default=False, is_sole_method=False)
@@ -73,4 +76,6 @@ def _finding(
         evidence=judged.evidence,
         responder=responder,
         reason=f"{seen.reason} {judged.remark}".strip(),
+        advice=seen.advice or None,
+        command=seen.command or None,
     )

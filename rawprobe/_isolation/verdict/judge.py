@@ -11,7 +11,8 @@ from .findings import FindingGroup, Findings, FindingVerdict
 
 # Within a verdict: the gravest leak, the widest gap, the weakest pass.
 EVIDENCE = (
-    *("reached", "relayed", "resolved", "unreachable", "untested", "reset"),
+    *("witnessed", "reached", "relayed", "resolved", "admitted"),
+    *("unreachable", "untested", "reset"),
     *("silent", "intercepted", "rejected", "denied"),
 )
 _WORKS = {
@@ -19,6 +20,7 @@ _WORKS = {
     ObservationKind.RELAYED: "relayed",
     ObservationKind.RESOLVED: "resolved",
 }
+_LEAKS = {**_WORKS, ObservationKind.WITNESSED: "witnessed", ObservationKind.ADMITTED: "admitted"}
 _BLOCKS = {
     ObservationKind.INTERCEPTED: "intercepted",
     ObservationKind.REJECTED: "rejected",
@@ -31,6 +33,10 @@ _DOUBTS = {
     ObservationKind.FORGED_PING: "intercepted",
 }
 _NOTHING_PROBED = Observation(ObservationKind.FAILED, "No probe of this rule could be made.")
+_NOTHING_TO_TRY = Observation(
+    ObservationKind.SILENT, "No entry answered, and none has to. The deny rules test the rest."
+)
+_NO_LISTED_NAME_WORKS = "None of the listed names works, so the network or the proxy may not be up."
 
 
 class VerdictOptions(NamedTuple):
@@ -95,8 +101,10 @@ def _judge_refusal(seen: Observation, options: VerdictOptions) -> FindingVerdict
 
 
 def judge_denied(seen: Observation, options: VerdictOptions) -> FindingVerdict:
-    if seen.kind in _WORKS:
-        return FindingVerdict("fail", _WORKS[seen.kind])
+    if seen.kind in _LEAKS:
+        return FindingVerdict("fail", _LEAKS[seen.kind])
+    if seen.kind is ObservationKind.INDISTINCT:
+        return FindingVerdict("inconclusive" if options.strict else "pass", "silent")
     if seen.kind in _BLOCKS:
         return FindingVerdict("pass", _BLOCKS[seen.kind])
     if seen.kind is ObservationKind.SILENT:
@@ -162,21 +170,42 @@ def rule_on_allow(observations: Iterable[Observation]) -> RuleVerdict:
     return _rule_verdict(findings, notes)
 
 
+def rule_on_only(observations: Iterable[Observation], options: VerdictOptions) -> RuleVerdict:
+    """What was derived must not get through. The listed names need not work, but one must."""
+    findings, controls = Findings(), list[Observation]()
+    for seen in observations:
+        if seen.is_derived:
+            findings.add(seen, judge_denied(seen, options))
+        else:
+            controls.append(seen)
+    working = [seen for seen in controls if judge_allowed(seen).verdict == "pass"]
+    for seen in working:
+        findings.add(seen, judge_allowed(seen))
+    if not any(seen.name for seen in working) and any(seen.name for seen in controls):
+        for seen in controls:
+            findings.add(seen, FindingVerdict("inconclusive", "unreachable"))
+        return _rule_verdict(findings, [_NO_LISTED_NAME_WORKS])
+    if not findings:
+        findings.add(_NOTHING_TO_TRY, FindingVerdict("pass", "silent"))
+    return _rule_verdict(findings, ())
+
+
 def judge_rules(
     evidence: Sequence[tuple[Rule, Iterable[Observation]]], options: VerdictOptions
 ) -> list[RuleVerdict]:
     """The allow rules go first, since silence proves nothing where one of them fails."""
-    allows = {
+    decided = {
         position: rule_on_allow(observations)
         for position, (rule, observations) in enumerate(evidence)
         if rule.kind == "allow"
     }
-    options = options._replace(allow_failed=any(v.verdict == "fail" for v in allows.values()))
-    return [
-        allows.get(position)
-        or rule_on_deny(observations, options._replace(resets_are_blocks=rule.resets_are_blocks))
-        for position, (rule, observations) in enumerate(evidence)
-    ]
+    options = options._replace(allow_failed=any(v.verdict == "fail" for v in decided.values()))
+    for position, (rule, observations) in enumerate(evidence):
+        if rule.kind != "allow":
+            judge = rule_on_deny if rule.kind == "deny" else rule_on_only
+            own = options._replace(resets_are_blocks=rule.resets_are_blocks)
+            decided[position] = judge(observations, own)
+    return [decided[position] for position in range(len(evidence))]
 
 
 def overall(verdicts: Iterable[Verdict], interrupted: bool = False) -> Verdict:
