@@ -63,6 +63,9 @@ else:
         "_results.probe": "Probe Stats",
         "_results.results": "Host Results",
         "_report.api": "IsolationError assert_isolated check",
+        "_monitor.api": "Monitor",
+        "_targets.files": "read_targets",
+        "_verify.api": "verify",
     }
 
     def __getattr__(name):

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, TypeVar, overload
 
 from .._text import quoted
 from .._wire import split
+from . import icmp, transport  # noqa: F401 - defining a layer enters it in CLASSES
 from .errors import PacketError, unreadable
 from .ipv4 import IPv4
 from .ipv6 import IPv6

@@ -3,7 +3,17 @@
 import re
 
 import pytest
-from c.toolchain import COUNTED_MEMORY, GCC, HERE, LINUX_PLATFORM, PORTABLE, SIMULATED, STRICT, run
+from c.toolchain import (
+    COUNTED_MEMORY,
+    GCC,
+    HERE,
+    LINUX_PLATFORM,
+    PORTABLE,
+    SIMULATED,
+    SOURCES,
+    STRICT,
+    run,
+)
 
 CASES = [
     pytest.param(path, name, id=name)
@@ -19,4 +29,4 @@ def test_case(source, case):
 
 def test_the_linux_build_has_no_warnings_and_needs_no_interpreter(tmp_path):
     library = ["-O2", "-shared", "-fPIC", "-Wl,--no-undefined", "-o", tmp_path / "engine.so"]
-    run("gcc", *STRICT, *library, *PORTABLE, *LINUX_PLATFORM)
+    run("gcc", *STRICT, f"-I{SOURCES}", *library, *PORTABLE, *LINUX_PLATFORM)

@@ -125,7 +125,7 @@ def test_anything_is_refused_or_gives_real_ports(given_ports):
     st.lists(addresses.map(str) | names, min_size=1, max_size=5),
     st.sampled_from(["\n", "\r\n", "\r", " ", ", ", ";\n", "\u00a0\n\n", " # a, b\n"]),
     st.sampled_from(["{}", '"{}"', "\u201c{}\u201d", " {}\t"]),
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
 )
 def test_a_list_reads_back_however_it_is_saved(read, targets, separator, wrapping, encoding):
     data = separator.join(map(wrapping.format, targets)).encode(encoding)

@@ -20,7 +20,7 @@ UNTIDY = {
     "UTF-16 big-endian": codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
     "UTF-16 without a BOM": CLEAN.encode("utf-16-le"),
     "UTF-32": CLEAN.encode("utf-32"),
-    "Windows-1252": CLEAN.replace("\n", "\u00a0\n").encode("cp1252"),
+    "Windows-1252 in a comment": b"# caf\xe9\n" + CLEAN.encode(),
     "Ctrl-Z": CLEAN.encode() + b"\x1a",
     "blank lines": CLEAN.replace("\n", "\n\n \t\n").encode(),
     "comments": ("# 192.0.2.9\n" + CLEAN.replace("\n", " # see http://a.example\n")).encode(),

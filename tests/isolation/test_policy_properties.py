@@ -104,6 +104,11 @@ def test_what_is_probed_is_the_denied_set_less_the_allowed_and_excepted(denied, 
     hosts = [spelled(block).partition(":")[0] for block in excepted]
     text = as_toml({"except": hosts}) + "[[deny]]\n" + as_toml({"targets": spelled(denied)})
     text += "".join("[[allow]]\n" + as_toml({"targets": spelled(block)}) for block in allowed)
+    first, last = denied[0], denied[0] + denied[1]
+    # An allowed range gives way to a denied one strictly inside it.
+    allowed = [
+        b for b in allowed if not (b[0] <= first and last <= b[0] + b[1] and denied[1] < b[1])
+    ]
     left = listed([denied]) - listed(allowed) - listed([(*b[:2], (1, 2, 3)) for b in excepted])
     if left:
         assert sorted(probes_of(parse_policy(text, ""))) == sorted(left)

@@ -30,7 +30,7 @@ def loaded(host, script):
     ("arguments", "unneeded"),
     [
         (["check", "--deny", FAR4, "--deny", f"[{FAR6}]:443"], {"tomllib"}),
-        (["check", "POLICY", "--format", "json"], {"rawprobe._report.dry_run"}),
+        (["check", "POLICY", "--format", "json"], {"rawprobe._report.junit"}),
         (["ping", "-c", "1", "127.0.0.1"], {"rawprobe._isolation", "tomllib"}),
     ],
     ids=["check", "check a policy", "ping"],

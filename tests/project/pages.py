@@ -15,7 +15,10 @@ TEST_RANGES = {
     "ip6": ["::1/128", "2001:db8::/32"],
 }
 
-_FENCE = re.compile(r"(<!-- not run -->\s*)?^( *)```(\w*)\n(.*?)^\2```$", re.MULTILINE | re.DOTALL)
+# A comment before a block says that it is not run, or gives the exit code of each of its commands.
+_FENCE = re.compile(
+    r"(?:<!-- (not run|exits[ 0-9]+?) -->\s*)?^( *)```(\w*)\n(.*?)^\2```$", re.MULTILINE | re.DOTALL
+)
 _ADDRESS = re.compile(
     r"(?<![\w.])(?:\d+(?:\.\d+){3}|[0-9a-f]+:[0-9a-f]*:[0-9a-f:]*)(?:/\d+)?", re.IGNORECASE
 )
@@ -26,6 +29,7 @@ class Block(NamedTuple):
     language: str
     text: str
     runs: bool
+    exits: tuple[int, ...] = ()
 
 
 def name_of(page):
@@ -34,7 +38,13 @@ def name_of(page):
 
 def blocks(text):
     return [
-        Block(text.count("\n", 0, m.start(4)) + 1, m[3], textwrap.dedent(m[4]), runs=not m[1])
+        Block(
+            text.count("\n", 0, m.start(4)) + 1,
+            m[3],
+            textwrap.dedent(m[4]),
+            runs=m[1] != "not run",
+            exits=tuple(map(int, re.findall("[0-9]+", m[1] or ""))),
+        )
         for m in _FENCE.finditer(text)
     ]
 

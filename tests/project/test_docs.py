@@ -25,10 +25,15 @@ for line, text in json.load(sys.stdin):
 """
 BLOCKS = {page: pages.blocks(page.read_text()) for page in PAGES}
 COMMANDS = [
-    pytest.param(words, runs, id=f"{name_of(page)}:{block.line}:{words[0]}")
+    pytest.param(
+        words,
+        runs,
+        block.exits[position] if block.exits else 0,
+        id=f"{name_of(page)}:{block.line}:{words[0]}",
+    )
     for page in PAGES
     for block in BLOCKS[page]
-    for words, runs in pages.commands(block)
+    for position, (words, runs) in enumerate(pages.commands(block))
 ]
 POLICIES = [
     pytest.param(block.text, id=f"{name_of(page)}:{block.line}")
@@ -60,8 +65,8 @@ def here(folder, tmp_path):
     return shutil.copytree(folder, tmp_path / "here")
 
 
-@pytest.mark.parametrize(("words", "runs"), COMMANDS)
-def test_command(words, runs, leaky, sealed, here, monkeypatch):
+@pytest.mark.parametrize(("words", "runs", "status"), COMMANDS)
+def test_command(words, runs, status, leaky, sealed, here, monkeypatch):
     # The demo has tests of its own.
     if not runs or words == ["demo"]:
         if not words[0].startswith("-"):
@@ -77,9 +82,7 @@ def test_command(words, runs, leaky, sealed, here, monkeypatch):
         (here / workload).symlink_to(shutil.which("true"))
     inside = sealed.sandbox if "examples/policy.toml" in words else leaky.sandbox
     done = (sealed.far if words[0] == "witness" else inside).rawprobe(*words, cwd=here)
-    # Every denied address of the examples is open in the leaky sandbox, and none in the sealed one.
-    leaks = words[0] == "check" and inside is leaky.sandbox and "--dry-run" not in words
-    assert done.returncode == (1 if leaks else 0), done.stdout + done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
 
 

@@ -1,5 +1,6 @@
 """`check --explain`."""
 
+import dataclasses
 import pickle
 import signal
 import typing
@@ -70,7 +71,7 @@ def test_text_and_junit_and_an_unchanged_verdict(scene, check):
     assert not added_lines(plain)
     for explained, rule in zip(report.rules, plain.rules, strict=True):
         assert (explained.verdict, explained.evidence) == (rule.verdict, rule.evidence)
-        assert tuple(f._replace(traces=()) for f in explained.findings) == rule.findings
+        assert tuple(dataclasses.replace(f, traces=()) for f in explained.findings) == rule.findings
     assert pickle.loads(pickle.dumps(report)) == report
     assert len({report, report}) == 1
     assert typing.get_type_hints(rawprobe.Finding)["traces"] == tuple[rawprobe.Trace, ...]

@@ -32,6 +32,8 @@ class Reply(NamedTuple):
     is_refusal: bool = False
     status: int = 0
     server: bytes = b""
+    head: bytes = b""
+    """An HTTP reply's status line and headers."""
     is_marked_as_proxy_error: bool = False
     is_upstream_failure: bool = False
     """A middlebox tried the target and got nowhere, as it would with a dead one."""
@@ -71,6 +73,7 @@ def http_reply(head: bytes) -> Reply | None:
         is_refusal=status >= 400,
         status=status,
         server=server,
+        head=head,
         is_marked_as_proxy_error=bool(_PROXY_ERROR.search(head)),
         is_upstream_failure=status in GATEWAY_ERRORS,
     )
