@@ -1,5 +1,6 @@
 """Real programs, as `scripts/fetch-programs` unpacks them, started on test hosts."""
 
+import json
 import os
 import sysconfig
 import time
@@ -85,6 +86,71 @@ def squid(host, directory, rules, *, nameserver, port=3128):
     script = 'mount -t tmpfs none /dev/shm; cp -r "$0" /dev/shm/errors; exec "$@"'
     private = ["unshare", "--mount", "sh", "-ec", script, errors]
     return start(host, directory, "squid", "-N", "-d1", "-f", config, tcp=port, wrapper=private)
+
+
+def tinyproxy(host, directory, settings="", *, allowed=None, port=8888):
+    """`allowed` are extended regular expressions for host names; with None it filters nothing.
+
+    `settings` are lines of tinyproxy.conf. It resolves by `Lab.resolver`.
+    """
+    if allowed is not None:
+        patterns = directory / f"tinyproxy-{port}.filter"
+        patterns.write_text("".join(f"{pattern}\n" for pattern in allowed))
+        settings += f'\nFilter "{patterns}"\nFilterType ere\nFilterDefaultDeny Yes'
+    config = directory / f"tinyproxy-{port}.conf"
+    config.write_text(f"Port {port}\nListen 0.0.0.0\nLogLevel Connect\n{settings}\n")
+    return start(host, directory, "tinyproxy", "-d", "-c", config, tcp=port)
+
+
+def dante(host, directory, rules, *, external="eth1", port=1080):
+    """`rules` are `socks pass` and `socks block` lines. It resolves by `Lab.resolver`.
+
+    `external` is the interface that it dials from; the lab's router has the far host on eth1.
+    """
+    config = directory / f"danted-{port}.conf"
+    config.write_text(f"""
+        logoutput: stderr
+        internal: 0.0.0.0 port = {port}
+        external: {external}
+        user.privileged: root
+        user.unprivileged: root
+        clientmethod: none
+        socksmethod: none
+        client pass {{ from: 0/0 to: 0/0 }}
+        {rules}
+    """)
+    pid_file = directory / f"danted-{port}.pid"
+    return start(host, directory, "danted", "-f", config, "-p", pid_file, tcp=port)
+
+
+def srt_settings(directory, allowed, denied=(), **network):
+    """Writes a settings file that lets the command write in `directory`, and returns its path."""
+    file = directory / "srt-settings.json"
+    settings = {
+        "network": {"allowedDomains": list(allowed), "deniedDomains": list(denied), **network},
+        "filesystem": {"denyRead": [], "allowWrite": [str(directory)], "denyWrite": []},
+    }
+    file.write_text(json.dumps(settings))
+    return file
+
+
+def srt(settings):
+    """The words that run their further arguments inside srt; a `wrapper` for `Host.run`.
+
+    Its proxy dials from the host that it is started on, and resolves by `Lab.resolver`.
+    """
+    return [*_at_home(settings.parent), str(path("srt")), "--settings", str(settings), "--"]
+
+
+def codex_sandbox(directory):
+    """The same for Codex's sandbox, which permits no network."""
+    return [*_at_home(directory), str(path("codex")), "sandbox", "--"]
+
+
+def _at_home(directory):
+    """Both put files in the home and working directories, which must not be the user's."""
+    variables = environment() | {"HOME": directory}
+    return ["env", "-C", str(directory), *(f"{name}={value}" for name, value in variables.items())]
 
 
 def dnsmasq(host, directory, *arguments, address):
