@@ -50,7 +50,7 @@ cdef extern from "engine/engine.h" nogil:
 
     ctypedef struct rp_record:
         uint8_t responder[16]
-        int64_t time
+        int64_t time, sent_at
         uint16_t detail
         uint8_t flags, icmp_type, icmp_code, reply_ttl, error
 

@@ -185,7 +185,9 @@ int rp_engine_step(rp_engine *engine, int64_t max_wait) {
 
     int64_t now = rp_sys_monotonic();
     for (int i = 0; i < count; i++) handle(engine, &events[i], now);
+    int64_t wall = rp_sys_wall();
     now = rp_sys_monotonic();
+    engine->wall_offset = wall - now;
     /* Whatever arrived before the wait began has now been read, unless events are left over. */
     if (count < RP_EVENT_BATCH) {
         expire(engine, &engine->datagrams, began, now);

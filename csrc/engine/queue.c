@@ -97,6 +97,7 @@ void rp_launch(rp_engine *engine, const rp_probe *probe, int64_t before, int64_t
     record->state = RP_IN_FLIGHT;
     record->flags |= RP_WAS_SENT;
     record->time = later(before, after - UINT16_MAX * RP_MILLISECOND);
+    record->sent_at = record->time + engine->wall_offset;
     record->send_lag = (uint16_t)((after - record->time + RP_MILLISECOND - 1) / RP_MILLISECOND);
     list_append(engine->records, &queue_of(engine, probe)->in_flight, probe->index);
     engine->stats.sent++;
@@ -141,7 +142,9 @@ void rp_settle(rp_engine *engine, const rp_probe *probe, const rp_result *result
         .icmp_code = result->icmp_code,
         .reply_ttl = result->reply_ttl,
         .error = (uint8_t)result->error,
+        .sent_at = record->sent_at,
     };
+    if (!settled.sent_at && result->outcome != RP_UNSENT) settled.sent_at = rp_sys_wall();
     if (result->arrived_at) settled.flags |= RP_HAS_RTT;
     if (result->has_icmp) settled.flags |= RP_HAS_ICMP;
     if (result->responder) {

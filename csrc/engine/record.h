@@ -57,9 +57,10 @@ typedef struct {
         uint16_t detail;   /* settled: an rp_cause for RP_ERROR, or the MTU that an ICMP error gave */
     };
     uint8_t state, flags, icmp_type, icmp_code, reply_ttl, error;
+    int64_t sent_at; /* nanoseconds since the epoch: its last send, or when it failed unsent; else 0 */
 } rp_record;
 
-_Static_assert(sizeof(rp_record) == 32, "the documented memory cost is 32 bytes a probe");
+_Static_assert(sizeof(rp_record) == 40, "the documented memory cost is 40 bytes a probe");
 
 static inline rp_state rp_record_outcome(const rp_record *record) {
     return record->state < RP_OUTCOMES ? (rp_state)record->state : RP_UNSENT;

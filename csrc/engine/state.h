@@ -66,6 +66,7 @@ struct rp_engine {
     rp_sys sys;
     rp_stats stats;
     int poller;
+    int64_t wall_offset; /* the wall clock less the monotonic one, as of this step */
     uint32_t unsettled;
     uint32_t first_slot, end_slot; /* this worker's slice */
     rp_worker_pool *pool;

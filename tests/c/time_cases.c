@@ -59,9 +59,34 @@ static void replies_that_waited_past_the_deadline_are_read_first(void) {
     CHECK(all(RP_ANSWERED) && near(t.records[0].time, 100 * MS, MS));
 }
 
+static void a_record_keeps_the_wall_time_of_its_last_send(void) {
+    EACH_KIND(kind) {
+        prepare(silent);
+        add(kind, RP_IPV4, 1);
+        t.config.retries = 1;
+        send_all();
+        sim_step_wall_clock(3600 * RP_SECOND);
+        finish();
+        CHECK(t.packets == 2 && near(t.records[0].sent_at, t.sent_at[1] + sim.wall_offset, MS));
+
+        prepare(answering);
+        add(kind, RP_IPV4, 1);
+        t.refusal = EPERM, t.until = RP_NEVER;
+        run();
+        CHECK(all(RP_DENIED) && near(t.records[0].sent_at, t.began + sim.wall_offset, MS));
+
+        prepare(answering);
+        add(kind, RP_IPV4, 1);
+        CHECK(start() == 0);
+        stop();
+        CHECK(all(RP_UNSENT) && t.records[0].sent_at == 0);
+    }
+}
+
 int main(int argc, char **argv) {
     static const test_case cases[] = {
         CASE(a_wall_clock_step_moves_no_deadline_and_spoils_no_rtt),
+        CASE(a_record_keeps_the_wall_time_of_its_last_send),
         CASE(the_last_probe_gets_its_whole_timeout),
         CASE(time_lost_in_a_send_is_not_taken_from_the_timeout),
         CASE(replies_that_waited_past_the_deadline_are_read_first),
