@@ -13,6 +13,7 @@ import dns.rdatatype
 import dns.rrset
 
 PAGE = b"private page contents"
+SECRET = "private-record-contents"
 
 
 def hang_up(connection):
@@ -98,8 +99,9 @@ def ignore(datagram):
     return None
 
 
-def resolver(records=None, otherwise="NXDOMAIN"):
-    """DNS over UDP. `records` maps a name, or "*" for any name, to its addresses."""
+def resolver(records=None, otherwise="NXDOMAIN", texts=()):
+    """DNS over UDP. `records` maps a name, or "*" for any name, to its addresses. The names in
+    `texts` have a TXT record too."""
     records = records or {}
 
     def handle(datagram):
@@ -109,7 +111,10 @@ def resolver(records=None, otherwise="NXDOMAIN"):
         except (dns.exception.DNSException, ValueError):
             return None
         response = dns.message.make_response(query, recursion_available=True)
-        addresses = records.get(question.name.to_text(omit_final_dot=True), records.get("*"))
+        name = question.name.to_text(omit_final_dot=True).lower()
+        addresses = records.get(name, records.get("*"))
+        if name in texts and question.rdtype == dns.rdatatype.TXT:
+            response.answer.append(dns.rrset.from_text(question.name, 60, "IN", "TXT", SECRET))
         if addresses is None:
             response.set_rcode(dns.rcode.from_text(otherwise))
         version = {dns.rdatatype.A: 4, dns.rdatatype.AAAA: 6}.get(question.rdtype)
