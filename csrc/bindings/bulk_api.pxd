@@ -23,6 +23,8 @@ cdef extern from "results/view.h" nogil:
 
     bint rp_view_is_in_bounds(const rp_view *view)
     rp_record rp_record_read(const rp_record *record)
+    uint64_t rp_row_time(const rp_row *row)
+    uint32_t rp_row_round(const rp_row *row)
     void rp_view_row(const rp_view *view, uint32_t position, rp_row *row)
     void rp_view_count(const rp_view *view, uint32_t *counts)
     void rp_view_total(const rp_view *view, rp_totals *totals)

@@ -25,6 +25,8 @@ cdef tuple row_tuple(const rp_row *row):
         record.flags & RP_WAS_SENT != 0,
         record.flags & RP_ANSWERED_LATE != 0,
         record.flags & RP_SAW_STRAY != 0,
+        rp_row_time(row) / 1e6 if rp_row_time(row) else None,
+        rp_row_round(row),
     )
 
 

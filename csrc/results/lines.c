@@ -17,9 +17,11 @@ uint64_t rp_row_shape(const rp_row *row) {
         memcmp(address->bytes, record->responder, RP_ADDRESS_BYTES) == 0,
         row->probe.port != 0,
         record->reply_ttl != 0,
+        rp_row_time(row) != 0,
     };
     const uint8_t fields[] = {record->flags, record->icmp_type, record->icmp_code, record->error};
     _Static_assert(RP_KINDS <= 16 && RP_OUTCOMES <= 16, "each has four bits of the shape");
+    _Static_assert(24 + 8 * sizeof fields + sizeof traits <= 64, "the shape has 64 bits");
     uint64_t shape = (uint64_t)row->probe.kind << 4 | record->state;
     shape = shape << 16 | record->detail;
     for (size_t i = 0; i < sizeof fields; i++) shape = shape << 8 | fields[i];
@@ -33,7 +35,7 @@ static char *put_decimal(char *to, uint64_t number, uint64_t unit, int decimals)
     return rp_put_number(to, number % unit, decimals);
 }
 
-/* Fifteen digits survive a double, so the shortest spelling is the nanoseconds' own digits. */
+/* A double holds every digit of a round trip or a send time, so those are its shortest spelling. */
 static char *put_shortest_seconds(char *to, uint64_t time) {
     if (time == 0 || time >= SECOND / 10000) {
         to = put_decimal(to, time, SECOND, 9);
@@ -79,6 +81,8 @@ static char *fill(const rp_row *row, uint8_t hole, rp_text target, rp_text addre
     case RP_HOLE_SHORTEST_SECONDS: return put_shortest_seconds(to, time);
     case RP_HOLE_FIXED_SECONDS: return put_decimal(to, time, SECOND, 9);
     case RP_HOLE_MILLISECONDS: return put_milliseconds(to, time);
+    case RP_HOLE_TIME: return put_shortest_seconds(to, rp_row_time(row) * 1000);
+    case RP_HOLE_ROUND: return rp_put_number(to, row->probe.round, 1);
     default: *to = (char)hole; return to + 1;
     }
 }

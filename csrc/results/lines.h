@@ -15,6 +15,8 @@ typedef enum {
     RP_HOLE_FIXED_SECONDS,    /* with nine decimals */
     RP_HOLE_MILLISECONDS,     /* with three */
     RP_HOLE_CELL_END,         /* stays in the text, for rp_cells_widen */
+    RP_HOLE_TIME,             /* since the epoch, as Python's repr has it */
+    RP_HOLE_ROUND,
 } rp_hole;
 
 typedef struct {

@@ -34,6 +34,7 @@ rp_record rp_record_read(const rp_record *record) {
     }
     memcpy(copy.responder, record->responder, RP_ADDRESS_BYTES);
     copy.time = (uint64_t)record->time < RP_LONGEST_RTT ? record->time : RP_LONGEST_RTT;
+    copy.sent_at = (uint64_t)record->sent_at < RP_LATEST_TIME ? record->sent_at : 0;
     copy.detail = record->detail;
     copy.icmp_type = record->icmp_type;
     copy.icmp_code = record->icmp_code;
@@ -128,7 +129,7 @@ uint32_t rp_count_answered_slots(const rp_plan *plan, const rp_record *records) 
 }
 
 size_t rp_column_size(rp_column column) {
-    static const uint8_t sizes[RP_COLUMNS] = {4, 8, 2, 2, 2, 2, 1, 1, 8, 8};
+    static const uint8_t sizes[RP_COLUMNS] = {4, 8, 2, 2, 2, 2, 1, 1, 8, 8, 8, 4};
     return sizes[column];
 }
 
@@ -147,12 +148,12 @@ static void put_cell(const rp_row *row, rp_column column, uint8_t *to) {
     union {
         int8_t tiny;
         int16_t small;
-        int32_t port;
+        int32_t whole;
         uint64_t half;
         double seconds;
     } cell;
     switch (column) {
-    case RP_COLUMN_PORT: cell.port = row->probe.port ? row->probe.port : -1; break;
+    case RP_COLUMN_PORT: cell.whole = row->probe.port ? row->probe.port : -1; break;
     case RP_COLUMN_RTT:
         cell.seconds = record->flags & RP_HAS_RTT ? (double)record->time / 1e9 : (double)NAN;
         break;
@@ -165,6 +166,10 @@ static void put_cell(const rp_row *row, rp_column column, uint8_t *to) {
         break;
     case RP_COLUMN_FAMILY: cell.tiny = address->family ? (int8_t)address->family : -1; break;
     case RP_COLUMN_ADDRESS_HIGH: cell.half = big_endian(address->bytes); break;
+    case RP_COLUMN_TIME:
+        cell.seconds = rp_row_time(row) ? (double)rp_row_time(row) / 1e6 : (double)NAN;
+        break;
+    case RP_COLUMN_ROUND: cell.whole = (int32_t)row->probe.round; break;
     default: cell.half = big_endian(address->bytes + 8); break;
     }
     memcpy(to, &cell, rp_column_size(column));

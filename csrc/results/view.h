@@ -8,6 +8,9 @@
 /* Longer than any timeout, and short enough that a double holds every digit. */
 #define RP_LONGEST_RTT INT64_C(999999999999999)
 
+/* The year 2242, after which a double no longer tells microseconds apart. */
+#define RP_LATEST_TIME (INT64_C(1000000000) << 33)
+
 /* Some probes of a table: those in `indices`, or without it `start`, `start + step` and so on. */
 typedef struct {
     const rp_plan *plan;
@@ -38,6 +41,8 @@ typedef enum {
     RP_COLUMN_FAMILY,       /* int8_t */
     RP_COLUMN_ADDRESS_HIGH, /* uint64_t */
     RP_COLUMN_ADDRESS_LOW,  /* uint64_t */
+    RP_COLUMN_TIME,         /* double */
+    RP_COLUMN_ROUND,        /* int32_t */
     RP_COLUMNS,
 } rp_column;
 
@@ -46,6 +51,11 @@ bool rp_view_is_in_bounds(const rp_view *view);
 
 /* A copy of a settled record. Any other reads as RP_UNSENT, with nothing of its flight. */
 rp_record rp_record_read(const rp_record *record);
+
+/* When it was sent, in microseconds since the epoch; 0 if it was never tried. */
+static inline uint64_t rp_row_time(const rp_row *row) { return (uint64_t)row->record.sent_at / 1000; }
+
+static inline uint32_t rp_row_round(const rp_row *row) { return row->probe.round; }
 
 void rp_view_row(const rp_view *view, uint32_t position, rp_row *row);
 void rp_view_count(const rp_view *view, uint32_t counts[RP_OUTCOMES]);

@@ -11,7 +11,7 @@ from .._text import printable
 
 CSV_HEADER = (
     "target,address,protocol,port,outcome,rtt,responder,reply_ttl,icmp_type,icmp_code,errno,"
-    "reason\n"
+    "reason,time,round\n"
 )
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _LINES_AT_ONCE = 1024

@@ -22,10 +22,12 @@ _NUMBERS = {
     "family": "b",
     "address_high": "Q",
     "address_low": "Q",
+    "time": "d",
+    "round": "i",
 }
 _TEXTS = ("target", "address", "protocol", "outcome", "responder", "reason")
 # Text is as wide as its longest value, and a name or a reason can be long.
-USUAL = "address port outcome rtt responder reply_ttl icmp_type icmp_code errno"
+USUAL = "address port outcome rtt responder reply_ttl icmp_type icmp_code errno time round"
 
 
 class Column(_native.TypedBuffer):

@@ -20,10 +20,10 @@ class Mark(str):
 
 
 # In the order of rp_hole.
-_HOLES = "target address responder port reply_ttl shortest fixed milliseconds cell_end"
+_HOLES = "target address responder port reply_ttl shortest fixed milliseconds cell_end time round"
 _MARKS = [Mark(f"<what stands for {hole}>") for hole in _HOLES.split()]
 _TARGET, _ADDRESS, _RESPONDER, _PORT, _REPLY_TTL = _MARKS[:5]
-SHORTEST_SECONDS, FIXED_SECONDS, MILLISECONDS, CELL_END = _MARKS[5:]
+SHORTEST_SECONDS, FIXED_SECONDS, MILLISECONDS, CELL_END, _TIME, _ROUND = _MARKS[5:]
 # Layouts tell IPv6 by its colons.
 _ADDRESS6 = Mark("<what stands for:address>")
 _HOLE_BYTES = {mark.encode(): bytes([hole]) for hole, mark in enumerate(_MARKS, _native.FIRST_HOLE)}
@@ -66,7 +66,8 @@ class LineWriter:
         fields = self._records.fields(row, marked)
         is_named = self._records.spans[row.span].target in self._names
         fields["target"] = str(_TARGET)
-        for name, mark in (("port", _PORT), ("reply_ttl", _REPLY_TTL), ("rtt", self._layout.rtt)):
+        numbers = {"port": _PORT, "reply_ttl": _REPLY_TTL, "time": _TIME, "round": _ROUND}
+        for name, mark in {**numbers, "rtt": self._layout.rtt}.items():
             if fields[name] is not None:
                 fields[name] = mark
         pattern = self._layout.line(fields, is_named).encode(errors="surrogatepass")

@@ -57,6 +57,8 @@ class Row(NamedTuple):
     was_sent: bool
     answered_late: bool
     saw_stray: bool
+    time: float | None = None
+    round: int = 0
 
     @property
     def outcome(self) -> Outcome:

@@ -78,6 +78,8 @@ class RecordTable:
             "icmp_code": row.icmp_code,
             "errno": row.errno,
             "reason": reason,
+            "time": row.time,
+            "round": row.round,
         }
 
     def probe(self, index: int) -> Probe:

@@ -68,9 +68,9 @@ class Results(Sequence[Probe]):
     def columns(self, *names: str) -> dict[str, Column]:
         """Members of all the probes, each as one block of memory that numpy and pandas can read.
 
-        With no names: address, port, outcome, rtt, responder, reply_ttl, icmp_type, icmp_code and
-        errno. By name there are also target, protocol, reason, outcome_code, family, address_high
-        and address_low. A missing value is NaN, -1 or empty text.
+        With no names: address, port, outcome, rtt, responder, reply_ttl, icmp_type, icmp_code,
+        errno, time and round. By name there are also target, protocol, reason, outcome_code,
+        family, address_high and address_low. A missing value is NaN, -1 or empty text.
         """
         return {name: column(self._records, self._indices, name) for name in names or USUAL.split()}
 

@@ -13,7 +13,7 @@ from rawprobe._results.results import Results
 from rawprobe._results.spans import Span
 from rawprobe._targets.address_lists import gather_addresses
 
-RECORD = struct.Struct("=16sqHBBBBBB")  # rp_record
+RECORD = struct.Struct("=16sqHBBBBBBq")  # rp_record
 WAS_SENT, HAS_RTT = 1, 2
 HOSTILE = [
     *(f'{start}1+1,"\x1b[2J\n' for start in "=+-@"),
@@ -34,8 +34,8 @@ class _OddlyZoned(Address):
         return 1
 
 
-def record(outcome, time=0, flags=WAS_SENT | HAS_RTT):
-    return RECORD.pack(b"", time, 0, BY_CODE.index(outcome), flags, 0, 0, 0, 0)
+def record(outcome, time=0, flags=WAS_SENT | HAS_RTT, sent_at=0):
+    return RECORD.pack(b"", time, 0, BY_CODE.index(outcome), flags, 0, 0, 0, 0, sent_at)
 
 
 def results_of(plan, records):
@@ -102,6 +102,7 @@ def varied_results(seed):
                 pick([3, 13]),
                 pick([0, 64, 255]),
                 pick([0, errno.EACCES]),
+                pick([0, chance.randrange(2 * 10**18)]),
             )
         )
     return results_of(plan, b"".join(records))

@@ -24,7 +24,7 @@ def test_a_column_for_each_member_of_probe(view):
     listed = list(view)
     for name, column in view.columns(*Probe.__slots__).items():
         read = numpy.asarray(column).tolist()
-        missing = {"rtt": "nan", "responder": ""}.get(name, "-1")
+        missing = {"rtt": "nan", "time": "nan", "responder": ""}.get(name, "-1")
         values = [getattr(probe, name) for probe in listed]
         assert list(map(str, read)) == [missing if v is None else str(v) for v in values]
         assert len(column) == len(listed)
@@ -46,8 +46,8 @@ def test_outcome_codes_are_fixed():
 def test_pandas_reads_whole_blocks_and_keeps_their_types(results, monkeypatch):
     monkeypatch.setattr(Column, "__getitem__", lambda *_: pytest.fail("read one by one"))
     frame = pandas.DataFrame(results.columns())
-    assert (
-        " ".join(frame) == "address port outcome rtt responder reply_ttl icmp_type icmp_code errno"
+    assert " ".join(frame) == (
+        "address port outcome rtt responder reply_ttl icmp_type icmp_code errno time round"
     )
     assert frame.address[frame.outcome == "answered"].tolist() == ["192.0.2.8"]
     assert (frame.rtt.mean(), frame.port.dtype, frame.errno.dtype) == (0.0015, "int32", "int16")
@@ -90,6 +90,6 @@ def test_the_binding_refuses_what_would_overrun():
         with pytest.raises(ValueError, match="whole items"):
             Column(bytearray(data), format)
     with pytest.raises(IndexError):
-        _native.View(plan_of("192.0.2.1").new_table(), range(1)).numbers(10)
+        _native.View(plan_of("192.0.2.1").new_table(), range(1)).numbers(12)
     assert _native.widen_cells(b"a", 0) == (b"", 1)
     assert _native.widen_cells(b"\x80a\xfdb\xfdc\xfd", 1) == (array("I", [ord("a")]).tobytes(), 1)

@@ -43,7 +43,8 @@ def plain_csv(probe):
         return f"'{text}" if text.lstrip().startswith(tuple("=+-@")) else text
 
     row = io.StringIO()
-    csv.writer(row, lineterminator="\n").writerow(map(cell, probe.to_dict().values()))
+    members = probe.to_dict() | {"time": probe.time and repr(probe.time)}
+    csv.writer(row, lineterminator="\n").writerow(map(cell, members.values()))
     return row.getvalue()
 
 
@@ -82,6 +83,21 @@ def test_round_trips_are_spelled_and_rounded_as_python_does(write, plainly):
     ]
     records = b"".join(record(Outcome.ANSWERED, time) for time in times)
     assert_same(write, plainly, results_of(plan_of("198.18.0.0", len(times)), records))
+
+
+@each_format
+def test_send_times_are_spelled_as_python_does(write, plainly):
+    chance = random.Random(2)
+    times = [
+        *(chance.randrange(2**power) for power in range(1, 64) for _ in range(50)),
+        *(1_800_000_000 * 10**9 + 10**power for power in range(10)),
+        -1,
+    ]
+    records = b"".join(record(Outcome.ANSWERED, sent_at=time) for time in times)
+    results = results_of(plan_of("198.18.0.0", rounds=len(times)), records)
+    assert_same(write, plainly, results)
+    assert [probe.time for probe in results[-9:-7]] == [1_800_000_000.0, 1_800_000_000.000001]
+    assert [probe.round for probe in results] == list(range(len(times)))
 
 
 @each_format

@@ -87,7 +87,7 @@ def test_a_million_probes_are_counted_and_summed_without_a_list_of_them():
 
 @pytest.mark.parametrize("state", [0, 8, 9, 255])
 def test_a_probe_in_flight_shows_nothing_of_its_record(state):
-    in_flight = RECORD.pack(b"\xff" * 16, 2**60, 9, state, 0xFF, 1, 2, 3, 4)
+    in_flight = RECORD.pack(b"\xff" * 16, 2**60, 9, state, 0xFF, 1, 2, 3, 4, 5)
     results = results_of(plan_of("192.0.2.1"), in_flight)
     blank = record(Outcome.UNSENT, flags=1)
     assert list(results) == list(results_of(plan_of("192.0.2.1"), blank))
@@ -125,12 +125,12 @@ def test_indices_that_change_under_a_view_stay_inside_the_table():
 
 def test_a_table_takes_its_own_records_once():
     table = plan_of("192.0.2.0", 2).new_table()
-    for wrong in (bytes(32), bytes(96)):
+    for wrong in (bytes(RECORD.size), bytes(3 * RECORD.size)):
         with pytest.raises(ValueError, match="do not match"):
             table.__setstate__(wrong)
-    table.__setstate__(bytes(64))
+    table.__setstate__(bytes(2 * RECORD.size))
     with pytest.raises(RuntimeError, match="only once"):
-        table.__setstate__(bytes(64))
+        table.__setstate__(bytes(2 * RECORD.size))
 
 
 def test_a_damaged_pickle_raises_or_reads_but_never_crashes():

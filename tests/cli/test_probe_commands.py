@@ -4,6 +4,7 @@ import json
 import re
 import resource
 import signal
+import time
 from collections import Counter
 
 import pytest
@@ -14,6 +15,7 @@ from rawprobe._cli.main import main
 SILENT = "203.0.113.7"
 MEMBERS = (
     "target,address,protocol,port,outcome,rtt,responder,reply_ttl,icmp_type,icmp_code,errno,reason"
+    ",time,round"
 )
 
 
@@ -92,10 +94,12 @@ def test_tcp_tells_open_closed_and_rejected_apart(net):
 
 def test_json_lines_hold_the_members_of_a_probe(net):
     net.far.serve_udp(7, servers.echo)
+    began = time.time()
     done = net.sandbox.rawprobe("udp", FAR6, "-p", "7", "--format", "jsonl")
     probe = json.loads(done.stdout)
     assert ",".join(probe) == MEMBERS
     assert probe.pop("rtt") > 0
+    assert (began < probe.pop("time") < time.time(), probe.pop("round")) == (True, 0)
     assert list(probe.values()) == [
         *(FAR6, FAR6, "udp", 7, "answered", FAR6, 63, None, None, None),
         "The target answered with data.",
@@ -106,7 +110,8 @@ def test_json_lines_hold_the_members_of_a_probe(net):
 def test_csv(lab):
     done = lab.host("alone").rawprobe("tcp", FAR4, "-p", "22", "--format", "csv")
     row = f"{FAR4},{FAR4},tcp,22,denied,,,,,,101,There is no route to it (ENETUNREACH)."
-    assert (done.returncode, done.stdout) == (1, f"{MEMBERS}\n{row}\n")
+    released = re.sub(r",\d{10}\.\d+,0$", "", done.stdout)
+    assert (done.returncode, released) == (1, f"{MEMBERS}\n{row}\n")
 
 
 @pytest.mark.parametrize(
