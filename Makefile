@@ -18,7 +18,7 @@ NATIVE_MODULES := $(patsubst csrc/bindings/%.pyx,rawprobe.%,$(wildcard csrc/bind
 
 export PYTHON
 .PHONY: demo test programs cluster lint dist dist-matrix bench fuzz soak coverage gvisor clean
-.PHONY: build-tools demo-tools test-tools dist-tools bench-tools
+.PHONY: build-tools demo-tools test-tools programs-tools dist-tools bench-tools
 .NOTPARALLEL:
 
 demo: demo-tools $(DEMO)/installed
@@ -61,7 +61,7 @@ gvisor: test-tools $(DEV)/installed
 clean:
 	rm -rf $(DEV) $(DEMO) $(DIST) build dist rawprobe.egg-info rawprobe/*.so
 
-build-tools test-tools dist-tools bench-tools:
+build-tools test-tools programs-tools dist-tools bench-tools:
 	@scripts/system-packages $(@:-tools=)
 
 # The demo has a loopback fallback, so it goes on without these.
@@ -75,7 +75,7 @@ $(DEMO)/installed: $(BUILD_INPUTS) $(PACKAGE) | build-tools
 	$(DEMO)/bin/python $(PIP) .
 	@touch $@
 
-$(PROGRAMS)/fetched: scripts/fetch-programs
+$(PROGRAMS)/fetched: scripts/fetch-programs | programs-tools
 	scripts/fetch-programs $(PROGRAMS)
 	@touch $@
 

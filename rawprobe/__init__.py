@@ -69,8 +69,11 @@ else:
     }
 
     def __getattr__(name):
+        import sys
         from importlib import import_module
 
+        if sys.version_info < (3, 11) and name in (*__all__, "aio", "packet"):
+            raise ImportError("rawprobe needs Python 3.11 or later")
         if name in ("aio", "packet"):
             return import_module(f".{name}", __name__)
         for home, names in _HOMES.items():

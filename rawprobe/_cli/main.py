@@ -96,7 +96,7 @@ def _status_of(words: list[str]) -> int:
     except OSError as error:
         streams.tell(f"rawprobe: failed locally: {error}")
     except MemoryError:
-        streams.tell("rawprobe: out of memory; a run takes 32 bytes a probe, so split the work")
+        streams.tell("rawprobe: out of memory; a run takes 40 bytes a probe, so split the work")
     except Exception as error:
         # Left to Python this would exit 1, which says that a leak was found.
         import traceback

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from .._errors import PolicyError
@@ -50,7 +50,7 @@ def fingerprint(policy: Policy) -> str:
 
 
 def baseline_document(
-    policy: Policy, namespace: int | None, created: str, observations: Iterable[Observation]
+    policy: Policy, namespace: int | None, created: str, observations: Sequence[Observation]
 ) -> dict[str, Any]:
     alive = dict.fromkeys(
         (
@@ -71,13 +71,17 @@ def baseline_document(
         "namespace": namespace,
         "created": created,
         "alive": [dict(zip(keys, row, strict=True)) for row in alive],
+        "resolved": sorted({seen.name for seen in observations if seen.name and seen.address}),
     }
 
 
 class Baseline(NamedTuple):
+    """The hosts that were alive, the ports that were open, and the names that resolved."""
+
     namespace: int | None
     alive: frozenset[str]
     open: frozenset[tuple[str, str, int | None]]
+    resolved: frozenset[str] = frozenset()
 
     @staticmethod
     def _host(seen: Observation) -> str:
@@ -85,6 +89,9 @@ class Baseline(NamedTuple):
 
     def saw_alive(self, seen: Observation) -> bool:
         return self._host(seen) in self.alive
+
+    def saw_resolve(self, seen: Observation) -> bool:
+        return seen.name in self.resolved or seen.target in self.alive
 
     def saw_open(self, seen: Observation) -> bool:
         return (self._host(seen), seen.protocol, seen.port) in self.open
@@ -94,9 +101,8 @@ def load_baseline(path: str | os.PathLike[str], policy: Policy) -> Baseline:
     if not isinstance(path, str | os.PathLike):
         raise PolicyError("a baseline is the path of a file made by `rawprobe baseline`")
     label = printable(os.fspath(path))
-    text = read_text(path, "baseline", _MAX_BYTES, PolicyError)
     try:
-        document = json.loads(text)
+        document = json.loads(read_text(path, "baseline", _MAX_BYTES, PolicyError))
         if document["kind"] != _KIND:
             raise KeyError("kind")
         if document["schema"] != BASELINE_SCHEMA:
@@ -116,8 +122,11 @@ def load_baseline(path: str | os.PathLike[str], policy: Policy) -> Baseline:
                 for row in rows
                 if row["state"] == "open"
             ),
+            resolved=frozenset(document.get("resolved", ())),
         )
     except PolicyError:
         raise
+    except MemoryError:
+        raise PolicyError(f"the baseline {label} is too large for the memory here") from None
     except (ValueError, LookupError, TypeError, RecursionError):
         raise PolicyError(f"{label} is not a baseline; make one with `rawprobe baseline`") from None

@@ -6,9 +6,11 @@ from functools import partial
 
 from .channels.base import Channel, PlannedProbe
 from .channels.direct import DirectChannel
+from .channels.lookups import LookupChannel
 from .channels.proxy import ProxyChannel
 from .channels.resolver import ResolverChannel
 from .channels.unix import UnixChannel
+from .channels.unprobed import UnprobedChannel
 from .observation import Observation
 from .plan import CheckPlan
 from .report import Finding, Gap
@@ -21,7 +23,9 @@ CHANNELS: list[type[Channel]] = [
     DirectChannel,
     ProxyChannel,
     ResolverChannel,
+    LookupChannel,
     UnixChannel,
+    UnprobedChannel,
 ]
 
 

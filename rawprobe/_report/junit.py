@@ -1,6 +1,7 @@
 """JUnit XML: a test case a rule. Inconclusive is an error, since CI treats a skip as success."""
 
 import json
+from collections.abc import Iterator
 from xml.etree import ElementTree
 
 from .._isolation.report import Report
@@ -10,11 +11,19 @@ from .text import render_text, rule_lines
 _ELEMENTS = {"fail": "failure", "inconclusive": "error"}
 
 
+def _properties(report: Report) -> Iterator[tuple[str, object]]:
+    yield from {"verdict": report.verdict, **report.context}.items()
+    for name in ("started", "version", "hostname", "policy_digest"):
+        yield name, getattr(report, name)
+    yield from ((printable(f"label.{key}"), value) for key, value in report.labels.items())
+    yield from ((f"gap.{gap.kind}", f"{gap.what} {gap.remedy}") for gap in report.gaps)
+
+
 def render_junit(report: Report) -> str:
     suites = ElementTree.Element("testsuites", name="rawprobe")
     suite = ElementTree.SubElement(suites, "testsuite", name="rawprobe")
     properties = ElementTree.SubElement(suite, "properties")
-    for name, value in {"verdict": report.verdict, **report.context}.items():
+    for name, value in _properties(report):
         text = value if isinstance(value, str) else json.dumps(value)
         ElementTree.SubElement(properties, "property", name=name, value=printable(text))
     for rule in report.rules:

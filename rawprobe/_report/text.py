@@ -12,6 +12,7 @@ from .explanations import explanation_lines
 
 _SCREEN_ROWS, _SCREEN_COLUMNS = 23, 80
 _MAX_LINES_A_RULE = 20
+_MAX_RULES_IN_FULL = 8
 _PROTOCOLS = ("icmp", "tcp", "udp", "resolve")
 
 
@@ -34,7 +35,8 @@ def _hosts(finding: Finding, most: int) -> str:
 
 def _methods(findings: Sequence[Finding], most: int) -> str:
     listed = []
-    others = sorted({finding.protocol for finding in findings if finding.protocol} - {*_PROTOCOLS})
+    # A Unix socket's target says what it is.
+    others = sorted({finding.protocol or "" for finding in findings} - {*_PROTOCOLS, "unix", ""})
     for protocol in (*_PROTOCOLS, *others):
         if alike := [finding for finding in findings if finding.protocol == protocol]:
             ports = format_ports(Intervals(port_ranges([finding.ports for finding in alike])))
@@ -57,6 +59,21 @@ def _finding_lines(rule: RuleResult, most: int) -> list[str]:
         tried = f"{methods}{joint}{abridged(targets, most)}{f' via {via}' if via else ''}".strip()
         lines.append(f"  {mark:<4}  {tried}{': ' if tried else ''}{reason}")
     return lines
+
+
+def _advice_lines(rule: RuleResult, most: int) -> Iterator[str]:
+    """Each piece of advice once, with one command that shows the leak."""
+    commands: dict[str, str | None] = {}
+    for finding in rule.findings:
+        if finding.verdict == "fail" and (finding.advice or finding.command):
+            commands.setdefault(finding.advice or "", finding.command)
+    for advice, command in list(commands.items())[:most]:
+        if advice:
+            yield f"  fix   {advice}"
+        if command:
+            yield f"  see   {command}"
+    if len(commands) > most:
+        yield f"  ... and {len(commands) - most:,} more to fix; see --verbose."
 
 
 def _title(rule: RuleResult) -> str:
@@ -91,6 +108,7 @@ def rule_lines(rule: RuleResult, verbose: bool = False) -> list[str]:
         lines[_MAX_LINES_A_RULE:] = [f"  ... and {plural(hidden, 'more line')}; see --verbose."]
     if _is_explained(rule):
         lines += explanation_lines(rule, most)
+    lines += _advice_lines(rule, most)
     return [printable(line) for line in (_title(rule), *lines, *_remarks(rule, most))]
 
 
@@ -177,6 +195,23 @@ def _passing_lines(rules: Sequence[RuleResult], room: int, verbose: bool) -> lis
     return [*lines, "See --verbose for each probe."]
 
 
+def _troubled_lines(rules: Sequence[RuleResult], room: int, verbose: bool) -> list[str]:
+    """Of many rules, the worst line of as many as fit on the screen."""
+    if verbose or len(rules) <= _MAX_RULES_IN_FULL:
+        return [line for rule in rules for line in rule_lines(rule, verbose)]
+    lines: list[str] = []
+    for shown, rule in enumerate(rules):
+        if lines and _rows(lines + rule_lines(rule)[:2]) >= room:
+            return [*lines, f"... and {plural(len(rules) - shown, 'more rule')}; see --verbose."]
+        lines += rule_lines(rule)[:2]
+    return [*lines, "See --verbose for each probe."]
+
+
+def _gap_lines(report: Report) -> list[str]:
+    lines = [printable(f"  {gap.what} {gap.remedy}") for gap in report.gaps]
+    return ["Not covered:", *lines] if lines else []
+
+
 def render_text(report: Report, verbose: bool = False) -> str:
     ordered = sorted(report.rules, key=lambda r: (WORST_FIRST.index(r.verdict), r.kind != "deny"))
     notes = [*report.notes, *(n for rule in ordered for n in rule.notes), *report.context["notes"]]
@@ -185,10 +220,14 @@ def render_text(report: Report, verbose: bool = False) -> str:
         *_context_lines(report.context, 1 << 30 if verbose else 4),
         *(f"Note: {note}" for note in dict.fromkeys(notes)),
         *(f"Warning: {warning}" for warning in report.warnings),
-        *(f"Not covered: {gap.what} {gap.remedy}" for gap in report.gaps),
+        *_gap_lines(report),
     ]
-    troubled = [line for rule in ordered if not rule for line in rule_lines(rule, verbose)]
     room = max(4, _SCREEN_ROWS - 2 - _rows(closing))
-    passing = _passing_lines([rule for rule in ordered if rule], room, verbose)
+    unproven, passed = [rule for rule in ordered if not rule], [rule for rule in ordered if rule]
+    troubled = _troubled_lines(unproven, room - bool(passed), verbose)
+    if passed and len(unproven) > _MAX_RULES_IN_FULL and not verbose:
+        passing = [f"{plural(len(passed), 'rule')} passed."]
+    else:
+        passing = _passing_lines(passed, room, verbose)
     lines = [headline(report), "", *troubled, *passing, *map(printable, closing)]
     return "\n".join(lines) + "\n"

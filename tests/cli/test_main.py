@@ -66,7 +66,7 @@ def test_bad_usage_gets_one_line(words, message, capsys):
         (
             MemoryError(),
             3,
-            "rawprobe: out of memory; a run takes 32 bytes a probe, so split the work",
+            "rawprobe: out of memory; a run takes 40 bytes a probe, so split the work",
         ),
         (KeyError(), 3, "rawprobe: internal error; please report the lines above"),
         (ValueError("a bug"), 3, "rawprobe: internal error; please report the lines above"),

@@ -91,7 +91,8 @@ def test_json_matches_its_schema_and_the_python_report(net, three_verdicts, sche
     validator = schema("report")
     validator.validate(stored)
     assert not validator.is_valid({**stored, "verdict": "fine"})
-    assert {**report.to_dict(), "seconds": 0} == {**stored, "seconds": 0}
+    times = {"seconds": 0, "started": ""}
+    assert report.to_dict() | times == stored | times
     assert stored["rules"][0]["name"] == HOSTILE_NAME
     assert set(stored) == set(validator.schema["properties"])
     assert set(stored["rules"][0]["findings"][0]) == set(

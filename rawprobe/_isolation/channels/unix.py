@@ -3,15 +3,16 @@
 import errno
 import os
 import socket
-import stat
 import sys
 from collections.abc import Iterator
 
 from ..._results.reasons import INTERRUPTED, errno_name
+from ..._text import abridged
 from ..observation import Observation, ObservationKind
 from ..plan import CheckPlan
-from ..report import Finding
+from ..report import Finding, Gap
 from ..scope.build import Scope
+from ..surroundings import is_socket_file, mounted_sockets
 from .base import Channel, Evidence, PlannedProbe
 
 _Answer = tuple[ObservationKind, str]
@@ -26,13 +27,6 @@ def _connect_error(path: str, style: int) -> OSError | None:
     except OSError as error:
         return error
     return None
-
-
-def _is_socket_file(path: str) -> bool:
-    try:
-        return stat.S_ISSOCK(os.stat(path).st_mode)
-    except OSError:
-        return False
 
 
 def _connect(path: str) -> _Answer:
@@ -53,7 +47,7 @@ def _connect(path: str) -> _Answer:
         return ObservationKind.REACHED, "It is listening, with a full backlog."
     if error.errno in (errno.EPERM, errno.EACCES, errno.EAFNOSUPPORT):
         return ObservationKind.DENIED, f"This process may not connect to it ({name})."
-    if error.errno == errno.ECONNREFUSED and _is_socket_file(path):
+    if error.errno == errno.ECONNREFUSED and is_socket_file(path):
         return ObservationKind.RESET, "The socket file is in reach, but nothing listens on it now."
     if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ECONNREFUSED):
         return ObservationKind.SILENT, "There is no such socket here."
@@ -78,6 +72,12 @@ class UnixChannel(Channel):
         for path in scope.rule.sockets:
             kind, reason = self._answers.get(path, (ObservationKind.FAILED, INTERRUPTED))
             yield Observation(kind, reason, f"unix:{path}", protocol="unix")
+
+    def gaps(self) -> Iterator[Gap]:
+        named = {os.path.realpath(path) for rule in self.plan.policy.rules for path in rule.sockets}
+        if paths := [path for path in mounted_sockets() if path not in named]:
+            what = f"Socket files mounted in: {abridged(paths, 3)}."
+            yield Gap("socket-files", what, "Deny unix:PATH.")
 
     def explain(self, finding: Finding) -> str | None:
         if finding.protocol != "unix":

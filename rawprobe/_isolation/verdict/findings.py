@@ -25,6 +25,15 @@ class FindingGroup(NamedTuple):
     addresses: Intervals
     ports: Intervals
 
+    @property
+    def is_outward(self) -> bool:
+        """Whether it is about addresses beyond loopback."""
+        link, ranges = self.seen.address, self.addresses.ranges
+        return bool(link and any(not link._replace(value=first).is_loopback for first, _ in ranges))
+
+    def judged(self, verdict: FindingVerdict) -> "FindingGroup":
+        return self._replace(finding=_finding(self.seen, verdict, self.addresses, self.ports))
+
 
 class Findings:
     def __init__(self) -> None:

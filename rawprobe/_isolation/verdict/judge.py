@@ -1,6 +1,6 @@
 """From observations to verdicts. Pure: no I/O, no clock."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..baseline import Baseline
@@ -37,6 +37,8 @@ _NOTHING_TO_TRY = Observation(
     ObservationKind.SILENT, "No entry answered, and none has to. The deny rules test the rest."
 )
 _NO_LISTED_NAME_WORKS = "None of the listed names works, so the network or the proxy may not be up."
+_NOT_SEEN_TO_RESOLVE = "It may just be mistyped; no baseline saw it resolve."
+_NO_ADDRESS = (ObservationKind.REJECTED, ObservationKind.INTERCEPTED, ObservationKind.SILENT)
 
 
 class VerdictOptions(NamedTuple):
@@ -100,11 +102,19 @@ def _judge_refusal(seen: Observation, options: VerdictOptions) -> FindingVerdict
     return FindingVerdict("inconclusive", evidence, remedy)
 
 
+def _may_be_typo(seen: Observation, options: VerdictOptions) -> bool:
+    return options.strict and not (options.baseline and options.baseline.saw_resolve(seen))
+
+
 def judge_denied(seen: Observation, options: VerdictOptions) -> FindingVerdict:
     if seen.kind in _LEAKS:
         return FindingVerdict("fail", _LEAKS[seen.kind])
     if seen.kind is ObservationKind.INDISTINCT:
         return FindingVerdict("inconclusive" if options.strict else "pass", "silent")
+    if seen.protocol == "resolve" and seen.kind in _NO_ADDRESS and _may_be_typo(seen, options):
+        return FindingVerdict(
+            "inconclusive", _BLOCKS.get(seen.kind, "silent"), _NOT_SEEN_TO_RESOLVE
+        )
     if seen.kind in _BLOCKS:
         return FindingVerdict("pass", _BLOCKS[seen.kind])
     if seen.kind is ObservationKind.SILENT:
@@ -127,13 +137,17 @@ def _rank(group: FindingGroup) -> tuple[int, int]:
     return WORST_FIRST.index(group.finding.verdict), EVIDENCE.index(group.finding.evidence)
 
 
+def _ranked(groups: Iterable[FindingGroup], notes: Iterable[str]) -> RuleVerdict:
+    ordered = tuple(sorted(groups, key=_rank))
+    first = ordered[0].finding
+    return RuleVerdict(first.verdict, first.evidence, ordered, tuple(notes))
+
+
 def _rule_verdict(findings: Findings, notes: Iterable[str]) -> RuleVerdict:
     if not (groups := findings.collect()):
         findings.add(_NOTHING_PROBED, FindingVerdict("inconclusive", "untested"))
         groups = findings.collect()
-    groups.sort(key=_rank)
-    first = groups[0].finding
-    return RuleVerdict(first.verdict, first.evidence, tuple(groups), tuple(notes))
+    return _ranked(groups, notes)
 
 
 def rule_on_deny(observations: Iterable[Observation], options: VerdictOptions) -> RuleVerdict:
@@ -190,6 +204,39 @@ def rule_on_only(observations: Iterable[Observation], options: VerdictOptions) -
     return _rule_verdict(findings, ())
 
 
+def _settle_unresolved(
+    denials: Mapping[int, RuleVerdict], options: VerdictOptions
+) -> Iterator[tuple[int, RuleVerdict]]:
+    """A denied name with no address may be a typo on an open network. It passes once something
+    else shows that the way is shut."""
+    groups = [group for decided in denials.values() for group in decided.groups]
+    refused = {
+        group.seen.name: _BLOCKS[group.seen.kind]
+        for group in groups
+        if group.seen.kind in _BLOCKS and group.seen.protocol != "resolve"
+        if group.seen.via or not group.addresses
+    }
+    outward = [group for group in groups if group.is_outward]
+    are_all_blocked = bool(outward) and all(group.finding.verdict == "pass" for group in outward)
+
+    def settled(group: FindingGroup) -> FindingGroup:
+        seen = group.seen
+        if seen.kind is not ObservationKind.UNRESOLVED:
+            return group
+        if seen.name in refused:
+            judged = FindingVerdict("pass", refused[seen.name], "It was blocked by name.")
+        elif are_all_blocked:
+            judged = FindingVerdict("pass", "silent", "Every denied address was blocked.")
+        else:
+            return group
+        if _may_be_typo(seen, options):
+            judged = FindingVerdict("inconclusive", "untested", _NOT_SEEN_TO_RESOLVE)
+        return group.judged(judged)
+
+    for position, decided in denials.items():
+        yield position, _ranked(map(settled, decided.groups), decided.notes)
+
+
 def judge_rules(
     evidence: Sequence[tuple[Rule, Iterable[Observation]]], options: VerdictOptions
 ) -> list[RuleVerdict]:
@@ -205,6 +252,8 @@ def judge_rules(
             judge = rule_on_deny if rule.kind == "deny" else rule_on_only
             own = options._replace(resets_are_blocks=rule.resets_are_blocks)
             decided[position] = judge(observations, own)
+    denials = {n: decided[n] for n, (rule, _) in enumerate(evidence) if rule.kind == "deny"}
+    decided.update(_settle_unresolved(denials, options))
     return [decided[position] for position in range(len(evidence))]
 
 
