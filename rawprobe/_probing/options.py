@@ -4,55 +4,70 @@ import errno
 import socket
 from collections.abc import Callable, Mapping
 from ipaddress import IPv4Address, IPv6Address
+from numbers import Real
 from typing import Annotated, Any, TypedDict, cast
 
 from .. import _native
 from .._errors import OptionError, TargetError
+from .._integers import as_integer
 from .._keywords import Keyword, defaults_of
 from .._net.addresses import SOCKET_FAMILY, Address
 from .._results.results import Results
 from .._targets.syntax import parse_target
+from .._targets.types import Targets
 from .._text import quoted
 
 OnResults = Callable[[Results], object]
 
 MAX_PAYLOAD = 65507
 MAX_SECONDS = 86400
+_INTEGERS = {
+    "count": (1, 1 << 24),
+    "retries": (0, 100),
+    "workers": (1, _native.MAX_WORKERS),
+    "ttl": (1, 255),
+    "tos": (0, 255),
+    "size": (0, MAX_PAYLOAD),
+}
 _FAMILIES = {4: 4, "ipv4": 4, socket.AF_INET: 4, 6: 6, "ipv6": 6, socket.AF_INET6: 6}
+
+
+def _as_number(value: object) -> float | None:
+    if isinstance(value, Real) and not hasattr(value, "__index__"):
+        return float(value)
+    return as_integer(value)
 
 
 def checked_seconds(name: str, value: object, *, allow_zero: bool = False) -> float:
     lowest = 0 if allow_zero else 1e-6
-    if isinstance(value, bool) or not isinstance(value, int | float):
+    if (seconds := _as_number(value)) is None:
         raise OptionError(f"{name} must be a number of seconds, not {quoted(value)}")
-    if not lowest <= value <= MAX_SECONDS:
+    if not lowest <= seconds <= MAX_SECONDS:
         floor = "0 or more" if allow_zero else "above 0"
         raise OptionError(
             f"{name} must be {floor} and at most {MAX_SECONDS:,}, not {quoted(value)}"
         )
-    return float(value)
+    return float(seconds)
 
 
 def checked_rate(rate: object) -> float | None:
     if rate is None:
         return None
-    if (
-        isinstance(rate, int | float)
-        and not isinstance(rate, bool)
-        and 1 / MAX_SECONDS <= rate <= 1e12
-    ):
-        return float(rate)
+    if (number := _as_number(rate)) is not None and 1 / MAX_SECONDS <= number <= 1e12:
+        return float(number)
     raise OptionError(
         "rate must be a positive number of probes a second, or none for no limit,"
         f" not {quoted(rate)}"
     )
 
 
-def check_integer(name: str, value: object, lowest: int, highest: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, int) or not lowest <= value <= highest:
+def check_integer(name: str, value: object, lowest: int, highest: int) -> int:
+    """Returns it as a plain `int`, since anything with `__index__` is taken."""
+    if (number := as_integer(value)) is None or not lowest <= number <= highest:
         raise OptionError(
             f"{name} must be a whole number from {lowest} to {highest:,}, not {quoted(value)}"
         )
+    return number
 
 
 def check_flag(name: str, value: object) -> None:
@@ -93,6 +108,7 @@ class StreamOptions(CommonOptions, total=False):
     workers: Annotated[
         int, Keyword(1, "how many threads send, each on its own sockets, within the one rate")
     ]
+    exclude: Annotated[Targets | None, Keyword(None, "targets to leave out")]
 
 
 class Options(StreamOptions, PayloadOptions, total=False):
@@ -114,15 +130,14 @@ def checked_options(**given: Any) -> Options:
     options = cast(Options, values)
     if options["on_results"] is not None and not callable(options["on_results"]):
         raise OptionError(f"on_results must be callable, not {quoted(options['on_results'])}")
-    checked_seconds("timeout", options["timeout"])
-    checked_seconds("interval", options["interval"], allow_zero=True)
-    check_integer("count", options["count"], 1, 1 << 24)
-    check_integer("retries", options["retries"], 0, 100)
-    check_integer("workers", options["workers"], 1, _native.MAX_WORKERS)
-    for name, lowest, highest in (("ttl", 1, 255), ("tos", 0, 255), ("size", 0, MAX_PAYLOAD)):
-        if values[name] is not None:
-            check_integer(name, values[name], lowest, highest)
-    checked_rate(options["rate"])
+    options["timeout"] = checked_seconds("timeout", options["timeout"])
+    options["interval"] = checked_seconds("interval", options["interval"], allow_zero=True)
+    for name, bounds in _INTEGERS.items():
+        if values[name] is not None or DEFAULTS[name] is not None:
+            values[name] = check_integer(name, values[name], *bounds)
+    options["rate"] = checked_rate(options["rate"])
+    if (number := as_integer(options["family"])) is not None:
+        options["family"] = number
     family, interface = options["family"], options["interface"]
     check_flag("dont_fragment", options["dont_fragment"])
     if family is not None and family not in list(_FAMILIES):

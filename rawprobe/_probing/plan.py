@@ -35,7 +35,7 @@ class Plan:
         self._last_ports: Sequence[int] = ()
 
     def _add(self, span: Span, ports: Sequence[int], listed: AddressList | None) -> range:
-        if ports is not self._last_ports:
+        if ports is not self._last_ports and ports != self._last_ports:
             self._ports.extend(ports)
             self._last_ports = ports
         offset = len(self._ports) - len(ports)

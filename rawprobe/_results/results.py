@@ -1,13 +1,14 @@
 """Results, read lazily from the engine's records."""
 
 import itertools
+import math
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn, overload
 
 from .. import _native
-from .._errors import OptionError
+from .._errors import OptionError, TargetError
 from .._text import plural, quoted
 from .columns import USUAL, Column, column
 from .outcome import BY_CODE, Outcome
@@ -184,11 +185,26 @@ class Host:
         """The mean difference between one round trip and the next."""
         return self._totals.jitter
 
+    @property
+    def rtts(self) -> list[float]:
+        """The round trips of the answered probes in seconds, in order."""
+        rtts = self._probes.where(Outcome.ANSWERED).columns("rtt")["rtt"]
+        return list(itertools.filterfalse(math.isnan, memoryview(rtts._data).cast("d")))
+
+    @property
+    def stddev(self) -> float | None:
+        """The standard deviation of the round trips, which ping calls mdev; None with no answer."""
+        if self.received < 2:
+            return 0.0 if self.received else None
+        rtts = self.rtts or [0.0]
+        return math.dist(rtts, [math.fsum(rtts) / len(rtts)] * len(rtts)) / math.sqrt(len(rtts))
+
     def to_dict(self) -> dict[str, Any]:
         """Its members as plain values, ready for JSON."""
         names = "target address is_alive sent received loss min_rtt avg_rtt max_rtt jitter"
         summary = {name: getattr(self, name) for name in names.split()}
-        return {**summary, "probes": [probe.to_dict() for probe in self._probes]}
+        probes = [probe.to_dict() for probe in self._probes]
+        return {**summary, "probes": probes, "rtts": self.rtts, "stddev": self.stddev}
 
     def __bool__(self) -> bool:
         return self.is_alive
@@ -198,6 +214,13 @@ class Host:
         if self.avg_rtt is None:
             return f"<Host {where}. {self._probes[-1].reason}>"
         return f"<Host {where}, {self.avg_rtt * 1000:.3f} ms on average>"
+
+
+def lone_host(results: Results) -> Host:
+    """Of a run that was given one host."""
+    if not len(results):
+        raise TargetError("the only target is excluded")
+    return Host(results)
 
 
 def host_totals(results: Results) -> list[Totals]:

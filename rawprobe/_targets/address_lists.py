@@ -1,7 +1,7 @@
 """Long lists of plain addresses, read in C and kept without an object for each."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 from .. import _native
@@ -37,6 +37,19 @@ class AddressList(NamedTuple):
 
     def has_family(self, family: int) -> bool:
         return self.touches(Address(family, 0), Address(family, (1 << BITS[family]) - 1))
+
+    def narrowed(
+        self, keep: Callable[[Address, int], Iterable[tuple[Address, int]]]
+    ) -> "AddressList":
+        """`keep` takes a run's first address and size, and gives those of its parts that stay."""
+        runs, total, spellings = bytearray(), 0, {}
+        for number in range(self.run_count):
+            for first, size in keep(*self.run(number)):
+                if number in self.spellings:
+                    spellings[len(runs) // _RUN.size] = self.spellings[number]
+                runs += _RUN.pack(first.value.to_bytes(16), size)
+                total += size
+        return AddressList(bytes(runs), total, spellings)
 
     def words(self) -> Iterator[str]:
         """As they were given."""

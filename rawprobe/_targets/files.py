@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from .._errors import TargetError
 from .._text import MEBIBYTE, TextFile, file_label
+from .endpoints import PortsFrom
 from .file_layout import TargetList
 from .syntax import Target, parse_target, parse_words, too_many
 
@@ -50,7 +51,7 @@ def read_target_file(
                     listed.line = line
                     raise too_many(parse_target(word, default_zone), most)
         try:
-            for target in parse_words(each_word(), default_zone, in_bulk):
+            for target in parse_words(each_word(), default_zone, in_bulk, PortsFrom.NONE):
                 if held:
                     yield held
                 held = target

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import TypeAlias
 
 from .._errors import TargetError
+from .._integers import as_integer
 from .._intervals import Intervals
 from .._text import quoted
 from .tokenize import MAX_NESTED, split_words
-
-Ports: TypeAlias = int | str | Iterable["Ports"]
+from .types import Ports as Ports
 
 _RANGE = "([0-9]{1,10})(?:-([0-9]{1,10}))?"
 _SPACED_DASH = "(?<=[0-9])\\s*[-\u2011-\u2014\u2212]\\s*(?=[0-9])"
@@ -22,8 +21,8 @@ def _checked(port: int) -> int:
 
 
 def port_ranges(ports: object, depth: int = 0) -> Iterator[tuple[int, int]]:
-    if isinstance(ports, int) and not isinstance(ports, bool):
-        yield _checked(ports), ports
+    if not isinstance(ports, str) and (port := as_integer(ports)) is not None:
+        yield _checked(port), port
     elif isinstance(ports, str):
         joined = ports if ports.isdigit() else re.sub(_SPACED_DASH, "-", ports)
         for word in split_words(joined) or [ports]:
@@ -55,6 +54,11 @@ def parse_ports(ports: object) -> list[int]:
     if not ordered:
         raise TargetError("no ports were given")
     return ordered
+
+
+def optional_ports(ports: object) -> list[int]:
+    """Empty for None, which leaves each target to name its own."""
+    return [] if ports is None else parse_ports(ports)
 
 
 def format_ports(ports: Intervals) -> list[str]:

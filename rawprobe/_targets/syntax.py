@@ -2,15 +2,20 @@
 
 import re
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .._errors import TargetError
 from .._net.addresses import BITS, Address
 from .._text import UNDECODABLE, quoted
 from .address_lists import AddressList, gather_addresses
+from .endpoints import PortsFrom, TableEndpoint, as_pair, split_ports
+from .ports import parse_ports
 from .tokenize import MAX_NESTED, prefix_of, refuse_url, split_targets
 from .types import OneTarget
+
+MAX_TARGET_LENGTH = 1024
+"""Characters. A name has at most 253, though more before IDNA has composed them."""
 
 # Patterns are compiled on first use, since most runs need none of them.
 _NUMBER = "[0-9]+|0x[0-9a-f]*"
@@ -27,12 +32,21 @@ class Target(NamedTuple):
     name: str = ""
     note: str = ""
     listed: AddressList | None = None
+    ports: Sequence[int] = ()
+    """Of an endpoint, whose `text` is only the host."""
 
     @property
     def size(self) -> int:
         if self.listed:
             return self.listed.size
         return 1 if self.first is None else self.last - self.first.value + 1
+
+    def ranges(self) -> Iterator[tuple[Address, int]]:
+        """The first address and the size of each stretch of addresses. A name has none."""
+        if self.listed:
+            yield from map(self.listed.run, range(self.listed.run_count))
+        elif self.first:
+            yield self.first, self.size
 
     @classmethod
     def at(cls, address: Address) -> "Target":
@@ -120,9 +134,11 @@ def _parse_unzoned(text: str, body: str) -> Target:
 
 def parse_target(text: str, default_zone: str = "") -> Target:
     refuse_url(text)
+    if len(text) > MAX_TARGET_LENGTH and "@" not in text:
+        raise TargetError(f"{quoted(text)} is too long to be a target")
     if UNDECODABLE in text and "@" not in text:
         raise TargetError(f"{quoted(text)} has a byte that is not UTF-8; save the file as UTF-8")
-    if "@" in text and "%" not in text:
+    if "@" in text and ("%" not in text or len(text) > MAX_TARGET_LENGTH):
         host = quoted(text.rpartition("@")[2])
         raise TargetError(f"a target has no user name: write {host}, without the part before @")
     zones = set(re.findall(_ZONE, text)) if "%" in text else set()
@@ -154,31 +170,68 @@ def is_one_target(value: object) -> bool:
     return isinstance(value, OneTarget)
 
 
-def parse_words(words: Iterable[str], default_zone: str, in_bulk: bool) -> Iterator[Target]:
+def parse_word(word: str, default_zone: str, ports_from: PortsFrom) -> Target:
+    """A target or, where the call takes them, an endpoint."""
+    if isinstance(word, TableEndpoint):
+        is_used = ports_from is PortsFrom.ENDPOINTS_AND_TABLES
+        target = parse_word(word.host, default_zone, ports_from)
+        if is_used and target.ports:
+            raise TargetError(f"{quoted(word.host)} has a port, and so has the port column")
+        return target._replace(ports=parse_ports(word.ports)) if is_used else target
+    if ports_from is PortsFrom.NONE:
+        return parse_target(word, default_zone)
+    refuse_url(word, with_port=True)
+    host, ports = split_ports(word)
+    target = parse_target(host, default_zone)
+    try:
+        return target if ports is None else target._replace(ports=parse_ports(ports))
+    except TargetError as error:
+        raise TargetError(f"{quoted(word)}: {error}") from None
+
+
+def parse_words(
+    words: Iterable[str], default_zone: str, in_bulk: bool, ports_from: PortsFrom
+) -> Iterator[Target]:
     for word in gather_addresses(words) if in_bulk else words:
-        yield parse_target(word, default_zone) if isinstance(word, str) else Target("", listed=word)
+        if isinstance(word, str):
+            yield parse_word(word, default_zone, ports_from)
+        else:
+            yield Target("", listed=word)
 
 
 def parse_targets(
-    targets: object, default_zone: str = "", *, in_bulk: bool = False, depth: int = 0
+    targets: object,
+    default_zone: str = "",
+    *,
+    in_bulk: bool = False,
+    ports_from: PortsFrom = PortsFrom.NONE,
+    depth: int = 0,
 ) -> Iterator[Target]:
     """`in_bulk` lets a stretch of plain addresses come as one target, which has them `listed`."""
+    takes_ports = ports_from is not PortsFrom.NONE
     if isinstance(targets, Target):
         yield targets
     elif isinstance(targets, AddressList):
         yield Target("", listed=targets)
+    elif isinstance(targets, TableEndpoint):
+        yield parse_word(targets, default_zone, ports_from)
     elif isinstance(targets, str):
-        words = split_targets(targets)
+        words = split_targets(targets, takes_ports)
         if not words:
             raise TargetError("a target is empty")
-        yield from parse_words(words, default_zone, in_bulk and len(words) > 1)
+        yield from parse_words(words, default_zone, in_bulk and len(words) > 1, ports_from)
     elif is_one_target(targets):
         yield parse_target(str(targets), default_zone)
+    elif takes_ports and (pair := as_pair(targets)):
+        ports = parse_ports(pair[1])
+        yield from (each._replace(ports=ports) for each in parse_targets(pair[0], default_zone))
     elif isinstance(targets, Iterable) and not isinstance(targets, bytes | bytearray):
         if depth == MAX_NESTED:
             raise TargetError(f"the targets are in lists nested more than {MAX_NESTED} deep")
         for item in gather_addresses(targets) if in_bulk else targets:
-            yield from parse_targets(item, default_zone, in_bulk=in_bulk, depth=depth + 1)
+            yield from parse_targets(
+                item, default_zone, in_bulk=in_bulk, ports_from=ports_from, depth=depth + 1
+            )
     else:
         raise TargetError(
             f"{quoted(targets)} is not a target; give a string or an ipaddress object"

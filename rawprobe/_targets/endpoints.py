@@ -1,0 +1,69 @@
+"""Endpoints: targets with ports of their own, as `host:port`, a pair, or a row of a table."""
+
+import enum
+import re
+from collections.abc import Sequence
+from typing import Self
+
+from .._integers import as_integer
+from .._net.addresses import with_port
+from .types import OneTarget
+
+
+class PortsFrom(enum.Enum):
+    """Which ports a call takes from its targets."""
+
+    NONE = enum.auto()
+    ENDPOINTS = enum.auto()
+    """Those of `host:port` and of pairs. The call's own ports replace a table's port column."""
+    ENDPOINTS_AND_TABLES = enum.auto()
+
+    @classmethod
+    def for_call(cls, protocol: str, ports: Sequence[int]) -> "PortsFrom":
+        if protocol == "icmp":
+            return cls.NONE
+        return cls.ENDPOINTS if ports else cls.ENDPOINTS_AND_TABLES
+
+
+class TableEndpoint(str):
+    """`host:port` from two columns of a table. A call that needs no port reads only the host."""
+
+    __slots__ = ("host", "ports")
+    host: str
+    ports: str
+
+    @classmethod
+    def of(cls, host: str, ports: str) -> Self:
+        endpoint = cls(with_port(host.strip("[]"), ports))
+        endpoint.host, endpoint.ports = host, ports
+        return endpoint
+
+
+def split_ports(text: str) -> tuple[str, str | None]:
+    """The host and the ports of `host:80`, `[::1]:80-90` or `2001:db8::/126:80`."""
+    host, _, ports = text.rpartition(":")
+    is_plain_ipv6 = ":" in host and not re.search(r"(?:\]|/[0-9]{1,3})$", host)
+    if not host or is_plain_ipv6 or "@" in text:
+        return text, None
+    is_bracketed_range = (
+        host[0] == "[" and host[-1] == "]" and re.fullmatch(r".[^]]*[/-][^]]*.", host)
+    )
+    return host[1:-1] if is_bracketed_range else host, ports
+
+
+def _is_ports(value: object) -> bool:
+    if isinstance(value, str):
+        return bool(re.fullmatch(r"\s*+[0-9][0-9,\s-]*+", value))
+    if isinstance(value, list | tuple | range | set | frozenset):
+        return as_integer(first := next(iter(value), None)) is not None or (
+            isinstance(first, str) and _is_ports(first)
+        )
+    return isinstance(value, float) or as_integer(value) is not None
+
+
+def as_pair(value: object) -> tuple[OneTarget, object] | None:
+    """The host and ports of `(host, 80)`. No target is a number, so this is never two targets."""
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        return None
+    host, ports = value
+    return (host, ports) if isinstance(host, OneTarget) and _is_ports(ports) else None
