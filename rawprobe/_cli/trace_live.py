@@ -2,14 +2,16 @@
 
 import contextlib
 import dataclasses
-import itertools
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
+from .._net import cancellation
 from .._net.steps import complete
 from .._report import trace_table
 from .._results.path import Trace
 from .._trace.tracer import MAX_ROUNDS, Tracer
+from .keyboard import quitting_on_q
 from .progress import BAR_EVERY, find_console, is_drawable
 from .streams import tell
 
@@ -33,11 +35,12 @@ def _view(tracer: Tracer) -> Iterator[_Show]:
     from .._report.drawing import PathView
 
     def show(trace: Trace, count: str) -> None:
-        live.update(PathView(trace, f"Round {count}; times in ms; Ctrl-C ends."), refresh=True)
+        live.update(PathView(trace, f"Round {count}; times in ms; q quits."), refresh=True)
 
     waiting = PathView(dataclasses.replace(tracer.result(), reason=""), "Tracing...")
     quiet = {"auto_refresh": False, "redirect_stdout": False, "redirect_stderr": False}
-    with Live(waiting, console=console, transient=True, **quiet) as live:  # type: ignore[arg-type]
+    live = Live(waiting, console=console, transient=True, **quiet)  # type: ignore[arg-type]
+    with quitting_on_q(), live:
         # A process that is killed or stopped could not bring the cursor back.
         console.show_cursor(True)
         yield show
@@ -45,26 +48,37 @@ def _view(tracer: Tracer) -> Iterator[_Show]:
 
 def trace_live(tracer: Tracer, rounds: int | None, has_view: bool) -> tuple[Trace, bool]:
     """The path, and whether Ctrl-C ended it. A round that is cut short counts only if alone."""
-    latest, done, was_interrupted = None, 0, False
+    latest, number, done, shown_at, was_interrupted = None, 0, 0, 0.0, False
+
+    def on_round(show: _Show | None) -> None:
+        nonlocal latest, number, done, shown_at
+        number += 1
+        if number == rounds or time.monotonic() - shown_at >= BAR_EVERY:
+            latest, done = tracer.result(), number
+            if show:
+                show(latest, f"{number:,}{f' of {rounds:,}' if rounds else ''}")
+            shown_at = time.monotonic()
+
     try:
         if not complete(tracer.start()):
             return tracer.result(), False
         with _view(tracer) if has_view else contextlib.nullcontext(None) as show:
-            shown_at = 0.0
-            for number in itertools.count(1):
+            while number != rounds:
                 began = time.monotonic()
                 complete(tracer.round())
+                complete(tracer.recheck_distance())
                 complete(tracer.name_hops())
-                if number == rounds or time.monotonic() - shown_at >= BAR_EVERY:
-                    latest, done = tracer.result(), number
-                    if show:
-                        show(latest, f"{number:,}{f' of {rounds:,}' if rounds else ''}")
-                    shown_at = time.monotonic()
-                if number == rounds:
-                    break
-                time.sleep(max(0.0, began + tracer.options["interval"] - time.monotonic()))
+                on_round(show)
+                if number != rounds:
+                    cancellation.sleep(began + tracer.options["interval"] - time.monotonic())
+                # The last round waits for the names of its hops.
+                left = rounds and rounds - number - 1
+                if tracer.can_overlap and (left is None or left > 0):
+                    complete(tracer.overlapping_rounds(left, partial(on_round, show)))
     except KeyboardInterrupt:
         was_interrupted = True
+    except cancellation.Cancelled:
+        pass
     trace = tracer.result() if latest is None else latest
     if done > MAX_ROUNDS:
         note = f"The figures are those of the last {MAX_ROUNDS:,} of {done:,} rounds."

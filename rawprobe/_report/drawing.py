@@ -5,6 +5,7 @@ Text always goes in as `Text`, so that nothing in a name is read as markup.
 
 import os
 from collections.abc import Iterator
+from statistics import pstdev
 from typing import TextIO
 
 from rich.console import Console, ConsoleOptions, Group, RenderableType
@@ -20,7 +21,7 @@ from .trace_table import HEADINGS, cells, closing, milliseconds, remarks, title
 _MARGIN = 3  # so that the terminal's echo of ^C does not wrap the line
 _MIN_BAR, _LONGEST_BAR = 8, 40
 _GAP = 2
-_FIRST_TO_GO = ("best", "worst", "sent", "last")
+_FIRST_TO_GO = ("best", "worst", "stdev", "sent", "last")
 
 
 def open_console(stream: TextIO) -> Console:
@@ -55,14 +56,14 @@ def progress_line(console: Console, share: float | None, parts: list[str]) -> st
     return captured.get().partition("\n")[0]
 
 
-def _loss_style(hop: "Hop") -> str:
+def _loss_style(hop: Hop) -> str:
     return "" if not hop.loss else "yellow" if hop.loss < 0.5 else "red"
 
 
 class PathView:
     """Laid out when drawn, so it follows the terminal's size. Narrow ones lose columns."""
 
-    def __init__(self, trace: "Trace", status: str) -> None:
+    def __init__(self, trace: Trace, status: str) -> None:
         self._trace, self._status = trace, status
 
     def _columns(self, width: int) -> tuple[dict[str, list[str]], int]:
@@ -72,6 +73,7 @@ class PathView:
             heading: list(column)
             for heading, column in zip(HEADINGS, zip(*map(cells, hops), strict=True), strict=True)
         }
+        columns["stdev"] = [milliseconds(pstdev(hop.rtts)) if hop.rtts else "" for hop in hops]
         columns["last"] = [milliseconds(hop.rtts[-1]) if hop.rtts else "" for hop in hops]
         columns["address"] = [
             f"{address} +{len(hop.addresses) - 1}" if hop.addresses[1:] else address

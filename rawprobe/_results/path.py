@@ -158,6 +158,29 @@ def on_path(replies: Sequence[HopReply]) -> list[HopReply]:
     return [reply for reply in replies if reply.ttl <= ends.get(reply.flow, reply.ttl)]
 
 
+def silent_before_ends(replies: Sequence[HopReply]) -> list[tuple[int, int]]:
+    """Each TTL and flow between the last router that answered and the end of that flow's path."""
+    gap = []
+    for flow, end in path_ends(replies).items():
+        heard = (r.ttl for r in replies if r.flow == flow and r.was_heard and r.ttl < end)
+        gap += [(ttl, flow) for ttl in range(max(heard, default=0) + 1, end)]
+    return gap
+
+
+def distance_notes(replies: Sequence[HopReply]) -> tuple[str, ...]:
+    """Silence before the target is a router that never answers, unless the path loses packets."""
+    heard = {(reply.ttl, reply.flow) for reply in replies if reply.was_heard}
+    lost = {(reply.ttl, reply.flow) for reply in replies if reply.outcome is Outcome.TIMEOUT}
+    gap = silent_before_ends(replies)
+    # A hop that answers for some flows is there, whatever the others lost.
+    if not (heard & lost and {ttl for ttl, _ in gap} - {ttl for ttl, _ in heard}):
+        return ()
+    return (
+        "The distance is uncertain: this path loses packets, so a silent hop at its end may not"
+        " exist.",
+    )
+
+
 def _most_telling(replies: Sequence[HopReply]) -> HopReply:
     order = (*ENDINGS, Outcome.EXPIRED, *_LOCAL, Outcome.TIMEOUT, Outcome.UNSENT)
     return min(replies, key=lambda reply: (order.index(reply.outcome), reply.flow))
@@ -229,7 +252,11 @@ def _ending(address: str, replies: Sequence[HopReply], last: int) -> tuple[bool,
 
 
 def assemble(
-    subject: Subject, every_reply: Sequence[HopReply], width: Width, names: Mapping[str, str]
+    subject: Subject,
+    every_reply: Sequence[HopReply],
+    width: Width,
+    names: Mapping[str, str],
+    doubts: Sequence[str] = (),
 ) -> Trace:
     replies, last = on_path(every_reply), furthest(every_reply)
     too_big = [reply for reply in (*width.reports, *replies) if reply.mtu]
@@ -252,5 +279,5 @@ def assemble(
         hops=tuple(_hop(ttl, here, names, mtus) for ttl, here in by_ttl.items()),
         paths=_paths(replies),
         mtu=width.mtu or min((reply.mtu for reply in too_big if reply.mtu), default=None),
-        notes=width.notes,
+        notes=(*width.notes, *doubts),
     )

@@ -6,13 +6,13 @@ from .._keywords import shows_keywords
 from .._net.steps import complete
 from .._results.path import Trace
 from .._targets.types import OneTarget
-from .tracer import DEFAULTS, TraceOptions, Tracer
+from .tracer import DEFAULTS, TraceOptions, TraceProtocol, Tracer
 
 
 @shows_keywords(TraceOptions, **DEFAULTS)
 def trace(
     target: OneTarget,
-    protocol: str = "icmp",
+    protocol: TraceProtocol = "icmp",
     port: int | None = None,
     **options: Unpack[TraceOptions],
 ) -> Trace:

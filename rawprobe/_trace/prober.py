@@ -3,6 +3,7 @@
 import socket
 import struct
 from array import array
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -99,9 +100,9 @@ class Prober:
             if trial.engines[0].lacks_syn_socket():
                 self.method = "tcp"
 
-    def _read(self, run: Run, aims: Sequence[Aim]) -> list[HopReply]:
+    def _read(self, run: Run, aims: Sequence[Aim], first: int = 0) -> list[HopReply]:
         replies = []
-        for index, aim in enumerate(aims):
+        for index, aim in enumerate(aims, first):
             row = run.records.row(index)
             members = run.records.fields(row)
             replies.append(
@@ -153,6 +154,31 @@ class Prober:
 
         run.until = is_enough
         return self._send(run, aims, into)
+
+    def stream(
+        self,
+        aims: Sequence[Aim],
+        rounds: int,
+        rate: float | None,
+        keep: Callable[[list[HopReply]], bool],
+    ) -> Steps[None]:
+        """Sends round after round, and hands each to `keep` once it is settled, until that says
+        False. One run holds them all, since two runs cannot share a flow's port."""
+        run = self._open(list(aims) * rounds, Flows(self._ports), {"rate": rate})
+        starts = deque(range(0, len(aims) * rounds, len(aims)))
+
+        def is_enough() -> bool:
+            while starts:
+                view = _native.View(run.records.table, range(starts[0], starts[0] + len(aims)))
+                if view.count_outcomes()[BY_CODE.index(Outcome.UNSENT)]:
+                    break
+                if not keep(self._read(run, aims, starts.popleft())):
+                    starts.clear()
+            return not starts or bool(run.engines[0].anonymous_replies())
+
+        run.until = is_enough
+        yield from self._send(run, (), [])
+        is_enough()
 
     def one_each(self, aims: Sequence[Aim], into: list[HopReply], **changes: Any) -> Steps[None]:
         """For aims in different flows, so that any reply is plain. `changes` override options."""

@@ -9,9 +9,9 @@ import functools
 import math
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from .. import _native
 from .._errors import OptionError
@@ -20,6 +20,7 @@ from .._net.resolver import look_up_names
 from .._net.steps import Steps
 from .._probing import calls
 from .._probing.options import (
+    MAX_SECONDS,
     CommonOptions,
     PayloadOptions,
     check_flag,
@@ -32,7 +33,18 @@ from .._probing.options import (
 from .._probing.plan import NO_PORTS
 from .._probing.plan_builder import collect
 from .._results.outcome import Outcome
-from .._results.path import HopReply, Subject, Trace, Width, assemble, furthest, on_path, path_ends
+from .._results.path import (
+    HopReply,
+    Subject,
+    Trace,
+    Width,
+    assemble,
+    distance_notes,
+    furthest,
+    on_path,
+    path_ends,
+    silent_before_ends,
+)
 from .._text import quoted
 from .path_mtu import MtuSearch
 from .prober import Aim, Prober, RunProgress
@@ -48,11 +60,14 @@ class TraceOptions(CommonOptions, PayloadOptions, total=False):
     reverse_dns: Annotated[bool, Keyword(False, "look up the names of the hops afterwards")]
 
 
+TraceProtocol = Literal["icmp", "udp", "tcp"]
 DEFAULTS = {"ttl": 30, "count": 3, "interval": 0.0, "flows": 1}
 DEFAULT_PORTS = {"icmp": 0, "udp": 33434, "tcp": 80}
 MAX_ROUNDS = 1000
 _MAX_IN_A_BURST = 10  # repeats of one TTL and flow
 _MIN_WAIT = 0.05
+_RECHECKS, _REPEATS_A_RECHECK = 4, 3  # for each silent TTL just before the end of a path
+_PROBES_A_STREAM = 3000
 _LONGER_BRANCH = 2  # silent hops to walk past where another flow ended
 
 
@@ -97,6 +112,8 @@ class Tracer:
         self._failure = ""
         self._rounds: deque[list[HopReply]] = deque(maxlen=MAX_ROUNDS)
         self._scouted: list[HopReply] = []
+        self._ends: dict[int, int] = {}
+        self._rechecked: set[Aim] = set()
         self._slowest = 0.0
         self._width = Width()
         self._search: MtuSearch | None = None
@@ -205,6 +222,60 @@ class Tracer:
         into[:] = [reply for reply in into if Aim(reply.ttl, reply.flow) not in arrivals]
         into += [*again, *(reply for aim, reply in arrivals.items() if aim.flow not in ends)]
 
+    def recheck_distance(self) -> Steps[None]:
+        """If the probes that should have met the target were lost, it answers at a higher TTL and
+        seems further away. So the silent TTLs before an end get more probes, once in a trace."""
+        prober = self._prober
+        if prober is None:
+            return
+        gap = [Aim(*each) for each in silent_before_ends(self._replies())]
+        gap = [aim for aim in gap if aim not in self._rechecked]
+        self._rechecked.update(gap)
+        for ttl in sorted({aim.ttl for aim in gap}):
+            aims = [aim for aim in gap if aim.ttl == ttl < self._ends.get(aim.flow, ttl + 1)]
+            again: list[HopReply] = []
+            for _ in range(_RECHECKS if aims else 0):
+                yield from self._step(prober, aims, _REPEATS_A_RECHECK, again)
+                if {reply.flow for reply in again if reply.was_heard} == {a.flow for a in aims}:
+                    break
+            # More silence from a hop that never answers is no news.
+            heard = {reply.flow for reply in again if reply.was_heard}
+            self._rounds[-1].extend(reply for reply in again if reply.flow in heard)
+            self._ends |= path_ends(again)
+
+    @property
+    def can_overlap(self) -> bool:
+        """Whether each reply names its probe, so that a round need not wait for the last."""
+        prober = self._prober
+        return bool(prober and self._rounds and prober.method != "tcp" and not prober.anonymous)
+
+    def overlapping_rounds(self, most: int | None, on_round: Callable[[], object]) -> Steps[None]:
+        """Rounds at an even pace, whatever is lost. It ends early if the path has to be found or
+        named anew, and then `round` is due."""
+        assert self._prober is not None
+        ends = self._ends
+        aims = [
+            Aim(ttl, flow)
+            for ttl in range(1, self._highest + 1)
+            for flow in self._flows
+            if ttl <= ends.get(flow, ttl)
+        ]
+        rounds = min(most or MAX_ROUNDS, max(10, _PROBES_A_STREAM // len(aims)))
+        interval, rate = self.options["interval"], self.options["rate"]
+        if interval:
+            rate = max(min(len(aims) / interval, rate or math.inf), 1 / MAX_SECONDS)
+
+        def keep(replies: list[HopReply]) -> bool:
+            self._rounds.append(on_path(replies))
+            on_round()
+            has_moved = any(
+                reply.was_heard and reply.ends_path != (reply.ttl == ends.get(reply.flow))
+                for reply in replies
+            )
+            return not (has_moved or self._unnamed(replies))
+
+        return self._prober.stream(aims, rounds, rate, keep)
+
     def round(self, repeats: int = 1) -> Steps[None]:
         prober, replies = self._prober, list[HopReply]()
         assert prober is not None
@@ -219,7 +290,11 @@ class Tracer:
                 )
             if prober.method == "syn":
                 yield from self._measure_target_again(prober, repeats, replies)
-        ends = path_ends(replies)
+        # An end stays known through a round that lost its probe, until a router answers there.
+        passed = {(r.flow, r.ttl) for r in replies if r.outcome is Outcome.EXPIRED}
+        known = {flow: ttl for flow, ttl in self._ends.items() if (flow, ttl) not in passed}
+        found = path_ends(replies)
+        self._ends = ends = found | {f: min(ttl, found.get(f, ttl)) for f, ttl in known.items()}
         self._limit = max(ends.values()) if len(ends) == len(self._flows) else self._highest
         # What went past the end, or was cut short by it, is of no more use.
         replies[:] = on_path(replies)
@@ -230,16 +305,23 @@ class Tracer:
                 self._subject.address, reached, self._short_wait()
             )
 
+    def _replies(self) -> list[HopReply]:
+        return [reply for replies in self._rounds for reply in replies]
+
+    def _unnamed(self, replies: Iterable[HopReply]) -> list[str]:
+        if not self._given.get("reverse_dns"):
+            return []
+        return sorted({reply.responder for reply in replies if reply.responder} - self._asked)
+
     def name_hops(self) -> Steps[None]:
         """If asked for, looks up the names of new hops. No probe is in flight meanwhile."""
-        seen = {reply.responder for replies in self._rounds for reply in replies if reply.responder}
-        if self._given.get("reverse_dns") and (new := sorted(seen - self._asked)):
+        if new := self._unnamed(self._replies()):
             self._asked.update(new)
             self._names |= yield functools.partial(look_up_names, new, self.options["timeout"])
 
     def result(self) -> Trace:
-        replies = [reply for replies in self._rounds for reply in replies] or self._scouted
-        found = assemble(self._subject, replies, self._width, self._names)
+        replies = self._replies() or self._scouted
+        found = assemble(self._subject, replies, self._width, self._names, distance_notes(replies))
         return (
             replace(found, outcome=Outcome.ERROR, reason=self._failure) if self._failure else found
         )
@@ -254,5 +336,6 @@ class Tracer:
             left -= repeats
             if left:
                 yield max(0.0, began + self.options["interval"] - time.monotonic())
+        yield from self.recheck_distance()
         yield from self.name_hops()
         return self.result()

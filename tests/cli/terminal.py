@@ -79,6 +79,9 @@ class Terminal:
             assert self._read(), self.screen
         return self.screen
 
+    def type(self, keys):
+        os.write(self._master, keys.encode())
+
     def finish(self, interrupt=False):
         if interrupt:
             self.process.send_signal(signal.SIGINT)

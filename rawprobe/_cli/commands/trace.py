@@ -40,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         )
     add("-p", "--port", type=int, metavar="N", help="with --udp or --tcp")
     add("--format", choices=("text", "json"), default="text", help="how to print the path (text)")
-    add("--live", action="store_true", help="keep measuring, until Ctrl-C or for -c rounds")
+    add("--live", action="store_true", help="keep measuring, until q, Ctrl-C, or for -c rounds")
     add_progress_flag(parser)
 
     path = parser.add_argument_group("path", argument_default=argparse.SUPPRESS).add_argument
