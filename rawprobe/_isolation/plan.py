@@ -12,6 +12,9 @@ from .policy.rules import Policy
 from .scope.build import Scope, begin_scopes, fill_scopes, names_to_look_up
 from .scope.near_misses import NONCE, new_nonce
 
+# The C library gives its first nameserver five seconds, and a lookup gets two timeouts.
+_HALF_A_FIRST_TRY = 2.5
+
 
 class CheckPlan(NamedTuple):
     """A policy as it applies here: a scope for each rule, and what all channels need to know."""
@@ -39,7 +42,9 @@ def plan_check(
     scopes = begin_scopes(policy, context)
     lookups = dict.fromkeys(names_to_look_up(policy, scopes, proxies), Lookup())
     if not is_dry_run:
-        found = look_up(lookups, policy.timeout)
+        # A denied name must not pass because its resolver is slow. Other names can only be missed.
+        denies_names = any(entry.target.name for entry in policy.entries_of("deny"))
+        found = look_up(lookups, max(policy.timeout, _HALF_A_FIRST_TRY * denies_names))
         lookups = {name: found[name] for name in lookups}
     scopes = fill_scopes(policy, scopes, context, lookups.__getitem__)
     named = {address for lookup in lookups.values() for address in lookup.addresses}
