@@ -11,6 +11,7 @@ class Outbox:
         cls,
         messages: Iterable[object],
         locate: Callable[[object], tuple[bytes, int]],
+        with_source: Callable[[Any, Any], object],
         family: int,
         protocol: int,
         header_included: bool,

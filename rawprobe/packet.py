@@ -7,6 +7,7 @@
 A length or checksum left out is computed; one that is given is kept.
 """
 
+from ._decode.pcap import read_pcap, write_pcap
 from ._packet.errors import PacketError
 from ._packet.fragments import fragment, reassemble
 from ._packet.icmp import ICMP, ICMPv6
@@ -43,5 +44,7 @@ __all__ = [
     "checksum",
     "fragment",
     "parse",
+    "read_pcap",
     "reassemble",
+    "write_pcap",
 ]

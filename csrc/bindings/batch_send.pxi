@@ -16,9 +16,9 @@ cdef bint read_plain_address(text, rp_address *address) except -1:
     if type(text) is not str or not (<str>text).isascii():
         return False
     cdef Py_ssize_t size
-    cdef const char *packets = PyUnicode_AsUTF8AndSize(text, &size)
+    cdef const char *letters = PyUnicode_AsUTF8AndSize(text, &size)
     cdef uint8_t *first = packed(address)
-    if strlen(packets) != <size_t>size or inet_pton(socket_family(address), packets, first) != 1:
+    if strlen(letters) != <size_t>size or inet_pton(socket_family(address), letters, first) != 1:
         return False
     return first[0] != 0 and (address.family == RP_IPV4 or first[0] < 0xfe)
 
@@ -30,7 +30,7 @@ cdef class Outbox:
     cdef rp_outgoing messages[RP_SEND_BATCH]
     cdef list owners
     cdef int first_unsent
-    cdef object pending, locate
+    cdef object pending, locate, with_source
     cdef dict located
     cdef uint32_t family
     cdef bint header_included, is_darwin
@@ -40,9 +40,10 @@ cdef class Outbox:
     cdef readonly Py_ssize_t sent, sent_bytes, skipped
     cdef object fault
 
-    def __cinit__(self, messages, locate, uint32_t family, uint8_t protocol, bint header_included,
-                  Py_ssize_t checksum_offset, bytes checksum_source not None, bint is_darwin):
-        self.pending, self.locate = iter(messages), locate
+    def __cinit__(self, messages, locate, with_source, uint32_t family, uint8_t protocol,
+                  bint header_included, Py_ssize_t checksum_offset, bytes checksum_source not None,
+                  bint is_darwin):
+        self.pending, self.locate, self.with_source = iter(messages), locate, with_source
         self.owners, self.located = [], {}
         self.family, self.protocol = family, protocol
         self.header_included, self.is_darwin = header_included, is_darwin
@@ -69,6 +70,15 @@ cdef class Outbox:
         cdef size_t at = IPV4_DESTINATION_AT if self.family == RP_IPV4 else IPV6_DESTINATION_AT
         memcpy(packed(&address), bytes_of(packet) + at, address_size(&address))
         return host_text(&address)
+
+    cdef bint lacks_source(self, bytes packet) noexcept:
+        cdef size_t size = 4 if self.family == RP_IPV4 else 16
+        cdef size_t end = IPV4_DESTINATION_AT if self.family == RP_IPV4 else IPV6_DESTINATION_AT
+        cdef size_t at
+        for at in range(end - size, end):
+            if bytes_of(packet)[at]:
+                return False
+        return True
 
     cdef int require_header(self, bytes packet) except -1:
         cdef Py_ssize_t size = RP_IPV4_HEADER if self.family == RP_IPV4 else RP_IPV6_HEADER
@@ -109,6 +119,8 @@ cdef class Outbox:
             self.require_header(packet)
             if address is None:
                 address = self.destination_in(packet)
+            if type(data) is not bytes and self.lacks_source(packet):
+                packet = as_bytes(self.with_source(data, address))
         elif address is None:
             raise TargetError("a packet needs an address, unless the socket has header_included")
 

@@ -50,12 +50,12 @@ def is_capture(magic: bytes) -> bool:
     return magic == _SECTION or magic in _PCAP_MAGICS
 
 
-def _dpkt(module: str) -> Any:
+def dpkt_module(module: str) -> Any:
     try:
         return import_module(f"dpkt.{module}")
     except ImportError:
         raise RawprobeError(
-            "reading a capture file needs the [pcap] extra: pip install dpkt. Hex needs nothing,"
+            "a capture file needs the [pcap] extra: pip install dpkt. Hex needs nothing,"
             " so `tcpdump -r FILE -x | rawprobe decode -` also works"
         ) from None
 
@@ -70,7 +70,7 @@ def _exactly(read: Read, size: int, start: bytes = b"") -> bytes:
 
 
 def _pcap(read: Read, magic: bytes) -> Iterator[Frame]:
-    pcap = _dpkt("pcap")
+    pcap = dpkt_module("pcap")
     order, ticks_a_second = _PCAP_MAGICS[magic]
     file_header = pcap.FileHdr if order == "big" else pcap.LEFileHdr
     # The high bits tell of a frame check sequence.
@@ -108,7 +108,7 @@ def _decoded(pcapng: Any, order: str, kind: int, block: bytes) -> Any:
         header = cls()
         header.unpack_hdr(block)
         return header
-    except (_dpkt("dpkt").Error, ValueError):
+    except (dpkt_module("dpkt").Error, ValueError):
         raise PacketError("it is damaged: a block cannot be decoded") from None
 
 
@@ -121,7 +121,7 @@ def _interface(description: Any, order: str) -> _Interface:
 
 
 def _pcapng(read: Read, magic: bytes) -> Iterator[Frame]:
-    pcapng = _dpkt("pcapng")
+    pcapng = dpkt_module("pcapng")
     interfaces: list[_Interface] = []
 
     def interface(index: int) -> _Interface:

@@ -1,5 +1,6 @@
 """What `rawprobe decode` was given: hex, or a file or stream of hex or a capture."""
 
+import contextlib
 import gzip
 import io
 import json
@@ -65,21 +66,28 @@ def _from_stream(
     yield from _from_text(text, link)
 
 
-def _from_file(path: str, link: str | None) -> Iterator[DecodedFrame]:
+@contextlib.contextmanager
+def opened(path: str) -> Iterator[tuple[BinaryIO | gzip.GzipFile, bytes]]:
+    """The file, unzipped if need be, and its first bytes. What goes wrong is a PacketError."""
     try:
         with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
             start = file.read(captures.MAGIC_SIZE)
             if not start.startswith(_GZIP):
-                yield from _from_stream(file, start, link)
+                yield file, start
                 return
             with gzip.GzipFile(fileobj=_Rewound(start, file)) as unzipped:
-                yield from _from_stream(unzipped, unzipped.read(captures.MAGIC_SIZE), link)
+                yield unzipped, unzipped.read(captures.MAGIC_SIZE)
     except EOFError:
         raise PacketError("it is cut short") from None
     except (gzip.BadGzipFile, zlib.error) as error:
         raise PacketError(f"its compression is damaged: {error}") from None
     except OSError as error:
         raise PacketError(error.strerror or str(error)) from None
+
+
+def _from_file(path: str, link: str | None) -> Iterator[DecodedFrame]:
+    with opened(path) as (stream, start):
+        yield from _from_stream(stream, start, link)
 
 
 def entries(words: list[str], link: str | None) -> Iterator[DecodedFrame]:

@@ -18,8 +18,37 @@ for _letter in _LETTERS:
 _USUAL = {spelling: bits for bits, spelling in enumerate(_SPELLINGS)}
 
 
-class _Flags(Fixed[str | None, str | int]):
-    decode = _SPELLINGS.__getitem__
+class TCPFlags(str):
+    """Letters such as "SA" that also act as their bits: `flags & 0x02`, `flags == 0x12`."""
+
+    __slots__ = ()
+
+    def __index__(self) -> int:
+        return _USUAL[self]
+
+    def __eq__(self, other: object) -> bool:
+        return _USUAL[self] == other if isinstance(other, int) else super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+    def __and__(self, bits: int) -> int:
+        return _USUAL[self] & bits
+
+    def __or__(self, bits: int) -> int:
+        return _USUAL[self] | bits
+
+    __rand__, __ror__, __int__ = __and__, __or__, __index__
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        """As plain text, so that no pickle names this module."""
+        return str, (str(self),)
+
+
+class _Flags(Fixed[TCPFlags | None, str | int]):
+    decode = list(map(TCPFlags, _SPELLINGS)).__getitem__
 
     def _encode(self, value: object) -> int | bytes:
         if not isinstance(value, str):

@@ -7,9 +7,9 @@ import os
 from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Self
 
+from .._packet.layer import Layer
 from .base import (
     SEND_TIMEOUT,
-    BaseRawSocket,
     Data,
     Destination,
     Message,
@@ -19,9 +19,10 @@ from .base import (
     SocketSteps,
     SocketWait,
 )
+from .request import RequestingSocket
 
 
-class RawSocket(BaseRawSocket):
+class RawSocket(RequestingSocket):
     """`rawprobe.RawSocket`, with sends and receives that are awaited. Tasks may share it."""
 
     async def send(
@@ -53,6 +54,12 @@ class RawSocket(BaseRawSocket):
         """See `rawprobe.RawSocket.recv_many`. Cancelling it loses no packet."""
         return await self._run(self._receiving_many(count, timeout))
 
+    async def request(
+        self, packet: Data, address: Destination | None = None, *, timeout: float | None = 1.0
+    ) -> Layer | None:
+        """See `rawprobe.RawSocket.request`."""
+        return await self._run(self._requesting(packet, address, timeout))
+
     async def __aiter__(self) -> AsyncIterator[Received]:
         """Each packet, until the socket is closed."""
         with self._until_closed():
@@ -66,13 +73,14 @@ class RawSocket(BaseRawSocket):
         self.close()
 
     async def _run(self, steps: SocketSteps[Result]) -> Result:
-        while True:
-            try:
-                wait = next(steps)
-            except StopIteration as end:
-                result: Result = end.value
-                return result
-            await (self._wait(wait) if wait.until else asyncio.sleep(wait.seconds))
+        with contextlib.closing(steps):
+            while True:
+                try:
+                    wait = next(steps)
+                except StopIteration as end:
+                    result: Result = end.value
+                    return result
+                await (self._wait(wait) if wait.until else asyncio.sleep(wait.seconds))
 
     async def _wait(self, wait: SocketWait) -> None:
         loop, woken = asyncio.get_running_loop(), asyncio.Event()
@@ -92,8 +100,9 @@ class RawSocket(BaseRawSocket):
             with self._receive_lock:
                 copy = os.dup(self._open_socket().fileno())
             undo.callback(os.close, copy)
-            watch(copy, woken.set)
-            undo.callback(unwatch, copy)
+            for descriptor in wait.others or [copy]:
+                watch(descriptor, woken.set)
+                undo.callback(unwatch, descriptor)
             if wait.seconds < math.inf:
                 undo.callback(loop.call_later(wait.seconds, woken.set).cancel)
             await woken.wait()

@@ -17,6 +17,8 @@ from typing import Any, Literal, NamedTuple, Self, SupportsBytes, TypeVar, overl
 from .. import _batch
 from .._errors import OptionError, TargetError
 from .._net.addresses import SOCKET_FAMILY
+from .._packet.ipv4 import IPv4
+from .._packet.ipv6 import IPv6
 from .._probing.options import (
     check_integer,
     checked_options,
@@ -68,6 +70,8 @@ class SocketWait(NamedTuple):
 
     until: Literal["readable", "writable"] | None
     seconds: float
+    others: tuple[int, ...] = ()
+    """Descriptors to watch in place of the socket's."""
 
 
 Result = TypeVar("Result")
@@ -77,7 +81,7 @@ SocketSteps = Generator[SocketWait, None, Result]
 TURN = SocketWait(None, 0)
 
 
-def _checked_timeout(timeout: float | None) -> float:
+def checked_timeout(timeout: float | None) -> float:
     return math.inf if timeout is None else checked_seconds("timeout", timeout, allow_zero=True)
 
 
@@ -267,6 +271,24 @@ class BaseRawSocket:
             raise TargetError(f"{quoted(text)} is not IPv{self._version}, as this socket is")
         return target.first.packed, target.first.zone_index()
 
+    def _source_for(self, destination: object) -> str:
+        if self._source:
+            return self._source.host
+        packed, zone = self._locate(destination)
+        where = (socket.inet_ntop(self.family, packed), 9, *((0, zone) if zone else ()))
+        # Connecting a UDP socket chooses a route and sends nothing.
+        with socket.socket(self.family, socket.SOCK_DGRAM) as route:
+            route.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+            system.bind(route, self._version, None, self._interface)
+            route.connect(where)
+            return str(route.getsockname()[0]).partition("%")[0]
+
+    def _with_source(self, packet: Data, address: object) -> Data:
+        """Layers that name no source get the route's, and the checksums that follow from it."""
+        if not isinstance(packet, IPv4 | IPv6) or packet.src not in ("0.0.0.0", "::"):
+            return packet
+        return packet.replace(src=self._source_for(address or packet.dst))
+
     def _outbox(self, messages: Iterable[Message]) -> _batch.Outbox:
         # In IPv6 the kernel writes the checksum.
         offset = self._checksum_offset if self._version == 4 else None
@@ -274,6 +296,7 @@ class BaseRawSocket:
         return _batch.Outbox(
             messages,
             self._locate,
+            self._with_source,
             self._version,
             self._protocol,
             self._header_included,
@@ -317,7 +340,7 @@ class BaseRawSocket:
         timeout: float | None,
         before_send: Callable[[], object] | None,
     ) -> SocketSteps[int]:
-        max_wait, outbox = _checked_timeout(timeout), self._outbox([(data, address)])
+        max_wait, outbox = checked_timeout(timeout), self._outbox([(data, address)])
         outbox.refill()
         if error := (yield from self._flushing(outbox, max_wait, before_send)):
             raise error
@@ -330,7 +353,7 @@ class BaseRawSocket:
         if on_error is not None and not callable(on_error):
             raise OptionError(f"on_error must be callable, not {quoted(on_error)}")
         self._open_socket()
-        max_wait, outbox = _checked_timeout(timeout), self._outbox(messages)
+        max_wait, outbox = checked_timeout(timeout), self._outbox(messages)
         while outbox.refill():
             if error := (yield from self._flushing(outbox, max_wait, None)):
                 index = outbox.sent + outbox.skipped
@@ -344,7 +367,7 @@ class BaseRawSocket:
 
     def _receiving_many(self, count: int, timeout: float | None) -> SocketSteps[list[Received]]:
         check_integer("count", count, 1, _MAX_AT_ONCE)
-        deadline = time.monotonic() + _checked_timeout(timeout)
+        deadline = time.monotonic() + checked_timeout(timeout)
         # Before the read, never after: a task that is cancelled must not take packets with it.
         yield TURN
         while True:

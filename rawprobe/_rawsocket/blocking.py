@@ -1,13 +1,14 @@
 """The blocking `RawSocket`. It uses no asyncio, whose wake-ups some seccomp sandboxes hang."""
 
+import contextlib
 import select
 from collections.abc import Callable, Iterable, Iterator
 
 from .._net import cancellation
+from .._packet.layer import Layer
 from .base import (
     SEND_TIMEOUT,
     TURN,
-    BaseRawSocket,
     Data,
     Destination,
     Message,
@@ -17,6 +18,7 @@ from .base import (
     SocketSteps,
     SocketWait,
 )
+from .request import RequestingSocket
 
 __all__ = ["RawSocket", "Received"]
 
@@ -24,7 +26,7 @@ __all__ = ["RawSocket", "Received"]
 _LONGEST_WAIT = 0.05
 
 
-class RawSocket(BaseRawSocket):
+class RawSocket(RequestingSocket):
     """Sends and receives the packets of one IP protocol. Threads may share it."""
 
     def send(
@@ -68,6 +70,15 @@ class RawSocket(BaseRawSocket):
         """
         return self._run(self._receiving_many(count, timeout))
 
+    def request(
+        self, packet: Data, address: Destination | None = None, *, timeout: float | None = 1.0
+    ) -> Layer | None:
+        """Sends one packet, and returns the reply or ICMP error that answers it.
+
+        That begins with its IP header. None after `timeout` seconds. See `send` for the arguments.
+        """
+        return self._run(self._requesting(packet, address, timeout))
+
     def __iter__(self) -> Iterator[Received]:
         """Each packet, until the socket is closed."""
         with self._until_closed():
@@ -75,20 +86,21 @@ class RawSocket(BaseRawSocket):
                 yield self.recv()
 
     def _run(self, steps: SocketSteps[Result]) -> Result:
-        while True:
-            try:
-                wait = next(steps)
-            except StopIteration as end:
-                result: Result = end.value
-                return result
-            cancellation.check()
-            if wait is not TURN:
-                self._wait(wait)
+        with contextlib.closing(steps):
+            while True:
+                try:
+                    wait = next(steps)
+                except StopIteration as end:
+                    result: Result = end.value
+                    return result
+                cancellation.check()
+                if wait is not TURN:
+                    self._wait(wait)
 
     def _wait(self, wait: SocketWait) -> None:
         poller = select.poll()
-        if wait.until and (descriptor := self.fileno()) >= 0:
-            poller.register(
-                descriptor, select.POLLIN if wait.until == "readable" else select.POLLOUT
-            )
+        events = select.POLLIN if wait.until == "readable" else select.POLLOUT
+        for descriptor in wait.others or [self.fileno()]:
+            if wait.until and descriptor >= 0:
+                poller.register(descriptor, events)
         poller.poll(min(wait.seconds, _LONGEST_WAIT) * 1000)
