@@ -97,7 +97,21 @@ class Baseline(NamedTuple):
         return (self._host(seen), seen.protocol, seen.port) in self.open
 
 
-def load_baseline(path: str | os.PathLike[str], policy: Policy) -> Baseline:
+def baseline_from(document: Any) -> Baseline:
+    rows = document["alive"]
+    return Baseline(
+        namespace=document["namespace"],
+        alive=frozenset(host for row in rows for host in (row["address"], row["target"]) if host),
+        open=frozenset(
+            (row["address"], row["protocol"], row["port"]) for row in rows if row["state"] == "open"
+        ),
+        resolved=frozenset(document.get("resolved", ())),
+    )
+
+
+def load_baseline(path: str | os.PathLike[str] | Baseline, policy: Policy) -> Baseline:
+    if isinstance(path, Baseline):
+        return path
     if not isinstance(path, str | os.PathLike):
         raise PolicyError("a baseline is the path of a file made by `rawprobe baseline`")
     label = printable(os.fspath(path))
@@ -111,19 +125,7 @@ def load_baseline(path: str | os.PathLike[str], policy: Policy) -> Baseline:
             raise PolicyError(
                 f"{label} was made from another policy; run `rawprobe baseline` again"
             )
-        rows = document["alive"]
-        return Baseline(
-            namespace=document["namespace"],
-            alive=frozenset(
-                host for row in rows for host in (row["address"], row["target"]) if host
-            ),
-            open=frozenset(
-                (row["address"], row["protocol"], row["port"])
-                for row in rows
-                if row["state"] == "open"
-            ),
-            resolved=frozenset(document.get("resolved", ())),
-        )
+        return baseline_from(document)
     except PolicyError:
         raise
     except MemoryError:
