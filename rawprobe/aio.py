@@ -15,8 +15,7 @@ from ._rawsocket.asynchronous import RawSocket
 from ._report import api as checks
 from ._results.path import Trace
 from ._results.results import Host, Results
-from ._targets.ports import Ports
-from ._targets.types import OneTarget, Targets
+from ._targets.types import Endpoints, OneTarget, Ports, Targets
 from ._trace import api as traces
 from ._trace.tracer import TraceOptions, Tracer
 
@@ -47,14 +46,20 @@ async def sweep(targets: Targets, **options: Unpack[Options]) -> Results:
 
 @_documented_as(api.tcp)
 async def tcp(
-    targets: Targets, ports: Ports, syn: bool = False, **options: Unpack[StreamOptions]
+    targets: Endpoints,
+    ports: Ports | None = None,
+    syn: bool = False,
+    **options: Unpack[StreamOptions],
 ) -> Results:
     return await complete(calls.tcp(targets, ports, syn, options))
 
 
 @_documented_as(api.udp)
 async def udp(
-    targets: Targets, ports: Ports, payload: bytes | None = None, **options: Unpack[Options]
+    targets: Endpoints,
+    ports: Ports | None = None,
+    payload: bytes | None = None,
+    **options: Unpack[Options],
 ) -> Results:
     return await complete(calls.udp(targets, ports, payload, options))
 

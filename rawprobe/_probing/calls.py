@@ -9,8 +9,8 @@ from .._errors import OptionError, TargetError
 from .._net.payloads import ANY_PORT
 from .._net.resolver import look_up
 from .._net.steps import Steps, complete
-from .._results.results import Host, Results
-from .._targets.ports import Ports, parse_ports
+from .._results.results import Host, Results, lone_host
+from .._targets.ports import optional_ports
 from .._targets.syntax import Target, parse_targets
 from .._text import quoted
 from .engines import Setup
@@ -20,11 +20,10 @@ from .options import (
     StreamOptions,
     check_keywords,
     checked_options,
-    only_family,
     source_address,
 )
 from .plan import NO_PORTS, Plan
-from .plan_builder import PlanBuilder, collect
+from .plan_builder import PlanBuilder, collect_call
 from .run import Run
 
 LONE_TARGET_COUNT = 4
@@ -68,9 +67,7 @@ def _opening(
     options = checked_options(**given)
     payloads = _payloads(payload, options["size"]) if protocol == "udp" else {}
     source = source_address(options)
-    family = only_family(options, source)
-    zone = options["interface"] or ""
-    builder = collect(protocol, targets, ports, rounds=options["count"], family=family, zone=zone)
+    builder = collect_call(protocol, targets, ports, options)
     plan = yield from planning(builder, options["timeout"])
     setup = Setup(source, payloads, has_syns=protocol == "syn", skips_unsent=skips_unsent)
     run = Run(plan, options, setup, on_results=given.get("on_results"), notes=builder.notes)
@@ -103,18 +100,18 @@ def _running(opening: Steps[Run]) -> Steps[Results]:
 
 def ping(target: object, options: Mapping[str, Any]) -> Steps[Host]:
     host = lone_target(target, options, "ping", "use sweep for several")
-    return Host((yield from sweep([host], {"count": LONE_TARGET_COUNT, **options})))
+    return lone_host((yield from sweep([host], {"count": LONE_TARGET_COUNT, **options})))
 
 
 def sweep(targets: object, options: Mapping[str, Any]) -> Steps[Results]:
     return _running(_opening("icmp", targets, NO_PORTS, options))
 
 
-def tcp(targets: object, ports: Ports, syn: bool, options: Mapping[str, Any]) -> Steps[Results]:
-    return _running(_opening("syn" if syn else "tcp", targets, parse_ports(ports), options))
+def tcp(targets: object, ports: object, syn: bool, options: Mapping[str, Any]) -> Steps[Results]:
+    return _running(_opening("syn" if syn else "tcp", targets, optional_ports(ports), options))
 
 
 def udp(
-    targets: object, ports: Ports, payload: object, options: Mapping[str, Any]
+    targets: object, ports: object, payload: object, options: Mapping[str, Any]
 ) -> Steps[Results]:
-    return _running(_opening("udp", targets, parse_ports(ports), options, payload))
+    return _running(_opening("udp", targets, optional_ports(ports), options, payload))
