@@ -59,7 +59,7 @@ gvisor: test-tools $(DEV)/installed
 	$(IN_DEV) scripts/run-tests tests/runsc/cases.py $(PYTEST_ARGS)
 
 clean:
-	rm -rf $(DEV) $(DEMO) $(DIST) build dist rawprobe.egg-info rawprobe/*.so
+	rm -rf $(DEV) $(DEMO) $(DIST) $(PROGRAMS) build dist rawprobe.egg-info rawprobe/*.so
 
 build-tools test-tools programs-tools dist-tools bench-tools:
 	@scripts/system-packages $(@:-tools=)

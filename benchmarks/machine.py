@@ -39,8 +39,9 @@ def describe(python: Path) -> str:
 
 
 def _others_cpu_seconds() -> float:
-    user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
-    return (user + nice + system) / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])
+    """With what the hypervisor gave to other machines."""
+    user, nice, system, *_, steal = map(int, Path("/proc/stat").read_text().split()[1:9])
+    return (user + nice + system + steal) / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])
 
 
 class Watch:

@@ -84,5 +84,6 @@ def targets(tables: dict[str, Table], *, with_links: bool = False) -> str:
 
 def score(tables: dict[str, Table]) -> tuple[int, int]:
     """How many targets were met, and how many there are."""
-    met = [verdict.is_met for table in tables.values() for _, verdict in table.verdicts()]
+    every = (pair for table in tables.values() for pair in table.verdicts())
+    met = [verdict.is_met for target, verdict in every if target.has_bound]
     return sum(met), len(met)

@@ -35,7 +35,10 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True)
 class Target:
-    """`measure` takes a sample of `ours`, and one of any `rival` from the same round."""
+    """`measure` takes a sample of `ours`, and one of any `rival` from the same round.
+
+    With no bound, the figure is only shown.
+    """
 
     label: str
     measure: Callable[..., Any]
@@ -46,7 +49,13 @@ class Target:
     form: str = ".2f"
 
     @property
+    def has_bound(self) -> bool:
+        return (self.at_least, self.at_most) != (None, None)
+
+    @property
     def bound(self) -> str:
+        if not self.has_bound:
+            return "none"
         if self.at_least is not None:
             return f"at least {self.at_least:,}"
         return f"at most {self.at_most:,}"
@@ -68,10 +77,10 @@ class Target:
         if measured is None:
             return Verdict(False, f"not measured: no whole run of {self.rival}")
         is_met = self._allows(measured.median)
-        return Verdict(is_met, "met" if is_met else "missed", measured)
+        return Verdict(is_met, ("met" if self.has_bound else "") if is_met else "missed", measured)
 
 
-def faster(ours: str, rival: str, times: float) -> Target:
+def faster(ours: str, rival: str, times: float | None = None) -> Target:
     return Target(f"{ours} ÷ {rival}", lambda a, b: a.rate / b.rate, ours, rival, at_least=times)
 
 

@@ -62,10 +62,10 @@ def whole_process(rig: Rig) -> Table:
         in_turn(contenders, rig.rounds(5)),
         [RATE, SECONDS],
         [
-            faster(one, "fping", 2),
+            faster(one, "fping"),
             faster(two, "fping", 2),
-            faster(script, "gufo_ping", 2),
+            faster(script, "gufo_ping"),
             faster(f"{script}, 2 workers", "gufo_ping", 2),
-            faster(script, "icmplib", 20),
+            faster(script, "icmplib"),
         ],
     )

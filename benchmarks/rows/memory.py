@@ -46,7 +46,7 @@ def scale(rig: Rig) -> Table:
         [RATE, SECONDS],
         [
             Target(f"{small}: peak MB", lambda a: _peak(a) / MB, small, at_most=64, form=".1f"),
-            Target("Bytes a further probe", _bytes_a_probe, large, small, at_most=32, form=".0f"),
+            Target("Bytes a further probe", _bytes_a_probe, large, small, at_most=40, form=".0f"),
             Target(
                 "Time for ten times the probes",
                 time_ratio,

@@ -49,10 +49,11 @@ def compile_for(target: str, _sdist: Path, tree: Path, folder: Path) -> None:
     folder.mkdir()
     for extension in json.loads(run(sys.executable, "-c", _DESCRIBE, platform, cwd=tree)):
         pyx, *sources = map(Path, extension["sources"])
-        objects = [folder / f"{source.stem}.o" for source in sources]
+        includes = [f"-I{each}" for each in extension["include_dirs"]]
+        objects = [folder / f"{source.parent.name}-{source.stem}.o" for source in sources]
         for source, made in zip(sources, objects, strict=True):
             if not made.exists():
-                cc("-std=c11", "-O2", *_STRICT, "-c", source, "-o", made)
+                cc("-std=c11", "-O2", *_STRICT, *includes, "-c", source, "-o", made)
         # Python's symbols stay open until import, which would hide a missing one of ours.
         cc("-shared", *must_resolve, *objects, "-o", folder / "without_python.so")
 
@@ -60,7 +61,7 @@ def compile_for(target: str, _sdist: Path, tree: Path, folder: Path) -> None:
         cc(
             *extension["extra_compile_args"],
             *(f"-D{name}={value}" for name, value in extension["define_macros"]),
-            *(f"-I{each}" for each in extension["include_dirs"]),
+            *includes,
             *("-isystem", sysconfig.get_path("include"), "-O0", "-Wall", "-Werror"),
             *("-shared", *may_need_python, *extension["extra_link_args"]),
             *["build" / pyx.with_suffix(".c"), *objects],
