@@ -94,7 +94,7 @@ def read_reply(stream: Stream, host: str) -> Exchange[Reply]:
     return fingerprint.opaque_reply(data, host, then_closed=has_closed)
 
 
-def _ask_http(stream: Stream, peer: Peer) -> Exchange[Reply]:
+def ask_http(stream: Stream, peer: Peer) -> Exchange[Reply]:
     yield from stream.send(http_request("HEAD", "/", peer.host, peer.port, "Connection: close"))
     return (yield from read_reply(stream, peer.host))
 
@@ -109,7 +109,7 @@ def _ask_dns(stream: Stream, peer: Peer) -> Exchange[Reply]:
     return fingerprint.dns_reply(data[2:]) or (yield from read_reply(stream, peer.host))
 
 
-def _ask_tls(stream: Stream, peer: Peer) -> Exchange[Reply]:
+def ask_tls(stream: Stream, peer: Peer) -> Exchange[Reply]:
     import ssl
 
     try:
@@ -121,7 +121,7 @@ def _ask_tls(stream: Stream, peer: Peer) -> Exchange[Reply]:
         return Reply(ReplyKind.DATA, "a TLS refusal", error.reason, is_refusal=True)
     # A middlebox that ends TLS itself shakes hands with anyone, so what counts is said inside.
     try:
-        inside = yield from _ask_http(stream, peer)
+        inside = yield from ask_http(stream, peer)
     except OSError as error:
         inside = fingerprint.SILENT if isinstance(error, TimeoutError) else fingerprint.CLOSED
     if inside.kind is ReplyKind.FAILURE:
@@ -146,8 +146,8 @@ def _openers(peer: Peer) -> list[_Opener]:
     if peer.is_udp:
         return [_ask_udp, _ask_udp]
     if peer.port == DNS_PORT:
-        return [_ask_dns, _ask_http]
-    return [_ask_tls, _ask_http] if peer.port in _TLS_PORTS else [_ask_http, _ask_tls]
+        return [_ask_dns, ask_http]
+    return [ask_tls, ask_http] if peer.port in _TLS_PORTS else [ask_http, ask_tls]
 
 
 def _talk(peer: Peer, opener: _Opener, timeout: float) -> Exchange[Reply]:
