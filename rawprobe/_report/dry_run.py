@@ -28,7 +28,7 @@ def dry_run_text(plan: DryRun) -> Iterator[str]:
         if scope.rule.discover and not scope.blocks and not scope.resolve:
             remarks.append("Nothing was discovered here.")
         yield from (f"  {printable(remark)}\n" for remark in (*remarks, *scope.notes))
-    yield f"\nDry run: {plural(count, 'probe')}, each to be made twice. Nothing was sent.\n"
+    yield f"\nDry run: {plural(count, 'probe')}. Nothing was sent.\n"
     if plan.lookups:
         yield f"To be looked up first: {', '.join(plan.lookups)}.\n"
     if plan.resolvers:
