@@ -30,6 +30,7 @@ platform = c_files("platform", f"platform/{sys.platform}")
 sources = {
     "_native": [*c_files("engine", "results", "wire"), *platform],
     "_wire": c_files("wire"),
+    "_witness": [*c_files("witness", "wire"), *platform],
     # The macOS platform layer reads packet headers.
     "_batch": [*platform, *c_files("wire")] if sys.platform == "darwin" else platform,
 }
