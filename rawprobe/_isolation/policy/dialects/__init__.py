@@ -1,25 +1,70 @@
-"""Allow lists in the formats of other programs."""
+"""Allow lists in the formats of other programs. The user names the dialect; nothing is guessed."""
 
+import os
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ...._errors import PolicyError
-from ...._text import MEBIBYTE, quoted, read_text
+from ...._text import quoted
+from . import codex, harden_runner, plain_list, squid, srt
+from .deny_wins import apply_denials
+from .source import ImportedList, Source
+
+__all__ = ["DIALECTS", "ImportedList", "file_of", "read_allow_list"]
 
 
-class ImportedList(NamedTuple):
-    """An allow list as SPECs, and what could not be carried over."""
+class Dialect(NamedTuple):
+    read: Callable[[Source], ImportedList]
+    summary: str
+    deny_wins: bool = False
+    """What it denies may have wildcards, and is taken out of what every list allows."""
+    takes_choice: bool = False
+    """A file may hold several lists, and FILE#CHOICE picks one."""
 
-    only: list[str]
-    deny: list[str]
-    notes: list[str]
+
+DIALECTS = {
+    "list": Dialect(plain_list.read, "rawprobe's SPECs, one a line"),
+    "srt": Dialect(srt.read, "the JSON settings of srt or of Claude Code", deny_wins=True),
+    "codex": Dialect(
+        codex.read, "Codex's config.toml; FILE#PROFILE chooses", deny_wins=True, takes_choice=True
+    ),
+    "squid": Dialect(squid.read, "the list file of a dstdomain ACL"),
+    "harden-runner": Dialect(
+        harden_runner.read, "allowed-endpoints, or a workflow; FILE#JOB chooses", takes_choice=True
+    ),
+}
 
 
-def read_allow_list(spec: str) -> ImportedList:
-    """Reads DIALECT:FILE."""
-    dialect, _, path = spec.partition(":")
-    if dialect != "list":
-        raise PolicyError(f"there is no dialect {quoted(dialect)}")
-    lines = read_text(path, "allow list", MEBIBYTE, PolicyError).splitlines()
-    return ImportedList(
-        [text for line in lines if (text := line.partition("#")[0].strip())], [], []
-    )
+def _split(spec: str) -> tuple[Dialect, Source]:
+    name, colon, path = spec.partition(":")
+    if name not in DIALECTS or not path:
+        problem = f"{quoted(spec)} is not DIALECT:FILE"
+        if colon and name not in DIALECTS:
+            problem = f"there is no dialect {quoted(name)}"
+        raise PolicyError(
+            f"{problem}; the dialects are {', '.join(DIALECTS)} (srt also reads Claude Code's)"
+        )
+    # No shell expands a tilde that follows a colon.
+    dialect, path = DIALECTS[name], os.path.expanduser(path)
+    if dialect.takes_choice and "#" in path and not os.path.exists(path):
+        path, _, choice = path.rpartition("#")
+        return dialect, Source(path, choice)
+    return dialect, Source(path)
+
+
+def file_of(spec: str) -> str:
+    """The path in DIALECT:FILE."""
+    return _split(spec)[1].path
+
+
+def read_allow_list(*specs: str) -> ImportedList:
+    """Reads each DIALECT:FILE, and joins them. Everything in the result's `deny` can be probed."""
+    only, deny, overriding, notes = list[str](), list[str](), list[str](), list[str]()
+    for dialect, source in map(_split, specs):
+        imported = dialect.read(source)
+        only += imported.only
+        (overriding if dialect.deny_wins else deny).extend(imported.deny)
+        notes += imported.notes
+    left = apply_denials(only, overriding)
+    parts = left.only, deny + left.deny, notes + left.notes
+    return ImportedList(*(list(dict.fromkeys(part)) for part in parts))
