@@ -1,4 +1,4 @@
-"""Just enough of the DNS wire format (RFC 1035) to ask for an address and read the answer."""
+"""Just enough of the DNS wire format (RFC 1035) to ask for a record and read the answer."""
 
 import os
 import struct
@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from .addresses import Address
 
-A, AAAA = 1, 28
+A, TXT, AAAA = 1, 16, 28
+RECORD_TYPES = {A: "A", AAAA: "AAAA", TXT: "TXT"}
 REFUSED = 5
 RESPONSE_CODES = {
     0: "NOERROR",
@@ -31,6 +32,12 @@ class Message(NamedTuple):
     addresses: tuple[Address, ...]
     is_truncated: bool
     """By its sender, or because a record that it announces is missing."""
+    text_hashes: tuple[int, ...] = ()
+    """One for each TXT record. They tell records apart, and no text is kept."""
+
+    @property
+    def has_records(self) -> bool:
+        return bool(self.addresses or self.text_hashes)
 
     @property
     def code_name(self) -> str:
@@ -38,6 +45,7 @@ class Message(NamedTuple):
 
 
 def query(name: str, record_type: int = A) -> bytes:
+    """Its first two bytes are a random ID."""
     labels = b"".join(bytes([len(label)]) + label for label in name.encode().split(b".") if label)
     header = _HEADER.pack(int.from_bytes(os.urandom(2)), _WANTS_RECURSION, 1, 0, 0, 0)
     return header + labels + struct.pack("!BHH", 0, record_type, 1)
@@ -75,7 +83,7 @@ def parse(data: bytes) -> Message | None:
     offset += 4 * questions
     if offset > len(data):
         return None
-    question, addresses = data[_HEADER.size : offset], []
+    question, addresses, texts = data[_HEADER.size : offset], [], []
     is_truncated = bool(flags & _IS_TRUNCATED)
     for _ in range(answers):
         try:
@@ -87,8 +95,11 @@ def parse(data: bytes) -> Message | None:
         offset += _RECORD.size + length
         if (record_type, length) in ((A, 4), (AAAA, 16)) and offset <= len(data):
             addresses.append(Address.from_packed(data[offset - length : offset]).unmapped())
+        elif record_type == TXT and offset <= len(data):
+            texts.append(hash(data[offset - length : offset]))
     name = b".".join(labels).decode("ascii", "backslashreplace") or "."
     is_truncated |= offset > len(data)
+    code = flags & 0xF
     return Message(
-        message_id, is_response, flags & 0xF, name, question, tuple(addresses), is_truncated
+        message_id, is_response, code, name, question, tuple(addresses), is_truncated, tuple(texts)
     )

@@ -61,3 +61,13 @@ def test_damage_invents_no_address(response):
             damaged[rng.randrange(len(damaged))] = rng.choice([0, 0xC0, 0xFF, rng.randrange(256)])
         message = ours.parse(bytes(damaged))
         assert message is None or all(address.packed in damaged for address in message.addresses)
+
+
+def test_txt_records_are_told_apart_and_their_text_is_not_kept(request_message):
+    def parsed(*texts):
+        message = dns.message.make_response(request_message)
+        message.answer.append(dns.rrset.from_text("www.a.example.", 60, "IN", "TXT", *texts))
+        return ours.parse(message.to_wire())
+
+    assert set(parsed("first").text_hashes) < set(parsed("first", "second").text_hashes)
+    assert "first" not in repr(parsed("first"))
