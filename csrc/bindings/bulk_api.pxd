@@ -30,6 +30,7 @@ cdef extern from "results/view.h" nogil:
     void rp_view_total(const rp_view *view, rp_totals *totals)
     uint32_t rp_view_select(const rp_view *view, uint32_t mask, uint32_t *chosen, uint32_t room)
     uint32_t rp_view_host_end(const rp_view *view, uint32_t position)
+    bint rp_view_has_any(const rp_view *view, uint32_t start, uint32_t end, uint32_t mask)
     void rp_view_gather_hosts(const rp_view *view, uint32_t *gathered, uint64_t *scratch)
     uint32_t rp_count_answered_slots(const rp_plan *plan, const rp_record *records)
     size_t rp_column_size(rp_column column)

@@ -138,14 +138,17 @@ cdef class View:
         rp_view_total(&self.view, &t)
         return t.sent, t.received, t.min, t.max, t.sum, t.jitter_sum, t.first, t.last
 
-    def host_ends(self):
-        """The position after each stretch of probes that go to one host."""
-        cdef uint32_t position = 0
-        ends = []
-        while position < self.view.count:
-            position = rp_view_host_end(&self.view, position)
-            ends.append(position)
-        return ends
+    def host_stretches(self, uint32_t outcome_mask):
+        """The packed start and end of each host's probes, if any of them has such an outcome."""
+        cdef uint32_t ends[2]
+        ends[1] = 0
+        stretches = bytearray()
+        while ends[1] < self.view.count:
+            ends[0] = ends[1]
+            ends[1] = rp_view_host_end(&self.view, ends[0])
+            if rp_view_has_any(&self.view, ends[0], ends[1], outcome_mask):
+                stretches += (<char *>ends)[:sizeof(ends)]
+        return stretches
 
     def gather_hosts(self):
         """The packed indices, with each host's side by side."""

@@ -96,6 +96,12 @@ uint32_t rp_view_host_end(const rp_view *view, uint32_t position) {
     return position;
 }
 
+bool rp_view_has_any(const rp_view *view, uint32_t start, uint32_t end, uint32_t mask) {
+    for (uint32_t position = start; position < end && position < view->count; position++)
+        if (mask >> outcome_of(&view->records[index_at(view, position)]) & 1) return true;
+    return false;
+}
+
 static int compare(const void *left, const void *right) {
     uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
     return (a > b) - (a < b);

@@ -67,6 +67,9 @@ uint32_t rp_view_select(const rp_view *view, uint32_t mask, uint32_t *chosen, ui
 /* Where the probes of the host at `position` end, as far as they lie side by side. */
 uint32_t rp_view_host_end(const rp_view *view, uint32_t position);
 
+/* Whether any probe from `start` up to `end` has an outcome whose bit is in `mask`. */
+bool rp_view_has_any(const rp_view *view, uint32_t start, uint32_t end, uint32_t mask);
+
 /* Writes the indices with each host's side by side, hosts and probes in order of appearance.
    `gathered` and `scratch` hold the view's count. */
 void rp_view_gather_hosts(const rp_view *view, uint32_t *gathered, uint64_t *scratch);

@@ -1,5 +1,6 @@
 """`ping --forever`."""
 
+import argparse
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,12 +19,14 @@ from .streams import tell
 _MAX_HOSTS_SUMMED_UP = 256
 
 
-def ping_forever(targets: Sequence[Target], options: Mapping[str, Any], output_format: str) -> int:
+def ping_forever(
+    targets: Sequence[Target], options: Mapping[str, Any], args: argparse.Namespace
+) -> int:
     """Probes that are still out at the end are left uncounted: they are neither lost nor back."""
     with more_descriptors():
         pings = EndlessPing(targets, options)
         tally = Tally(sum(target.size for target in targets), pings.rounds)
-        listing = Listing(output_format, targets, tally)
+        listing = Listing(args, targets, tally)
         hosts: list[Host] = []
         totals = [Totals()] * (tally.slots if tally.slots <= _MAX_HOSTS_SUMMED_UP else 0)
         began = time.monotonic()

@@ -4,11 +4,8 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
-from .. import _native
-from .._errors import TargetError
 from .._probing.options import DEFAULTS
-from .._targets.files import read_target_file
-from .._targets.syntax import Target, parse_targets
+from .._results.outcome import Outcome
 from .._text import quoted
 from .progress import add_progress_flag
 
@@ -37,30 +34,27 @@ def _decimal_or_hex(text: str) -> int:
         raise argparse.ArgumentTypeError(f"{quoted(text)} is not a number") from None
 
 
-def add_targets(parser: argparse.ArgumentParser) -> None:
+def _outcomes(text: str) -> list[Outcome]:
+    try:
+        return [Outcome(word.strip().lower()) for word in text.split(",")]
+    except ValueError:
+        message = f"{quoted(text)} is not one of {', '.join(Outcome)}"
+        raise argparse.ArgumentTypeError(message) from None
+
+
+def _add_output_options(parser: argparse.ArgumentParser) -> None:
     parser.epilog = _EXIT_CODES
-    parser.add_argument(
-        "targets", nargs="*", metavar="TARGET", help="an address, name, CIDR block or first-last"
-    )
-    parser.add_argument(
-        "-f",
-        "--file",
-        action="append",
+    output = parser.add_argument_group("output").add_argument
+    output("--format", choices=("text", "jsonl", "csv"), default="text", help="how to print (text)")
+    output(
+        "--show",
+        action="extend",
+        type=_outcomes,
         default=[],
-        help="read targets from FILE, or from standard input for -; repeatable",
+        metavar="OUTCOME",
+        help=f"print only what ended so: {', '.join(Outcome)}; repeatable",
     )
-    parser.add_argument(
-        "--format",
-        choices=("text", "jsonl", "csv"),
-        default="text",
-        help="how to print each probe (text)",
-    )
-
-
-def add_ports(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-p", "--ports", action="append", required=True, help="such as 22,8000-8100; repeatable"
-    )
+    output("--summary", action="store_true", help="print a row for each host, not for each probe")
 
 
 def add_timing_options(
@@ -121,6 +115,7 @@ def add_packet_options(parser: argparse.ArgumentParser, ttl_help: str, has_paylo
 
 
 def add_options(parser: argparse.ArgumentParser, default_count: str, has_payload: bool) -> None:
+    _add_output_options(parser)
     add_progress_flag(parser)
     timing = add_timing_options(parser, default_count, f"{DEFAULTS['interval']:g}")
     timing(
@@ -134,16 +129,3 @@ def add_options(parser: argparse.ArgumentParser, default_count: str, has_payload
 
 def given_options(args: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in DEFAULTS if name in args}
-
-
-def given_targets(args: argparse.Namespace, port_count: int = 1) -> list[Target]:
-    zone = getattr(args, "interface", "")
-    probes_each = port_count * max(getattr(args, "count", 1), 1)
-    targets = list(parse_targets(args.targets, zone, in_bulk=True))
-    for path in args.file:
-        targets += read_target_file(path, _native.MAX_PROBES, zone, probes_each, in_bulk=True)
-    if not targets and args.file:
-        raise TargetError(f"there are no targets in {', '.join(map(quoted, args.file))}")
-    if not targets:
-        raise TargetError("give at least one TARGET, or a file of them with -f")
-    return targets

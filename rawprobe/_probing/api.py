@@ -5,8 +5,7 @@ from typing import Unpack
 from .._keywords import shows_keywords
 from .._net.steps import complete
 from .._results.results import Host, Results
-from .._targets.ports import Ports
-from .._targets.types import OneTarget, Targets
+from .._targets.types import Endpoints, OneTarget, Ports, Targets
 from . import calls
 from .options import Options, StreamOptions
 
@@ -29,31 +28,41 @@ def sweep(targets: Targets, **options: Unpack[Options]) -> Results:
     iterable of these.
 
     >>> [probe.address for probe in sweep("198.18.0.0/24").where("answered")]
+    >>> sweep("198.18.0.0/24", count=3, exclude="198.18.0.1").hosts("answered")
     """
     return complete(calls.sweep(targets, options))
 
 
 @shows_keywords(StreamOptions)
 def tcp(
-    targets: Targets, ports: Ports, syn: bool = False, **options: Unpack[StreamOptions]
+    targets: Endpoints,
+    ports: Ports | None = None,
+    syn: bool = False,
+    **options: Unpack[StreamOptions],
 ) -> Results:
     """Connects to each port of each target, and hangs up.
 
-    Ports are numbers, text such as "22,8000-8100", or any iterable of these. With `syn`, only the
-    SYN is sent, from a raw socket, so that no connection opens; that needs CAP_NET_RAW.
+    Ports are numbers, text such as "22,8000-8100", or any iterable of these. An endpoint, which is
+    "host:port" or a pair, is probed on its own port instead. With `syn`, only the SYN is sent, from
+    a raw socket, so that no connection opens; that needs CAP_NET_RAW.
 
     >>> tcp("198.18.0.9", "22,80").counts()
+    >>> tcp([("198.18.0.9", 80), "db.example:5432"])
     """
     return complete(calls.tcp(targets, ports, syn, options))
 
 
 @shows_keywords(Options)
 def udp(
-    targets: Targets, ports: Ports, payload: bytes | None = None, **options: Unpack[Options]
+    targets: Endpoints,
+    ports: Ports | None = None,
+    payload: bytes | None = None,
+    **options: Unpack[Options],
 ) -> Results:
     """Sends a datagram to each port of each target.
 
-    Without a `payload` or `size`, port 53 gets a DNS query and port 123 an NTP request.
+    Ports and endpoints are as for `tcp`. Without a `payload` or `size`, port 53 gets a DNS query
+    and port 123 an NTP request.
 
     >>> udp("198.18.0.9", 53)[0].outcome
     """

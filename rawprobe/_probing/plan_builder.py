@@ -4,16 +4,17 @@ from collections.abc import Iterator, Sequence
 
 from .. import _native
 from .._errors import TargetError
-from .._net.addresses import with_port
 from .._net.resolver import Lookup, Lookups
 from .._results.spans import Span
 from .._targets.address_lists import AddressList
 from .._targets.endpoints import PortsFrom
 from .._targets.exclusions import Exclusions
-from .._targets.syntax import Target, parse_target, parse_targets, too_many
+from .._targets.syntax import Target, missing_port, parse_target, parse_targets, too_many
 from .._text import plural, quoted
 from .options import Options, only_family, source_address
 from .plan import Plan
+
+_NO_EXCLUSIONS = Exclusions()
 
 
 class PlanBuilder:
@@ -30,7 +31,7 @@ class PlanBuilder:
         family: int | None,
         exclude: object = None,
     ) -> None:
-        self.exclusions = Exclusions(exclude)
+        self.exclusions = _NO_EXCLUSIONS if exclude is None else Exclusions(exclude)
         self._protocol = protocol
         self._ports = ports
         self._rounds = rounds
@@ -44,11 +45,7 @@ class PlanBuilder:
     def _ports_of(self, target: Target) -> Sequence[int]:
         if ports := target.ports or self._ports:
             return ports
-        host = next(target.listed.words()) if target.listed else target.text
-        raise TargetError(
-            f"{quoted(host)} has no port; give ports (-p on the command line),"
-            f" or write {quoted(with_port(host.strip('[]'), 443))}"
-        )
+        raise missing_port(target, "ports")
 
     def _takes(self, listed: AddressList, slots: int) -> bool:
         if slots > self._room:
@@ -79,7 +76,7 @@ class PlanBuilder:
     def add(self, target: Target) -> None:
         if target.note:
             self._notes.append(target.note)
-        kept = self._remainder(target)
+        kept = self._remainder(target) if self.exclusions else [target]
         if target.name and not kept:
             self._excluded_names.append(target.name)
         for each in kept:
@@ -95,6 +92,11 @@ class PlanBuilder:
             )
 
     @property
+    def targets(self) -> Sequence[Target]:
+        """Those that are not excluded."""
+        return self._targets
+
+    @property
     def names(self) -> list[str]:
         return [*(target.name for target in self._targets if target.name), *self.exclusions.names]
 
@@ -104,7 +106,7 @@ class PlanBuilder:
         excluded = [f"{plural(self._excluded, 'host')} excluded"] if self.exclusions else []
         return (*self._notes, *excluded)
 
-    def _named_span(self, target: Target, lookup: Lookup) -> Span:
+    def named_span(self, target: Target, lookup: Lookup) -> Span:
         for address in lookup.addresses:
             if self._family in (None, address.family) and address.value:
                 return Span(target.text, self._protocol, address)
@@ -112,23 +114,28 @@ class PlanBuilder:
         failure = lookup.detail or f"it has no {kind} address"
         return Span(target.text, self._protocol, None, failure=failure)
 
-    def parts(self, lookups: Lookups) -> Iterator[tuple[Span | AddressList, Sequence[int]]]:
-        """What is to be probed, and on which ports. `lookups` answers for `names`."""
+    def resolve_exclusions(self, lookups: Lookups) -> None:
+        """Takes out the addresses of the excluded names as well."""
         if self.exclusions.names:
             self.exclusions = self.exclusions.resolved(lookups, self._excluded_names)
             self._targets = [kept for each in self._targets for kept in self._remainder(each)]
+
+    def parts(self, lookups: Lookups) -> Iterator[tuple[Span | AddressList, Sequence[int]]]:
+        """What is to be probed, and on which ports, once the exclusions are resolved."""
         for target in self._targets:
             ports = self._ports_of(target)
             if target.listed:
                 yield target.listed, ports
             elif not target.name:
                 yield Span(target.text, self._protocol, target.first, target.size), ports
-            elif (span := self._named_span(target, lookups[target.name])).first in self.exclusions:
+            elif (span := self.named_span(target, lookups[target.name])).first in self.exclusions:
                 self._excluded += 1
             else:
                 yield span, ports
 
     def plan(self, lookups: Lookups) -> Plan:
+        """`lookups` answers for `names`."""
+        self.resolve_exclusions(lookups)
         plan = Plan(self._rounds)
         for part, ports in self.parts(lookups):
             if isinstance(part, AddressList):

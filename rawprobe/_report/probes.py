@@ -1,6 +1,8 @@
 """Probes as lines of text, JSON or CSV, in pieces of a bounded size."""
 
 from collections.abc import Container, Iterator
+from json import dumps
+from typing import Protocol
 
 from .._net.addresses import with_port
 from .._results.lines import FIXED_SECONDS, MILLISECONDS, Fields, Layout, LineWriter, Mark
@@ -8,12 +10,12 @@ from .._results.outcome import Outcome
 from .._results.results import Host, Results
 from .._results.totals import Totals
 from .._text import printable
+from .rows import csv_cell, csv_line
 
 CSV_HEADER = (
     "target,address,protocol,port,outcome,rtt,responder,reply_ttl,icmp_type,icmp_code,errno,"
     "reason,time,round\n"
 )
-_FORMULA_STARTS = ("=", "+", "-", "@")
 _LINES_AT_ONCE = 1024
 
 
@@ -47,8 +49,6 @@ def as_text(results: Results, names: Container[str]) -> Iterator[str]:
 
 
 def as_json_lines(results: Results) -> Iterator[str]:
-    from json import dumps
-
     def line(probe: Fields, _: bool) -> str:
         members = (
             f'"{name}": {v if isinstance(v, Mark) else dumps(v)}' for name, v in probe.items()
@@ -58,23 +58,24 @@ def as_json_lines(results: Results) -> Iterator[str]:
     return _pieces(results, Layout(line, lambda target: dumps(target)[1:-1]))
 
 
-def _cell(value: object) -> str:
-    text = "" if value is None else printable(str(value))
-    # A spreadsheet would run it as a formula.
-    if text.lstrip().startswith(_FORMULA_STARTS):
-        text = f"'{text}"
-    return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text else text
-
-
-def _csv_line(probe: Fields, _: bool) -> str:
-    return ",".join(map(_cell, probe.values())) + "\n"
-
-
 def as_csv(results: Results) -> Iterator[str]:
-    return _pieces(results, Layout(_csv_line, _cell, FIXED_SECONDS))
+    return _pieces(
+        results, Layout(lambda probe, _: csv_line(probe.values()), csv_cell, FIXED_SECONDS)
+    )
 
 
-def round_trips(host: Host | Totals) -> str:
+class RoundTrips(Protocol):
+    @property
+    def min_rtt(self) -> float | None: ...
+    @property
+    def avg_rtt(self) -> float | None: ...
+    @property
+    def max_rtt(self) -> float | None: ...
+    @property
+    def jitter(self) -> float | None: ...
+
+
+def round_trips(host: RoundTrips) -> str:
     times = {"min": host.min_rtt, "avg": host.avg_rtt, "max": host.max_rtt, "jitter": host.jitter}
     return "round trip: " + ", ".join(f"{n} {(t or 0) * 1000:.3f} ms" for n, t in times.items())
 

@@ -4,8 +4,8 @@ import itertools
 import math
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn, overload
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 from .. import _native
 from .._errors import OptionError, TargetError
@@ -15,6 +15,25 @@ from .outcome import BY_CODE, Outcome
 from .probe import Probe, Stats
 from .record_table import Indices, RecordTable
 from .totals import Totals
+
+if TYPE_CHECKING:
+
+    class Counts(Counter[Outcome]):
+        """A plain `Counter`. Type checkers do not know that an outcome equals its string."""
+
+        def __getitem__(self, outcome: Outcome | str) -> int: ...
+
+else:
+    Counts = Counter
+
+
+def _mask_of(outcomes: Iterable[Outcome | str]) -> int:
+    mask = 0
+    for outcome in outcomes:
+        if outcome not in BY_CODE:
+            raise OptionError(f"{quoted(outcome)} is not one of {', '.join(Outcome)}")
+        mask |= 1 << BY_CODE.index(Outcome(outcome))
+    return mask
 
 
 class Results(Sequence[Probe]):
@@ -39,32 +58,26 @@ class Results(Sequence[Probe]):
     def _view(self) -> _native.View:
         return _native.View(self._records.table, self._indices)
 
-    def counts(self) -> Counter[Outcome]:
-        """How many probes ended in each outcome."""
+    def counts(self) -> Counts:
+        """How many probes ended in each `Outcome`, which may be looked up by its string."""
         counted = dict(zip(BY_CODE, self._view().count_outcomes(), strict=True))
-        return Counter({outcome: counted[outcome] for outcome in Outcome if counted[outcome]})
+        return Counts({outcome: counted[outcome] for outcome in Outcome if counted[outcome]})
 
     def where(self, *outcomes: Outcome | str) -> "Results":
         """The probes that ended in any of these outcomes."""
-        mask = 0
-        for outcome in outcomes:
-            if outcome not in BY_CODE:
-                raise OptionError(f"{quoted(outcome)} is not one of {', '.join(Outcome)}")
-            mask |= 1 << BY_CODE.index(Outcome(outcome))
+        mask = _mask_of(outcomes)
         view = self._view()
         kept = sum(count for code, count in enumerate(view.count_outcomes()) if mask >> code & 1)
         if kept == len(self):
             return Results(self._records, self._indices)
         return Results(self._records, array("I", view.select(mask, kept)))
 
-    def hosts(self) -> list["Host"]:
-        """The probes gathered by address."""
-        indices = self._indices
-        if not isinstance(indices, range):
-            indices = array("I", self._view().gather_hosts())
-        ends = _native.View(self._records.table, indices).host_ends()
-        stretches = itertools.pairwise([0, *ends])
-        return [Host(Results(self._records, indices[start:end])) for start, end in stretches]
+    def hosts(self, *outcomes: Outcome | str) -> list["Host"]:
+        """The probes gathered by address; with outcomes, only the hosts that had any of them.
+
+        `hosts("answered")` is the live hosts, each with all its probes and so with its loss.
+        """
+        return list(each_host(self, outcomes or Outcome))
 
     def columns(self, *names: str) -> dict[str, Column]:
         """Members of all the probes, each as one block of memory that numpy and pandas can read.
@@ -214,6 +227,16 @@ class Host:
         if self.avg_rtt is None:
             return f"<Host {where}. {self._probes[-1].reason}>"
         return f"<Host {where}, {self.avg_rtt * 1000:.3f} ms on average>"
+
+
+def each_host(results: Results, outcomes: Iterable[Outcome | str]) -> Iterator[Host]:
+    """The hosts that had any of these outcomes, one at a time."""
+    records, indices, mask = results._records, results._indices, _mask_of(outcomes)
+    if not isinstance(indices, range):
+        indices = array("I", results._view().gather_hosts())
+    ends = iter(array("I", _native.View(records.table, indices).host_stretches(mask)))
+    for start, end in zip(ends, ends, strict=True):
+        yield Host(Results(records, indices[start:end]))
 
 
 def lone_host(results: Results) -> Host:

@@ -34,6 +34,10 @@ class Spans(Sequence[Span]):
         self._parts.append((span, listed))
         self._starts.append(len(self) + (1 if listed is None else listed.run_count))
 
+    def replace(self, number: int, span: Span) -> None:
+        """For a name whose address has become known, or has changed."""
+        self._parts[bisect.bisect(self._starts, number) - 1] = (span, None)
+
     def describe(self, number: int) -> tuple[int, int, str, str, str]:
         """The first and last of the spans around this one that share its target, its zone and
         its failure, and then those three. Quicker than making the span.

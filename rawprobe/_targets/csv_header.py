@@ -14,10 +14,10 @@ from .tokenize import split_words
 ADDRESS = re.compile(r"[0-9]\.[0-9]+\.[0-9]+\.[0-9]|::|(?:[0-9a-fA-F]{1,4}:){7}")
 ALIGNED = "  "
 
-_DOTTED = re.compile(r"[\w-]+(?:\.[\w-]+)+\.?")
+_DOTTED = re.compile(r"(?<![\w-])[\w-]++(?:\.[\w-]++)++\.?(?::[0-9-]++)?")
 _BARE_NAME = re.compile("[A-Za-z][A-Za-z0-9_-]*")
 _TOKEN = re.compile("IPs?(?![a-z])|IPv[46]|ipv[46]|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
-_MAX_TITLES = 10
+MAX_TITLES = 10
 
 
 class Holds(enum.IntEnum):
@@ -43,14 +43,19 @@ _HOLDS = {
     for ending in ("", "s", "es")
 }
 _NEVER_NAMES = {"hostname", "hostnames", "fqdn", "cidr", "hosts", "targets", "servers", "subnets"}
-_NOT_TARGETS = {"mac", "email", "mail", "hardware", "physical", "street", "mask", "type", "id"}
+_NOT_TARGETS = "mac email mail hardware physical street mask netmask type id"
+# Beside "IP" or "name", these still mean the host that the row is about.
+_OWN_WORDS = (
+    "management mgmt private public internal external primary secondary static lan wan v"
+    " dest dst remote instance vm pod client"
+)
 _COMPANIONS = {"port", "description", "comment", "notes", "location", "owner", "role", "status"}
 _RANGE_ENDS = (("start", "end"), ("first", "last"), ("from", "to"), ("begin", "end"))
 
 
 class Heading(NamedTuple):
     position: int
-    """Among the rows that were looked at."""
+    """Among the rows that were looked at; -1 for a table without headings."""
     cells: list[str]
     delimiter: str
     """Empty for a single column."""
@@ -58,6 +63,7 @@ class Heading(NamedTuple):
     spare_columns: list[int]
     """Host names, for a row that has no address."""
     is_certain: bool
+    port_column: int | None = None
 
 
 def split_cells(row: str, delimiter: str) -> list[str]:
@@ -72,18 +78,37 @@ def bare(cell: str) -> str:
     return " ".join(split_words(cell)).strip("\"'\u201c\u201d*` ")
 
 
+def tokens(heading: str) -> list[str]:
+    return [token.lower() for token in _TOKEN.findall(heading)]
+
+
+def names_no_target(heading: str) -> bool:
+    return any(word in _NOT_TARGETS.split() for word in tokens(heading))
+
+
+def is_about_another(heading: str) -> bool:
+    """Whether it may name some other host than the row's own, as "source ip" and "DNS" may."""
+    words = tokens(heading)
+    if words in (["dns", "name"], ["domain", "name"]):
+        return False
+    return any(
+        word in ("dns", "domain") or not (word in _HOLDS or word in _OWN_WORDS.split())
+        for word in words
+    )
+
+
 def holds(heading: str) -> Holds:
-    tokens = [token.lower() for token in _TOKEN.findall(heading)]
-    if _DOTTED.search(heading) or any(t.isdigit() or t in _NOT_TARGETS for t in tokens):
+    words = tokens(heading)
+    if _DOTTED.search(heading) or any(map(str.isdigit, words)) or names_no_target(heading):
         return Holds.OTHER
-    kinds = [_HOLDS.get(token, Holds.OTHER) for token in tokens] or [Holds.OTHER]
+    kinds = [_HOLDS.get(word, Holds.OTHER) for word in words] or [Holds.OTHER]
     if Holds.OTHER not in kinds:
         return min(kinds)
     # Among unknown words: "Management IP" and "private_ip", but not the host "ip-gateway".
     is_phrase = not heading.islower() or " " in heading or "_" in heading
     if is_phrase and Holds.ADDRESSES in kinds:
         return Holds.ADDRESSES
-    if " " in heading and not heading.islower() and {*tokens[-1:]} & {*_NEVER_NAMES, "list"}:
+    if " " in heading and not heading.islower() and {*words[-1:]} & {*_NEVER_NAMES, "list"}:
         return Holds.LABELS
     return Holds.OTHER
 
@@ -96,11 +121,11 @@ def _is_certain(heading: str) -> bool:
     )
 
 
-def _is_plainly_target(cell: str) -> bool:
+def is_plainly_target(cell: str) -> bool:
     return bool(ADDRESS.search(cell) or _DOTTED.fullmatch(cell))
 
 
-def _delimiter(row: str, below: Sequence[str]) -> str:
+def find_delimiter(row: str, below: Sequence[str]) -> str:
     if marks := [mark for mark in "\t;,|" if mark in row]:
         return max(marks, key=lambda mark: len(split_cells(row, mark)))
     if ALIGNED in row.strip():
@@ -121,7 +146,7 @@ def _address_column(width: int, rows: list[list[str]]) -> list[int]:
 
 def _ends(cells: Sequence[str]) -> list[int]:
     """The columns of a pair such as "Start IP" and "End IP"."""
-    words = [[t for t in map(str.lower, _TOKEN.findall(cell)) if t not in _HOLDS] for cell in cells]
+    words = [[word for word in tokens(cell) if word not in _HOLDS] for cell in cells]
     for first, last in _RANGE_ENDS:
         if [first] in words and [last] in words:
             return [words.index([first]), words.index([last])]
@@ -134,10 +159,10 @@ def range_ends(heading: Heading) -> list[str]:
 
 def _as_heading(rows: Sequence[str], position: int, delimiter: str) -> Heading | None:
     row, below = rows[position], rows[position + 1 :]
-    delimiter = delimiter or _delimiter(row, below)
+    delimiter = delimiter or find_delimiter(row, below)
     cells = [bare(cell) for cell in split_cells(row, delimiter)]
     named = [cell for cell in cells if cell]
-    if not named or named[0].endswith(("[", ":", "=")) or any(map(_is_plainly_target, named)):
+    if not named or named[0].endswith(("[", ":", "=")) or any(map(is_plainly_target, named)):
         return None
     kinds = [holds(cell) for cell in cells]
     best = min(kinds)
@@ -154,9 +179,10 @@ def _as_heading(rows: Sequence[str], position: int, delimiter: str) -> Heading |
         values = [each[n] for each in data for n in columns if n < len(each) and each[n]]
         stands_out = len(named) == 1 and named[0].istitle() and all(map(str.islower, values))
         is_table = len(named) == 1 or all(len(each) == len(cells) for each in data)
-        if not (values and is_table and (stands_out or all(map(_is_plainly_target, values)))):
+        if not (values and is_table and (stands_out or all(map(is_plainly_target, values)))):
             return None
-    spare = [n for n, kind in enumerate(kinds) if kind is Holds.HOSTS and n not in columns]
+    hosts = [n for n, kind in enumerate(kinds) if kind is Holds.HOSTS and n not in columns]
+    spare = [n for n in hosts if not is_about_another(cells[n])]
     is_list = len(cells) == 1 or len(named) == 1 == columns[0] + 1
     return Heading(position, cells, "" if is_list else delimiter, columns, spare, is_certain)
 
@@ -172,7 +198,7 @@ def _is_lower_name(row: str) -> bool:
 def find_heading(rows: Sequence[str], delimiter: str = "") -> Heading | None:
     """`rows` are the first that are neither blank nor comments. Above a heading are titles."""
     found, are_titles = [], True
-    for position, row in enumerate(rows[: _MAX_TITLES + 1]):
+    for position, row in enumerate(rows[: MAX_TITLES + 1]):
         if ADDRESS.search(row) or all(map(_DOTTED.fullmatch, split_words(bare(row)))):
             break
         heading = _as_heading(rows, position, delimiter)

@@ -2,11 +2,15 @@
 
 import enum
 import re
+from array import array
 from collections.abc import Sequence
 from typing import Self
 
+from .._errors import TargetError
 from .._integers import as_integer
 from .._net.addresses import with_port
+from .._text import quoted
+from .ports import parse_ports
 from .types import OneTarget
 
 
@@ -38,6 +42,20 @@ class TableEndpoint(str):
         endpoint.host, endpoint.ports = host, ports
         return endpoint
 
+    def own_ports(self) -> Sequence[int]:
+        thousands = re.fullmatch(r"([1-9][0-9]?)[,\s]([0-9]{3})", self.ports)
+        if thousands and int(whole := thousands[1] + thousands[2]) <= 65535:
+            raise TargetError(
+                f"{quoted(self.ports)} could be one port or two;"
+                f" write {whole}, or {thousands[1]};{thousands[2]}"
+            )
+        return own_ports(self.ports)
+
+
+def own_ports(ports: object) -> Sequence[int]:
+    """Packed, since each of many endpoints may have a wide range."""
+    return array("H", parse_ports(ports))
+
 
 def split_ports(text: str) -> tuple[str, str | None]:
     """The host and the ports of `host:80`, `[::1]:80-90` or `2001:db8::/126:80`."""
@@ -49,6 +67,17 @@ def split_ports(text: str) -> tuple[str, str | None]:
         host[0] == "[" and host[-1] == "]" and re.fullmatch(r".[^]]*[/-][^]]*.", host)
     )
     return host[1:-1] if is_bracketed_range else host, ports
+
+
+def without_prefix(word: str) -> str:
+    """An interface's address, such as 198.18.0.7/24, as the one host."""
+    if isinstance(word, TableEndpoint):
+        return TableEndpoint.of(without_prefix(word.host), word.ports)
+    if "/" not in word or "://" in word:
+        return word
+    host, ports = split_ports(word)
+    host = re.sub(r"/(?:[0-9]{1,3}|255(?:\.[0-9]{1,3}){3})(?=$|%)", "", host)
+    return host if ports is None else with_port(host.strip("[]"), ports)
 
 
 def _is_ports(value: object) -> bool:

@@ -45,7 +45,7 @@ class Exclusions:
         self._addresses = {family: Intervals(each) for family, each in ranges.items()}
 
     def __bool__(self) -> bool:
-        return bool(self.names) or any(self._addresses.values())
+        return bool(self.names or self._addresses[4].ranges or self._addresses[6].ranges)
 
     def __contains__(self, address: Address | None) -> bool:
         return address is not None and address.value in self._addresses[address.family]

@@ -7,13 +7,14 @@ import csv
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
 from .._errors import TargetError
 from .._text import TextFile, abridged, plural, quoted
-from . import csv_header
+from . import csv_columns, csv_header
 from .csv_header import ADDRESS, Heading, Holds
+from .endpoints import TableEndpoint
 from .tokenize import split_targets, split_words
 
 Batch = tuple[Iterable[int], list[str]]
@@ -82,11 +83,35 @@ def _is_address_then_names(row: str) -> bool:
     )
 
 
-class TargetList:
-    """`line` is where reading has got to."""
+def _with_ports(words: list[str], cells: Sequence[str], heading: Heading) -> list[str]:
+    if heading.port_column is None:
+        return words
+    cell = "".join(cells[heading.port_column : heading.port_column + 1])
+    ports = cell.translate(_AS_SPACES).strip().removeprefix("=").strip()
+    if ports.lower() in _NO_VALUE:
+        return words
+    return [TableEndpoint.of(word, ports) for word in words]
 
-    def __init__(self, file: TextFile, path: str) -> None:
+
+def _heading_of(
+    rows: Sequence[str], delimiter: str, columns: Sequence[str], reads_ports: bool
+) -> Heading | None:
+    heading: Heading | None
+    if columns and rows:
+        heading = csv_columns.chosen_heading(rows, delimiter, columns)
+    elif heading := csv_header.find_heading(rows, delimiter):
+        heading = heading._replace(port_column=csv_columns.port_column(heading.cells))
+    return heading._replace(port_column=None) if heading and not reads_ports else heading
+
+
+class TargetList:
+    """`line` is where reading has got to. `columns` are those that the user chose."""
+
+    def __init__(
+        self, file: TextFile, path: str, columns: Sequence[str], reads_ports: bool
+    ) -> None:
         self.line = 1
+        self._is_chosen = bool(columns)
         self._file = file
         self._start = 0
         self._skipped: list[int] = []
@@ -96,8 +121,9 @@ class TargetList:
         if rows and (declared := re.fullmatch(r'"?sep=([,;|\t])[",;]*', rows[0], re.IGNORECASE)):
             delimiter, self._start = declared[1], next(iter(self._top))
             del rows[0], self._top[self._start]
-        self._heading = csv_header.find_heading(rows, delimiter)
-        if self._heading:
+        self._rows = rows
+        self._heading = _heading_of(rows, delimiter, columns, reads_ports)
+        if self._heading and self._heading.cells:
             self._start = list(self._top)[self._heading.position]
         self._has_columns = len(rows) > 1 and all(map(_is_address_then_names, rows))
         self._is_hosts_file = self._has_columns and (
@@ -195,7 +221,7 @@ class TargetList:
             if re.match(r"#(?!N/A|[0-9]+$)", shown[0]):
                 self._skipped += [self.line] * (0 not in heading.columns and len(cells) > 1)
                 continue
-            if any(shown[len(heading.cells) :]):
+            if heading.cells and any(shown[len(heading.cells) :]):
                 raise TargetError("the row has more cells than there are headings")
             for columns in (heading.columns, heading.spare_columns):
                 chosen = [
@@ -203,10 +229,18 @@ class TargetList:
                 ]
                 words = [w for n in chosen for row in cells[n].split("\n") for w in _words(row)]
                 if words:
-                    yield itertools.repeat(self.line), words
+                    yield itertools.repeat(self.line), _with_ports(words, cells, heading)
                     break
             else:
                 self._skipped.append(self.line)
+
+    def _refuse_unclear(self, heading: Heading) -> None:
+        if ends := csv_header.range_ends(heading):
+            raise TargetError(
+                f"{' and '.join(map(quoted, ends))} hold the ends of ranges;"
+                " join them in one column, as first-last"
+            )
+        csv_columns.refuse_ambiguous(heading, self._rows[heading.position + 1 :])
 
     def batches(self) -> Iterator[Batch]:
         stream = self._file.open()
@@ -214,12 +248,9 @@ class TargetList:
             stream.readline()
         self.line, self._skipped = self._start + 1, []
         if self._heading and self._heading.delimiter:
-            if ends := csv_header.range_ends(self._heading):
+            if not self._is_chosen:
                 self.line = self._start
-                raise TargetError(
-                    f"{' and '.join(map(quoted, ends))} hold the ends of ranges;"
-                    " join them in one column, as first-last"
-                )
+                self._refuse_unclear(self._heading)
             return self._table(stream, self._heading)
         return self._list(stream)
 
@@ -230,18 +261,25 @@ class TargetList:
             return ""
         if re.match(r"\s*\[\[?(?:deny|allow)\]", row):
             return "; this looks like a policy, which `rawprobe check` reads"
+        if word.isdecimal() and len(split_words(row)) > 1:
+            return "; write a port as host:port, or choose columns by number, as in --column 1:2"
         if ADDRESS.search(row) and len(split_words(row)) > 1 and word.isprintable():
-            return "; put # before a remark, or give a table headings such as address,name"
+            return "; put # before a remark, or choose a table's column by number with --column"
         return "; put # before a line that is a title" if len(split_words(row)) > 1 else ""
 
     def _heading_notes(self, heading: Heading) -> Iterator[str]:
+        if not heading.cells:
+            return
         for number, row in list(self._top.items())[: heading.position]:
             yield f"line {number}, {quoted(csv_header.bare(row))}, is skipped as a title"
         if not heading.delimiter:
             yield f"line {self._start}, {quoted(heading.cells[0])}, is skipped as a heading"
             return
         read = [quoted(heading.cells[n]) for n in heading.columns]
-        others = [quoted(c) for n, c in enumerate(heading.cells) if c and n not in heading.columns]
+        used = [*heading.columns, heading.port_column]
+        if heading.port_column is not None:
+            read.append(f"with ports under {quoted(heading.cells[heading.port_column])}")
+        others = [quoted(cell) for n, cell in enumerate(heading.cells) if cell and n not in used]
         unread = f", and not {abridged(others, 6)}" if others else ""
         yield f"line {self._start} holds headings; the targets are under {', '.join(read)}{unread}"
 
@@ -255,7 +293,7 @@ class TargetList:
         elif self._has_columns:
             yield (
                 "the words beside each address are looked up as names; to probe one column only,"
-                " give the table headings such as address,name"
+                " choose it by number with --column"
             )
         elif len(rows) > 1 and not re.search("[.:]", rows[0]):
             first = csv_header.bare(rows[0])

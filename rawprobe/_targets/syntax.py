@@ -1,18 +1,18 @@
 """Target expressions. A range stays two numbers, and nothing here touches the network."""
 
+import itertools
 import re
 import socket
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .._errors import TargetError
-from .._net.addresses import BITS, Address
+from .._net.addresses import BITS, Address, with_port
 from .._text import UNDECODABLE, quoted
 from .address_lists import AddressList, gather_addresses
-from .endpoints import PortsFrom, TableEndpoint, as_pair, split_ports
-from .ports import parse_ports
+from .endpoints import PortsFrom, TableEndpoint, as_pair, own_ports, split_ports
 from .tokenize import MAX_NESTED, prefix_of, refuse_url, split_targets
-from .types import OneTarget
+from .types import FileTargets, OneTarget
 
 MAX_TARGET_LENGTH = 1024
 """Characters. A name has at most 253, though more before IDNA has composed them."""
@@ -173,18 +173,19 @@ def is_one_target(value: object) -> bool:
 def parse_word(word: str, default_zone: str, ports_from: PortsFrom) -> Target:
     """A target or, where the call takes them, an endpoint."""
     if isinstance(word, TableEndpoint):
-        is_used = ports_from is PortsFrom.ENDPOINTS_AND_TABLES
         target = parse_word(word.host, default_zone, ports_from)
-        if is_used and target.ports:
+        if ports_from is not PortsFrom.ENDPOINTS_AND_TABLES:
+            return target
+        if target.ports:
             raise TargetError(f"{quoted(word.host)} has a port, and so has the port column")
-        return target._replace(ports=parse_ports(word.ports)) if is_used else target
+        return target._replace(ports=word.own_ports())
     if ports_from is PortsFrom.NONE:
         return parse_target(word, default_zone)
     refuse_url(word, with_port=True)
     host, ports = split_ports(word)
     target = parse_target(host, default_zone)
     try:
-        return target if ports is None else target._replace(ports=parse_ports(ports))
+        return target if ports is None else target._replace(ports=own_ports(ports))
     except TargetError as error:
         raise TargetError(f"{quoted(word)}: {error}") from None
 
@@ -222,8 +223,12 @@ def parse_targets(
         yield from parse_words(words, default_zone, in_bulk and len(words) > 1, ports_from)
     elif is_one_target(targets):
         yield parse_target(str(targets), default_zone)
+    elif isinstance(targets, FileTargets):
+        found = parse_targets(iter(targets), default_zone, in_bulk=in_bulk, ports_from=ports_from)
+        yield from (with_notes(first, targets.notes) for first in itertools.islice(found, 1))
+        yield from found
     elif takes_ports and (pair := as_pair(targets)):
-        ports = parse_ports(pair[1])
+        ports = own_ports(pair[1])
         yield from (each._replace(ports=ports) for each in parse_targets(pair[0], default_zone))
     elif isinstance(targets, Iterable) and not isinstance(targets, bytes | bytearray):
         if depth == MAX_NESTED:
@@ -236,6 +241,18 @@ def parse_targets(
         raise TargetError(
             f"{quoted(targets)} is not a target; give a string or an ipaddress object"
         )
+
+
+def with_notes(target: Target, notes: Iterable[str]) -> Target:
+    return target._replace(note="; ".join(filter(None, [target.note, *notes])))
+
+
+def missing_port(target: Target, option: str) -> TargetError:
+    host = next(target.listed.words()) if target.listed else target.text
+    example = quoted(with_port(host.strip("[]"), 443))
+    return TargetError(
+        f"{quoted(host)} has no port of its own, as {example} has, so this is required: {option}"
+    )
 
 
 def too_many(target: Target, limit: int) -> TargetError:

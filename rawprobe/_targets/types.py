@@ -9,3 +9,9 @@ Targets: TypeAlias = OneTarget | Iterable["Targets"]
 Ports: TypeAlias = SupportsIndex | str | Iterable["Ports"]
 Endpoints: TypeAlias = OneTarget | tuple[OneTarget, Ports] | Iterable["Endpoints"]
 Specs: TypeAlias = OneTarget | Iterable[OneTarget]
+
+
+class FileTargets(list[str]):
+    """The targets of a file. `notes` says what was passed over."""
+
+    notes: tuple[str, ...] = ()

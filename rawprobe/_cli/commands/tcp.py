@@ -2,14 +2,13 @@
 
 import argparse
 
-from ..._targets.ports import parse_ports
-from ..probe_arguments import add_options, add_ports, add_targets, given_options, given_targets
+from ..probe_arguments import add_options, given_options
 from ..probe_run import run_probes
+from ..probe_targets import add_targets, given_ports, given_targets
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_targets(parser)
-    add_ports(parser)
+    add_targets(parser, has_ports=True)
     parser.add_argument(
         "--syn", action="store_true", help="send only the SYN, on a raw socket (CAP_NET_RAW)"
     )
@@ -17,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    ports = parse_ports(args.ports)
-    targets = given_targets(args, len(ports))
+    ports = given_ports(args)
+    targets = given_targets(args, "tcp", ports)
     protocol = "syn" if args.syn else "tcp"
     return run_probes(protocol, targets, ports, given_options(args), args)

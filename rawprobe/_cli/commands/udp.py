@@ -6,10 +6,10 @@ Without a payload or a size, port 53 gets a DNS query and port 123 an NTP reques
 import argparse
 import os
 
-from ..._targets.ports import parse_ports
 from ..._text import quoted
-from ..probe_arguments import add_options, add_ports, add_targets, given_options, given_targets
+from ..probe_arguments import add_options, given_options
 from ..probe_run import run_probes
+from ..probe_targets import add_targets, given_ports, given_targets
 
 
 def _hex_bytes(text: str) -> bytes:
@@ -20,8 +20,7 @@ def _hex_bytes(text: str) -> bytes:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_targets(parser)
-    add_ports(parser)
+    add_targets(parser, has_ports=True)
     payloads = parser.add_mutually_exclusive_group()
     payloads.add_argument("--payload", type=os.fsencode, metavar="TEXT", help="send this text")
     payloads.add_argument(
@@ -31,6 +30,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    ports, options = parse_ports(args.ports), given_options(args)
-    targets = given_targets(args, len(ports))
+    ports, options = given_ports(args), given_options(args)
+    targets = given_targets(args, "udp", ports)
     return run_probes("udp", targets, ports, options, args, args.payload)
