@@ -32,6 +32,7 @@ __all__ = [
     "assert_isolated",
     "check",
     "ping",
+    "read_targets",
     "sweep",
     "tcp",
     "trace",
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
     from ._results.path import Hop, Label, Trace
     from ._results.probe import Probe, Stats
     from ._results.results import Host, Results
+    from ._targets.files import read_targets
     from ._trace.api import trace
 else:
     _HOMES = {

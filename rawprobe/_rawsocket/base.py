@@ -108,8 +108,8 @@ class BaseRawSocket:
         options = checked_options(family=family, source=source, interface=interface)
         if (version := only_family(options, None)) is None:
             raise OptionError("family must be 4 or 6, not None")
-        check_integer("protocol", protocol, 0, 255)
-        check_integer("buffer_size", buffer_size, 1, _LARGEST_PACKET)
+        protocol = check_integer("protocol", protocol, 0, 255)
+        buffer_size = check_integer("buffer_size", buffer_size, 1, _LARGEST_PACKET)
         if not isinstance(header_included, bool):
             raise OptionError(f"header_included must be a bool, not {quoted(header_included)}")
         self._version, self._protocol, self._interface = version, protocol, interface
@@ -174,14 +174,14 @@ class BaseRawSocket:
     @checksum_offset.setter
     def checksum_offset(self, offset: int | None) -> None:
         if offset is not None:
-            self._check_checksum_offset(offset)
+            offset = self._checked_checksum_offset(offset)
         with self._send_lock:
             if self._version == 6 and self._protocol != socket.IPPROTO_ICMPV6:
                 system.set_ipv6_checksum(self._open_socket(), offset)
             self._checksum_offset = offset
 
-    def _check_checksum_offset(self, offset: int) -> None:
-        check_integer("checksum_offset", offset, 0, _LARGEST_PACKET - 2)
+    def _checked_checksum_offset(self, offset: int) -> int:
+        offset = check_integer("checksum_offset", offset, 0, _LARGEST_PACKET - 2)
         if offset % 2:
             raise OptionError(f"checksum_offset must be even, not {offset}")
         if self._header_included:
@@ -193,6 +193,7 @@ class BaseRawSocket:
             raise OptionError(f"an ICMPv6 checksum is at offset 2, not {offset}")
         if self._version == 4 and self._protocol in _WITH_PSEUDO_HEADER and not self._source:
             raise OptionError("a TCP or UDP checksum covers the source address, so give `source`")
+        return offset
 
     def fileno(self) -> int:
         """The descriptor, which is non-blocking; -1 once closed."""
@@ -366,7 +367,7 @@ class BaseRawSocket:
         return outbox.sent
 
     def _receiving_many(self, count: int, timeout: float | None) -> SocketSteps[list[Received]]:
-        check_integer("count", count, 1, _MAX_AT_ONCE)
+        count = check_integer("count", count, 1, _MAX_AT_ONCE)
         deadline = time.monotonic() + checked_timeout(timeout)
         # Before the read, never after: a task that is cancelled must not take packets with it.
         yield TURN

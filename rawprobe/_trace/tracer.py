@@ -82,8 +82,7 @@ def _checked_port(protocol: str, port: int | None, given: Mapping[str, Any]) -> 
         return DEFAULT_PORTS[protocol]
     if protocol == "icmp":
         raise OptionError("ICMP has no ports; trace by udp or tcp, or leave out the port")
-    check_integer("port", port, 1, 65535)
-    return port
+    return check_integer("port", port, 1, 65535)
 
 
 class Tracer:
@@ -97,7 +96,7 @@ class Tracer:
         self._port = _checked_port(protocol, port, given)
         self.options = options = checked_options(**given)
         check_integer("count", options["count"], 1, MAX_ROUNDS)
-        check_integer("flows", given["flows"], 1, _native.MAX_LANES)
+        given["flows"] = check_integer("flows", given["flows"], 1, _native.MAX_LANES)
         for flag in ("mtu", "reverse_dns"):
             check_flag(flag, given.get(flag, False))
         if options["size"] is not None and options["size"] < _native.STEADY_PAYLOAD:

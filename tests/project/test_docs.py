@@ -51,6 +51,7 @@ def folder(tmp_path_factory, leaky):
     shutil.copytree(ROOT / "examples", folder / "examples")
     (folder / "policy.toml").write_text(f'[[deny]]\ntargets = "{FAR4}:443"\n')
     (folder / "targets.txt").write_text(f"{FAR4}\n{FAR6}\n")
+    (folder / "hosts.csv").write_text(f"name,ip,port\nweb,{FAR4},80\ndb,{FAR6},443\n")
     with (folder / "capture.pcap").open("wb") as file:
         packet = dpkt.ip.IP(src=bytes([192, 0, 2, 2]), dst=bytes([198, 18, 0, 9]), p=6)
         packet.data = dpkt.tcp.TCP(dport=80)
