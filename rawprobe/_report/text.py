@@ -44,8 +44,11 @@ def _methods(findings: Sequence[Finding], most: int) -> str:
     return ", ".join(listed)
 
 
-def _finding_lines(rule: RuleResult, most: int) -> list[str]:
-    """Findings that ended the same way share a line: first across methods, then across hosts."""
+def finding_rows(rule: RuleResult, most: int) -> Iterator[tuple[str, str, str]]:
+    """A mark, what was tried, and the reason.
+
+    Findings that ended the same way share a row: first across methods, then across hosts.
+    """
     by_host: dict[tuple[str, str, str | None, str], list[Finding]] = {}
     for finding in rule.findings:
         key = (_mark(rule, finding), finding.reason, finding.via, _hosts(finding, most))
@@ -53,12 +56,10 @@ def _finding_lines(rule: RuleResult, most: int) -> list[str]:
     by_methods: dict[tuple[str, str, str | None, str], list[str]] = {}
     for (mark, reason, via, hosts), findings in by_host.items():
         by_methods.setdefault((mark, reason, via, _methods(findings, most)), []).append(hosts)
-    lines = []
     for (mark, reason, via, methods), targets in by_methods.items():
         joint = " " if methods in ("", "resolve") else " to "
         tried = f"{methods}{joint}{abridged(targets, most)}{f' via {via}' if via else ''}".strip()
-        lines.append(f"  {mark:<4}  {tried}{': ' if tried else ''}{reason}")
-    return lines
+        yield mark, tried, reason
 
 
 def _advice_lines(rule: RuleResult, most: int) -> Iterator[str]:
@@ -88,7 +89,7 @@ def _amount(count: int) -> str:
     return f"{count:,}" if count < 1 << 40 else f"2^{count.bit_length() - 1}"
 
 
-def _remarks(rule: RuleResult, most: int) -> Iterator[str]:
+def remarks(rule: RuleResult, most: int) -> Iterator[str]:
     if parts := _sampled(rule):
         shares = [f"{p['probed']:,} of {_amount(p['total'])} in {p['target']}" for p in parts]
         yield f"  Probed {abridged(shares, 2 * most)}."
@@ -102,14 +103,15 @@ def _is_explained(rule: RuleResult) -> bool:
 
 def rule_lines(rule: RuleResult, verbose: bool = False) -> list[str]:
     most = 1 << 30 if verbose else 4
-    lines = _finding_lines(rule, most)
+    rows = finding_rows(rule, most)
+    lines = [f"  {mark:<4}  {tried}{': ' * bool(tried)}{reason}" for mark, tried, reason in rows]
     if not verbose and len(lines) > _MAX_LINES_A_RULE:
         hidden = len(lines) - _MAX_LINES_A_RULE
         lines[_MAX_LINES_A_RULE:] = [f"  ... and {plural(hidden, 'more line')}; see --verbose."]
     if _is_explained(rule):
         lines += explanation_lines(rule, most)
     lines += _advice_lines(rule, most)
-    return [printable(line) for line in (_title(rule), *lines, *_remarks(rule, most))]
+    return [printable(line) for line in (_title(rule), *lines, *remarks(rule, most))]
 
 
 def _brief_lines(rule: RuleResult) -> list[str]:
@@ -130,7 +132,7 @@ def _route(route: dict[str, Any]) -> str:
     return f"{destination} via {route['gateway']}" if route["gateway"] else destination
 
 
-def _context_lines(context: dict[str, Any], most: int) -> Iterator[str]:
+def context_lines(context: dict[str, Any], most: int) -> Iterator[str]:
     def listed(items: Sequence[str], limit: int = most) -> str:
         return abridged(items, limit) or "none"
 
@@ -217,7 +219,7 @@ def render_text(report: Report, verbose: bool = False) -> str:
     notes = [*report.notes, *(n for rule in ordered for n in rule.notes), *report.context["notes"]]
     closing = [
         "",
-        *_context_lines(report.context, 1 << 30 if verbose else 4),
+        *context_lines(report.context, 1 << 30 if verbose else 4),
         *(f"Note: {note}" for note in dict.fromkeys(notes)),
         *(f"Warning: {warning}" for warning in report.warnings),
         *_gap_lines(report),
