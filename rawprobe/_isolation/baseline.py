@@ -119,8 +119,10 @@ def load_baseline(path: str | os.PathLike[str] | Baseline, policy: Policy) -> Ba
         document = json.loads(read_text(path, "baseline", _MAX_BYTES, PolicyError))
         if document["kind"] != _KIND:
             raise KeyError("kind")
-        if document["schema"] != BASELINE_SCHEMA:
+        if document["schema"] > BASELINE_SCHEMA:
             raise PolicyError(f"{label} was made by a newer rawprobe; upgrade this one")
+        if document["schema"] != BASELINE_SCHEMA:
+            raise KeyError("schema")
         if document["policy"] != fingerprint(policy):
             raise PolicyError(
                 f"{label} was made from another policy; run `rawprobe baseline` again"
@@ -130,5 +132,10 @@ def load_baseline(path: str | os.PathLike[str] | Baseline, policy: Policy) -> Ba
         raise
     except MemoryError:
         raise PolicyError(f"the baseline {label} is too large for the memory here") from None
+    except json.JSONDecodeError as error:
+        cause = f" (not JSON: {error.msg.lower()} in line {error.lineno})"
+    except KeyError as error:
+        cause = f" ({error} is missing or wrong)"
     except (ValueError, LookupError, TypeError, RecursionError):
-        raise PolicyError(f"{label} is not a baseline; make one with `rawprobe baseline`") from None
+        cause = ""
+    raise PolicyError(f"{label} is not a baseline{cause}; make one with `rawprobe baseline`")

@@ -35,6 +35,8 @@ def test_a_version_1_report_still_fits_the_schema(schema):
     ("change", "message"),
     [
         ({"schema": 2}, "newer rawprobe"),
+        ({"schema": None}, "not a baseline"),
+        ({"schema": 0}, "'schema' is missing or wrong"),
         ({"policy": "0"}, "another policy"),
         ({"kind": "report"}, "not a baseline"),
         ({"alive": [FAR4]}, "not a baseline"),
@@ -44,6 +46,12 @@ def test_a_baseline_that_cannot_be_trusted_is_refused(change, message, write_pol
     document = json.loads((STORED / "baseline-1.json").read_text()) | change
     with pytest.raises(rawprobe.PolicyError, match=message):
         rawprobe.check(STORED / "policy-1.toml", baseline=write_policy(json.dumps(document), "b"))
+
+
+def test_a_baseline_that_is_cut_short_is_refused_with_its_line(write_policy):
+    cut = "".join((STORED / "baseline-1.json").read_text().splitlines(True)[:3])
+    with pytest.raises(rawprobe.PolicyError, match=r"not JSON: .* in line 4"):
+        rawprobe.check(STORED / "policy-1.toml", baseline=write_policy(cut, "b"))
 
 
 @pytest.mark.parametrize("name", ["probe", "trace", "report"])
