@@ -12,20 +12,16 @@ permissions:
 jobs:
   linux:
     runs-on: ubuntu-24.04
+    # The real programs are Debian 12's and conda-forge's, and the tests make namespaces.
+    container:
+      image: mambaorg/micromamba:debian12
+      options: --privileged --user root
     timeout-minutes: 40
     steps:
+      - run: apt-get update -qq && apt-get install -qq -y git make python3
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with: { persist-credentials: false }
-      - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
-        with: { python-version: "3.11" }
-      - name: Install system packages and actionlint
-        run: |
-          sudo env "PATH=$PATH" scripts/system-packages test
-          GOBIN="$RUNNER_TEMP/bin" go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
-          echo "$RUNNER_TEMP/bin" >>"$GITHUB_PATH"
-      - name: Allow the user namespaces that the tests seal themselves in
-        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: .ci/run
+      - run: git config --global safe.directory "$GITHUB_WORKSPACE" && .ci/run
 
   # The lab needs Linux, so macOS runs the loopback tests.
   macos:
