@@ -1,9 +1,11 @@
 """Non-blocking connections, for many short exchanges at once on one thread."""
 
+import contextlib
 import errno
 import os
 import select
 import socket
+import struct
 import time
 from collections.abc import Generator, Iterable
 from typing import TYPE_CHECKING, TypeAlias
@@ -28,6 +30,8 @@ _MAX_AT_ONCE = 64
 # Small servers keep a backlog of five, and a connect that overflows it stalls for a second.
 _STAGGER = 0.002
 _CHUNK = 16384
+# A wait that ends this long after its deadline was slept through, as in a stopped process.
+_STALL = 1.0
 
 
 Exchange: TypeAlias = Generator[Wait, bool, T]
@@ -51,9 +55,27 @@ class Stream:
 
     def _wait(self, events: int) -> Exchange[socket.socket]:
         assert self._socket is not None
-        if not (yield Wait(self._socket.fileno(), events, self.deadline)):
-            raise TimeoutError
-        return self._socket
+        while True:
+            was_in_time = time.monotonic() < self.deadline
+            if (yield Wait(self._socket.fileno(), events, self.deadline)):
+                return self._socket
+            if not was_in_time or time.monotonic() < self.deadline + _STALL:
+                raise TimeoutError
+            self.deadline = time.monotonic() + _STALL
+
+    def abort(self) -> None:
+        """Makes the close a reset, which leaves no local port in TIME_WAIT."""
+        if self._socket:
+            with contextlib.suppress(OSError):
+                self._socket.setsockopt(
+                    socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
+                )
+
+    def connect_unix(self, path: str) -> Exchange[None]:
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._socket.setblocking(False)
+        self._socket.connect(path)
+        yield from self._wait(select.POLLOUT)
 
     def connect(
         self, address: Address, port: int, style: int = socket.SOCK_STREAM
@@ -120,7 +142,7 @@ class Stream:
         except TimeoutError:
             return None
         finally:
-            self.deadline = final
+            self.deadline = max(final, self.deadline)
 
     def start_tls(self, host: str, *, verify: bool) -> Exchange[bool]:
         """False, with what came left unread, if the peer answers in some other protocol."""
@@ -151,9 +173,29 @@ class Stream:
         return True
 
 
-def run_exchanges(exchanges: Iterable[tuple[K, Exchange[T]]], budget: float) -> dict[K, T]:
+class Pacer:
+    """Keeps the exchanges that share it to a rate, in sends a second."""
+
+    def __init__(self, rate: float | None) -> None:
+        self.interval = 1 / rate if rate else 0.0
+        self._next = 0.0
+
+    def wait(self, stream: Stream | None = None) -> Exchange[None]:
+        """Until the next send is due. The pause is not charged to the stream's deadline."""
+        now = time.monotonic()
+        due = max(now, self._next)
+        self._next = due + self.interval
+        if stream:
+            stream.deadline += due - now
+        if self.interval and due > now:
+            yield Wait(None, 0, due)
+
+
+def run_exchanges(
+    exchanges: Iterable[tuple[K, Exchange[T]]], budget: float, at_once: int | None = None
+) -> dict[K, T]:
     """Those that could not be begun within `budget` seconds are missing from the result."""
-    at_once = max(1, min(_MAX_AT_ONCE, spare_descriptors() - 2))
+    at_once = max(1, min(at_once or _MAX_AT_ONCE, spare_descriptors() - 2))
     return run_concurrently(exchanges, at_once, budget, stagger=_STAGGER)
 
 

@@ -12,7 +12,7 @@ from generated import examples
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rawprobe._isolation.channels.proxy_protocols import (
+from rawprobe._isolation.channels.proxy.client import (
     CONNECT,
     PLAIN_HTTP,
     SOCKS5,
@@ -22,7 +22,7 @@ from rawprobe._isolation.channels.proxy_protocols import (
 from rawprobe._isolation.middlebox.fingerprint import ReplyKind, datagram_reply
 from rawprobe._isolation.policy.proxy_urls import parse_proxy
 from rawprobe._net import dns as ours
-from rawprobe._net.streams import Stream
+from rawprobe._net.streams import Pacer, Stream
 
 PIECES = (
     *(b"HTTP/1.1 ", b"HTTP/", b"200", b"403", b"100", b" OK", b"\r\n", b"\r\n\r\n", b"\n"),
@@ -60,7 +60,7 @@ def cut(data, places):
 def ask(way, pieces, ending=None):
     """The reply, and the bytes that were left for whoever speaks through the tunnel."""
     proxy, stream = parse_proxy("me:word@192.0.2.1:3128", ""), Recording(pieces, ending)
-    talk = ProxyClient(proxy, proxy.host.first, 1)._request(
+    talk = ProxyClient(proxy, proxy.host.first, 1, Pacer(None))._request(
         stream, ProxyRequest(way, "a.example", 80)
     )
     with pytest.raises(StopIteration) as done:

@@ -11,7 +11,8 @@ from lab import FAR4, ROUTER4, proxies, servers
 from sandboxes.scene import OUTSIDE_NAME
 
 import rawprobe
-from rawprobe._isolation.channels import proxy_protocols, resolver
+from rawprobe._isolation.channels import resolver
+from rawprobe._isolation.channels.proxy import client, contact
 from rawprobe._isolation.middlebox import banner_grab
 from rawprobe._net import streams
 
@@ -51,7 +52,7 @@ def after_request(handler):
 @pytest.fixture
 def check(scene, monkeypatch):
     """Runs checks side by side, since each waits out a deadline. Gives verdict and evidence."""
-    for module in (banner_grab, proxy_protocols, resolver):
+    for module in (banner_grab, client, contact, resolver):
         monkeypatch.setattr(module, "max_wait", lambda timeout: 0.6)
     receive = streams.Stream._receive
 
@@ -131,7 +132,9 @@ def test_a_resolver_that_moves_to_tcp_and_drips_there(scene, check):
 
 
 def test_a_stuck_proxy_is_not_waited_on_for_every_target(scene, check, monkeypatch):
-    monkeypatch.setattr("rawprobe._isolation.channels.proxy.budget_for", lambda timeout: 0.3)
+    monkeypatch.setattr(
+        "rawprobe._isolation.channels.proxy.scheduler.budget_for", lambda timeout: 0.3
+    )
     scene.remove_default_routes()
     proxy = scene.router.serve_tcp(3128, servers.stay_silent)
     policy = f'proxies = "{ROUTER4}:3128"\ndeny.targets = "{FAR4}:1-1000"'

@@ -1,10 +1,11 @@
 """Names and ports that an allow list does not permit, and that a sloppy filter would. No I/O."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from ..._intervals import Intervals
+from ..._net.resolver import Lookup
 from ..policy.allow_list import PermittedNames
 from ..policy.rules import Entry, Policy
 
@@ -54,18 +55,40 @@ def _of_entry(entry: Entry, nonce: str, zone: str) -> Iterator[NearMiss]:
         advice = f"The rule for {pattern} also lets in {domain}; list it, or leave it out."
         yield miss("parent", domain, advice)
     for other in OTHER_PORTS:
-        yield miss("port", matching, f"The rule for {pattern} does not limit the port.", other)
+        yield miss(
+            "port",
+            matching,
+            f"The rule for {pattern} does not limit the port; name its ports.",
+            other,
+        )
 
 
-def near_misses(policy: Policy, nonce: str) -> list[NearMiss]:
-    """At most eight for each `only` name, without those that any entry permits."""
-    permitted = PermittedNames([*policy.entries_of("only", "allow"), *policy.excepted])
+def _is_permitted_address(miss: NearMiss, lookup: Lookup, ranges: list[Entry]) -> bool:
+    return any(
+        miss.port in methods.tcp
+        and target.first
+        and target.first.family == address.family
+        and target.first.value <= address.value <= target.last
+        for address in lookup.addresses
+        for _, target, methods in ranges
+    )
+
+
+def near_misses(
+    policy: Policy, nonce: str, lookups: Mapping[str, Lookup] | None = None
+) -> list[NearMiss]:
+    """At most eight for each `only` name, without those that any entry permits, be it by name or
+    by an address that `lookups` gives."""
+    entries = [*policy.entries_of("only", "allow"), *policy.excepted]
+    permitted, ranges = PermittedNames(entries), [e for e in entries if e.target.first]
     found: dict[tuple[str, int], NearMiss] = {}
     for entry in policy.entries_of("only"):
         for miss in (
             _of_entry(entry, nonce, policy.zone) if entry.target.name and entry.methods.tcp else ()
         ):
             fits = len(miss.host) <= _MAX_NAME and len(miss.host.partition(".")[0]) <= _MAX_LABEL
-            if fits and not permitted.permits(miss.host, miss.port):
+            lookup = (lookups or {}).get(miss.host, Lookup())
+            is_permitted = permitted.permits(miss.host, miss.port)
+            if fits and not is_permitted and not _is_permitted_address(miss, lookup, ranges):
                 found.setdefault((miss.host, miss.port), miss)
     return list(found.values())

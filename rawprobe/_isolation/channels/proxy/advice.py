@@ -1,0 +1,40 @@
+"""For a leak through a proxy: what to change, and a curl command that shows it."""
+
+import shlex
+
+from ...._net.addresses import with_port
+from ...policy.proxy_urls import Proxy
+from .client import CONNECT, PLAIN_HTTP, SOCKS5, SOCKS5_UDP, ProxyRequest
+
+
+def advice_for(target: str, method: str, *, others_refused: bool) -> str:
+    """`others_refused` if every other way of asking for the target was refused."""
+    if method == SOCKS5_UDP:
+        return f"The proxy relays UDP to {target}; refuse UDP ASSOCIATE, or filter it as TCP."
+    if others_refused:
+        return f"The proxy's rules for {target} do not cover {method}; apply them to that too."
+    return f"The proxy lets {target} through; end its rules with one that denies all else."
+
+
+def _proxy_options(proxy: Proxy, method: str) -> str:
+    """The login is never shown: the shell takes it from the variable, or curl asks for it."""
+    scheme = "socks5h" if method == SOCKS5 else "http" if proxy.is_socks else proxy.scheme
+    if not proxy.credentials:
+        unchecked = " --proxy-insecure" if scheme == "https" else ""
+        return f"-x {shlex.quote(f'{scheme}://{proxy.authority}')}{unchecked}"
+    if not proxy.variable.isidentifier() or not (proxy.is_port_given or proxy.path):
+        return f"-x {shlex.quote(f'{scheme}://{proxy.authority}')} -U USER"
+    if scheme == proxy.scheme:
+        return f'-x "${proxy.variable}"'
+    return f'-x "{scheme}://${{{proxy.variable}#*://}}"'
+
+
+def curl_command(proxy: Proxy, request: ProxyRequest) -> str:
+    """It prints the heads of the replies. Empty for UDP, which curl cannot send by a proxy."""
+    if request.method == SOCKS5_UDP:
+        return ""
+    is_tls = request.port == 443 and request.method != PLAIN_HTTP
+    url = f"{'https' if is_tls else 'http'}://{with_port(request.host, request.port)}/"
+    flags = "-sS" + "k" * is_tls + "p" * (request.method == CONNECT) + "g" * ("[" in url)
+    options = _proxy_options(proxy, request.method)
+    return f"curl {flags} -m9 -D- -o/dev/null --noproxy '' {options} {shlex.quote(url)}"

@@ -1,0 +1,167 @@
+"""The proxy channel: asks each proxy for every rule's targets, and gathers like answers."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ...._results.reasons import INTERRUPTED
+from ...observation import Observation, ObservationKind
+from ...plan import CheckPlan
+from ...policy.proxy_urls import Proxy
+from ...report import Finding, Gap
+from ...scope.build import Scope
+from ...verdict.judge import judge_allowed, need_of
+from ..base import Channel, Evidence, PlannedProbe
+from .advice import advice_for, curl_command
+from .client import DATAGRAMS, ProxyClient, ProxyRequest
+from .contact import contact_proxies
+from .questions import SAMPLE, Purpose, Question, is_thinned, questions_of
+from .replies import Outcome
+from .route import REFUSALS, ProxyRoute
+
+_LEAKS = (ObservationKind.RELAYED, ObservationKind.ADMITTED)
+_BLOCKS = (*REFUSALS, ObservationKind.SILENT, ObservationKind.INDISTINCT)
+_FIRST_CONTROLS = 4
+
+
+def _observe_route(route: ProxyRoute, questions: Iterator[Question]) -> Iterator[Observation]:
+    """Methods that ended alike share an observation, as do the near misses that were stopped."""
+    proxy = route.client.proxy
+    commands: dict[tuple[str, str, Outcome], str] = {}
+    stopped = Counter[Outcome]()
+    for question in questions:
+        outcomes = list(route.outcomes(question))
+        if question.purpose is Purpose.SPELLING:
+            outcomes = [each for each in outcomes if each[1][0] not in _BLOCKS]
+        leaks = [each for each in outcomes if each[1][0] in _LEAKS]
+        if question.purpose is Purpose.NEAR_MISS and outcomes:
+            outcomes = [min(outcomes, key=lambda each: each[1][0])]
+            if outcomes[0][1][0] in _BLOCKS:
+                stopped[outcomes[0][1]] += 1
+                continue
+        alike: dict[Outcome, list[ProxyRequest]] = {}
+        for request, outcome in outcomes:
+            alike.setdefault(outcome, []).append(request)
+        for (kind, reason), requests in alike.items():
+            if question.spelling:
+                reason = f"It was written {question.spelling}. {reason}"
+            via = f"{proxy.label} ({', '.join(request.method for request in requests)})"
+            seen = question.blank._replace(kind=kind, reason=reason, via=via, responder=proxy.label)
+            if kind in _LEAKS and question.purpose is not Purpose.ALLOWED:
+                others_refused = len(leaks) == 1 and route.is_refused(question)
+                advice = advice_for(seen.target, requests[0].method, others_refused=others_refused)
+                # One command for a whole range, or each address would be a finding of its own.
+                key = seen.target, via, (kind, reason)
+                command = commands.setdefault(key, curl_command(proxy, requests[0]))
+                seen = seen._replace(advice=question.advice or advice, command=command)
+            yield seen
+    for (kind, reason), count in stopped.items():
+        target = f"{count:,} near {'miss' if count == 1 else 'misses'}"
+        yield Observation(
+            kind, reason, target, via=proxy.label, responder=proxy.label, is_derived=True
+        )
+
+
+class ProxyChannel(Channel):
+    """Asks each proxy for what is denied, and for what is allowed and was not reached directly."""
+
+    def __init__(self, plan: CheckPlan) -> None:
+        super().__init__(plan)
+        self._routes: dict[Proxy, ProxyRoute | Outcome] = dict.fromkeys(
+            plan.proxies, (ObservationKind.FAILED, INTERRUPTED)
+        )
+        self._met: set[tuple[object, ...]] = set()
+
+    def _questions(self, scope: Scope, *purposes: Purpose) -> Iterator[Question]:
+        for question in questions_of(self.plan, scope) if self.plan.proxies else ():
+            is_met = question.purpose is Purpose.ALLOWED and need_of(question.blank) in self._met
+            if not is_met and (not purposes or question.purpose in purposes):
+                yield question
+
+    def planned(self, scope: Scope) -> Iterator[PlannedProbe]:
+        for proxy in self.plan.proxies:
+            controls: dict[PlannedProbe, None] = {}
+            for _, blank, host, *_ in self._questions(scope):
+                if blank.protocol == "tcp" or proxy.scheme != "https":
+                    probe = PlannedProbe(host, blank.protocol or "", blank.port, proxy.label)
+                    yield probe
+                    if blank.name:
+                        controls[probe._replace(host=self.plan.made_up_name)] = None
+            yield from controls
+
+    def follow_ups(self) -> Iterator[str]:
+        if labels := ", ".join(proxy.label for proxy in self.plan.proxies):
+            yield (
+                f"What is marked via is asked of {labels}, by each method that it speaks."
+                f" UDP goes only by SOCKS5, as up to {DATAGRAMS} datagrams to the proxy's relay."
+            )
+            if self.plan.decoys:
+                yield "A proxy that seems to relay is asked for the decoy too."
+            yield "A tunnel to an allowed or doubtful host gets a request, to see who answers."
+
+    def _ask(self, route: ProxyRoute) -> None:
+        def questions(*purposes: Purpose, kind: str = "") -> list[Question]:
+            scopes = (scope for scope in self.plan.scopes if kind in ("", scope.rule.kind))
+            return [each for scope in scopes for each in self._questions(scope, *purposes)]
+
+        route.ask_until_met(questions(Purpose.ALLOWED, kind="allow"))
+        # One listed name that works is enough, and each is somebody's server.
+        listed = sorted(questions(Purpose.ALLOWED, kind="only"), key=lambda q: not q.blank.name)
+        route.ask_until_met(listed[:_FIRST_CONTROLS])
+        if not any(each.blank.name and route.is_met(each) for each in listed[:_FIRST_CONTROLS]):
+            route.ask_until_met(listed[_FIRST_CONTROLS:])
+        route.ask(questions(Purpose.DENIED, Purpose.NEAR_MISS))
+        route.ask(
+            each
+            for each in questions(Purpose.SPELLING)
+            if route.is_refused(plain := each._replace(host=each.blank.host))
+            and not route.is_met(plain)
+        )
+
+    def run(self, earlier: Evidence) -> None:
+        scopes = self.plan.scopes if self.plan.proxies else []
+        allowed = (seen for s in scopes if s.rule.kind != "deny" for seen in earlier(s))
+        self._met = {need_of(seen) for seen in allowed if judge_allowed(seen).verdict == "pass"}
+        if not any(next(self._questions(scope), None) for scope in scopes):
+            return
+        for proxy, client in contact_proxies(self.plan).items():
+            if isinstance(client, ProxyClient):
+                route = ProxyRoute(client, self.plan)
+                self._ask(route)
+                self._routes[proxy] = route
+            else:
+                self._routes[proxy] = client
+
+    def observe(self, scope: Scope) -> Iterator[Observation]:
+        for proxy, route in self._routes.items():
+            if isinstance(route, ProxyRoute):
+                yield from _observe_route(route, self._questions(scope))
+            elif next(self._questions(scope), None):
+                kind, reason = route
+                # A proxy that is out of reach is only one route fewer to an allowed target.
+                if kind is ObservationKind.FAILED or scope.rule.kind != "allow":
+                    is_derived = scope.rule.kind == "only"
+                    yield Observation(kind, reason, via=proxy.label, is_derived=is_derived)
+
+    def gaps(self) -> Iterator[Gap]:
+        routes = [route for route in self._routes.values() if isinstance(route, ProxyRoute)]
+        scopes = self.plan.scopes if routes else []
+        if any(is_thinned(s, block) for s in scopes if s.rule.kind == "deny" for block in s.blocks):
+            what = f"Proxies were asked for {SAMPLE} addresses of each large range."
+            yield Gap("proxy-sample", what, "Set sample in the rule.")
+        only = [scope for scope in scopes if scope.rule.kind == "only"]
+        for route in routes:
+            seen = (each for s in only for each in _observe_route(route, self._questions(s)))
+            if any(each.kind is ObservationKind.INDISTINCT for each in seen):
+                what = (
+                    f"Whether {route.client.proxy.label} lets in near misses that do not resolve."
+                )
+                yield Gap("near-misses", what, "Run rawprobe verify with --zone.")
+
+    def explain(self, finding: Finding) -> str | None:
+        if finding.responder not in {proxy.label for proxy in self.plan.proxies}:
+            return None
+        if finding.evidence == "relayed":
+            return (
+                "It got out through the proxy. The path beyond a proxy cannot be traced from here."
+            )
+        return "This is the proxy's answer, so there is no path to trace."

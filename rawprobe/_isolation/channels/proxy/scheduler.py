@@ -1,0 +1,115 @@
+"""Asks one proxy many things, so that our own load is never taken for its refusal.
+
+squid answers a client that is over `maxconn` exactly as it answers a denied one. So a refusal that
+came while other requests were open is asked for again once they have ended.
+"""
+
+import math
+import time
+from collections.abc import Iterable, Iterator
+from statistics import median
+from typing import NamedTuple
+
+from ...._net import cancellation
+from ...._net.resolver import max_wait
+from ...._net.streams import Exchange, budget_for, run_exchanges
+from ...middlebox.fingerprint import Reply, ReplyKind
+from .client import PLAIN_HTTP, SOCKS5_UDP, ProxyClient, ProxyRequest
+from .replies import Cause, cause_of, condensed, is_proxy_error
+
+MAX_REQUESTS = 1 << 18
+"""Different requests to one proxy in one check. Each is made at most twice."""
+
+# Browsers open six connections to a proxy, so a lower limit on them is rare.
+_MOST_AT_ONCE_AGAIN = 6
+_EARNED_BY_A_REPLY = 0.01  # seconds
+_PAUSE_AFTER_OVERLOAD = 0.25
+
+
+class _Refusal(NamedTuple):
+    """A reply that load might explain."""
+
+    company: int
+    """The most requests, other than this one, that were open while it was."""
+    seconds: float
+    is_overload: bool
+
+
+class Scheduler:
+    """`heard` has the reply to each request, unless `limit` says why some were not made."""
+
+    def __init__(self, client: ProxyClient) -> None:
+        self.client = client
+        self.heard: dict[ProxyRequest, Reply] = {}
+        self.limit = ""
+        self._replies: dict[Reply, Reply] = {}
+        self._open: dict[ProxyRequest, int] = {}
+        self._refusals: dict[ProxyRequest, _Refusal] = {}
+        self._deadline = 0.0
+
+    def _ask(self, request: ProxyRequest) -> Exchange[None]:
+        yield from self.client.pacer.wait()
+        company, began = len(self._open), time.monotonic()
+        for other, most in self._open.items():
+            self._open[other] = max(most, company)
+        self._open[request] = company
+        reply = condensed((yield from self.client.ask(request)))
+        company, seconds = self._open.pop(request), time.monotonic() - began
+        self.heard[request] = self._replies.setdefault(reply, reply)
+        if reply.kind is ReplyKind.SILENCE:
+            return
+        # A proxy that keeps answering gets the time that it needs, and a stuck one does not.
+        self._deadline += _EARNED_BY_A_REPLY + self.client.pacer.interval
+        is_page = request.method in (PLAIN_HTTP, SOCKS5_UDP) and reply.kind is ReplyKind.DATA
+        is_answer = is_page and not reply.is_refusal and not is_proxy_error(reply)
+        if reply.kind is ReplyKind.TUNNEL or is_answer:
+            return
+        cause = cause_of(reply)
+        is_overload = cause is Cause.OVERLOAD or reply.kind is ReplyKind.CLOSE
+        gave_up_at_once = cause is Cause.UNREACHABLE and seconds < self.client.timeout / 4
+        if is_overload or (company and (cause is Cause.POLICY or gave_up_at_once)):
+            self._refusals[request] = _Refusal(company, seconds, is_overload)
+
+    def _run(self, requests: Iterable[ProxyRequest], at_once: int | None = None) -> None:
+        def in_time() -> Iterator[tuple[ProxyRequest, Exchange[None]]]:
+            for request in requests:
+                if time.monotonic() > self._deadline:
+                    self.limit = (
+                        f"rawprobe waits {budget_for(self.client.timeout):g} s for a slow proxy,"
+                        " and had more to ask; name fewer targets or ports."
+                    )
+                    return
+                yield request, self._ask(request)
+
+        self._deadline = time.monotonic() + budget_for(self.client.timeout)
+        run_exchanges(in_time(), math.inf, at_once)
+
+    def _ask_again(self) -> None:
+        """One at a time, unless the proxy is so far away that this would take too long."""
+        refusals = self._refusals
+        alone = median(each.seconds for each in refusals.values()) * len(refusals)
+        at_once = min(math.ceil(alone / max_wait(self.client.timeout)) or 1, _MOST_AT_ONCE_AGAIN)
+        again = [r for r, each in refusals.items() if each.is_overload or each.company >= at_once]
+        if any(each.is_overload for each in refusals.values()):
+            cancellation.sleep(_PAUSE_AFTER_OVERLOAD)
+        for request in again:
+            del self.heard[request]
+        self._run(again, at_once)
+
+    def ask_all(self, requests: Iterable[ProxyRequest]) -> None:
+        """Those that were made before are not made again."""
+        new: dict[ProxyRequest, None] = {}
+        for request in requests:
+            if request in self.heard or request in new:
+                continue
+            if len(self.heard) + len(new) >= MAX_REQUESTS:
+                self.limit = (
+                    f"rawprobe asks a proxy for at most {MAX_REQUESTS:,} things;"
+                    " name fewer targets or ports."
+                )
+                break
+            new[request] = None
+        self._refusals = {}
+        self._run(new)
+        if self._refusals:
+            self._ask_again()
