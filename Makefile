@@ -10,6 +10,7 @@ DEV := .venv
 DEMO := .venv-demo
 DIST := .venv-dist
 PROGRAMS := .programs
+CLUSTER := .cluster
 IN_DEV := PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
 PIP := -m pip install --quiet --disable-pip-version-check
 BUILD_INPUTS := pyproject.toml setup.py $(shell find csrc)
@@ -29,6 +30,9 @@ test: test-tools $(DEV)/installed
 
 programs: test-tools $(DEV)/installed $(PROGRAMS)/fetched
 	$(IN_DEV) scripts/run-tests tests/programs $(PYTEST_ARGS)
+
+cluster: test-tools $(DEV)/installed $(CLUSTER)/fetched
+	$(IN_DEV) scripts/run-tests tests/cluster $(PYTEST_ARGS)
 
 lint: $(DEV)/installed
 	$(DEV)/bin/ruff check
@@ -59,7 +63,7 @@ gvisor: test-tools $(DEV)/installed
 	$(IN_DEV) scripts/run-tests tests/runsc/cases.py $(PYTEST_ARGS)
 
 clean:
-	rm -rf $(DEV) $(DEMO) $(DIST) $(PROGRAMS) build dist rawprobe.egg-info rawprobe/*.so
+	rm -rf $(DEV) $(DEMO) $(DIST) $(PROGRAMS) $(CLUSTER) build dist rawprobe.egg-info rawprobe/*.so
 
 build-tools test-tools programs-tools dist-tools bench-tools:
 	@scripts/system-packages $(@:-tools=)
@@ -77,6 +81,10 @@ $(DEMO)/installed: $(BUILD_INPUTS) $(PACKAGE) | build-tools
 
 $(PROGRAMS)/fetched: scripts/fetch-programs | programs-tools
 	scripts/fetch-programs $(PROGRAMS)
+	@touch $@
+
+$(CLUSTER)/fetched: scripts/fetch-cluster | build-tools
+	scripts/fetch-cluster $(CLUSTER)
 	@touch $@
 
 $(DEV)/requirements: requirements-dev.txt | build-tools
