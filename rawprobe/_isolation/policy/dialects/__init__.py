@@ -22,6 +22,13 @@ class Dialect(NamedTuple):
     """A file may hold several lists, and FILE#CHOICE picks one."""
 
 
+def _read_kubernetes(source: Source) -> ImportedList:
+    # Seven modules, which `check` would otherwise load at every start of a sandbox.
+    from .kubernetes.policy_file import read
+
+    return read(source)
+
+
 DIALECTS = {
     "list": Dialect(plain_list.read, "rawprobe's SPECs, one a line"),
     "srt": Dialect(srt.read, "the JSON settings of srt or of Claude Code", deny_wins=True),
@@ -31,6 +38,9 @@ DIALECTS = {
     "squid": Dialect(squid.read, "the list file of a dstdomain ACL"),
     "harden-runner": Dialect(
         harden_runner.read, "allowed-endpoints, or a workflow; FILE#JOB chooses", takes_choice=True
+    ),
+    "kubernetes": Dialect(
+        _read_kubernetes, "NetworkPolicy and Cilium manifests; FILE#POD chooses", takes_choice=True
     ),
 }
 

@@ -1,0 +1,1 @@
+"""The `kubernetes` dialect: NetworkPolicy and CiliumNetworkPolicy, for one pod."""
