@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from contextvars import ContextVar
 
-_LONGEST_NAP = 0.05
+LONGEST_WAIT = 0.05
 
 is_requested: ContextVar[Callable[[], bool]] = ContextVar("is_requested", default=lambda: False)
 
@@ -25,4 +25,4 @@ def sleep(seconds: float) -> None:
     end = time.monotonic() + seconds
     while (left := end - time.monotonic()) > 0:
         check()
-        time.sleep(min(left, _LONGEST_NAP))
+        time.sleep(min(left, LONGEST_WAIT))

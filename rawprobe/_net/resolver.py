@@ -1,21 +1,17 @@
-"""Name lookups through the system resolver, with a bound on the wait.
-
-`getaddrinfo` cannot be cancelled, so it runs on daemon threads that may be left behind.
-"""
+"""Name lookups through the system resolver, with a bound on the wait."""
 
 import enum
+import math
 import socket
-import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from . import cancellation
 from .addresses import Address
 from .descriptors import spare_descriptors
-
-_MAX_THREADS = 64
+from .latch import Latch, Until
+from .lookup_pool import Task
+from .steps import Steps, complete
 
 
 class Failure(enum.Enum):
@@ -31,6 +27,14 @@ class Lookup(NamedTuple):
     detail: str = ""
     name: str = ""
     """From a reverse lookup."""
+
+    def usable(self, family: int | None) -> list[Address]:
+        """The addresses that can be probed, in the resolver's order."""
+        return [each for each in self.addresses if family in (None, each.family) and each.value]
+
+    def lack(self, family: int | None) -> str:
+        """Why none is usable."""
+        return self.detail or f"it has no {f'IPv{family}' if family else 'usable'} address"
 
 
 def max_wait(timeout: float) -> float:
@@ -77,69 +81,95 @@ def _look_up_name(address: str) -> Lookup:
         return Lookup(failure=Failure.NO_SUCH_NAME)
 
 
+_SILENT = Lookup(failure=Failure.NO_ANSWER, detail="the resolver did not answer in time")
+_NOT_ASKED = Lookup(failure=Failure.LOCAL, detail="it was not looked up, as so many others hang")
+
+
+class Request:
+    """One lookup, which starts at once and goes on in the background."""
+
+    def __init__(
+        self,
+        name: str,
+        ask: Callable[[str], Lookup] | None = None,
+        on_done: Callable[["Request"], object] | None = None,
+    ) -> None:
+        self.name = name
+        self.done = Latch()
+        self._ask, self._on_done = ask or _look_up, on_done
+        self._found: Lookup | None = None
+        self._is_cancelled = False
+        self._task = Task(name, self._work, self._refuse)
+
+    def _end(self, found: Lookup) -> None:
+        self._found = found
+        self.done.set()
+        if self._on_done:
+            self._on_done(self)
+
+    def _work(self) -> None:
+        self._end(self._ask(self.name))
+
+    def _refuse(self, reason: str) -> None:
+        self._end(Lookup(failure=Failure.LOCAL, detail=reason))
+
+    @property
+    def result(self) -> Lookup:
+        """As it stands. The resolver is not blamed for a name that it was never asked."""
+        return self._found or (_NOT_ASKED if self._task.started_at is None else _SILENT)
+
+    def time_left(self, seconds: float) -> float:
+        """How much longer to wait, if each lookup gets `seconds` from its own start."""
+        if self.done.is_set or self._is_cancelled:
+            return 0.0
+        return self._task.last_progress + seconds - time.monotonic()
+
+    def cancel(self) -> None:
+        if self._task.started_at is None:
+            self._task.cancel()
+            self._is_cancelled = True
+
+
 class Lookups:
     """Starts at once and goes on in the background."""
 
     def __init__(self, names: Iterable[str], ask: Callable[[str], Lookup] | None = None) -> None:
-        self._ask = ask or _look_up
-        self._waiting = deque(dict.fromkeys(names))
-        self._found: dict[str, Lookup] = {}
-        if not self._waiting:
-            return
-        self._changed = threading.Condition()
-        self._last_progress = time.monotonic()
-        most = max(1, min(_MAX_THREADS, len(self._waiting), spare_descriptors() // 4))
-        for started in range(most):
-            try:
-                threading.Thread(target=self._work, name="rawprobe-lookup", daemon=True).start()
-            except RuntimeError as error:
-                if not started:
-                    refused = Lookup(failure=Failure.LOCAL, detail=str(error))
-                    self._found = dict.fromkeys(self._waiting, refused)
-                break
+        self.requests = {name: Request(name, ask) for name in dict.fromkeys(names)}
 
-    def _work(self) -> None:
-        while True:
-            try:
-                name = self._waiting.popleft()
-            except IndexError:
-                return
-            lookup = self._ask(name)
-            with self._changed:
-                self._found[name] = lookup
-                self._last_progress = time.monotonic()
-                self._changed.notify_all()
+    def waiting(self, names: Iterable[str], seconds: float, most: float = math.inf) -> Steps[None]:
+        """Until each of these is done or has had `seconds`, but for no more than `most` in all."""
+        end = time.monotonic() + most
+        for name in names:
+            request = self.requests[name]
+            while (left := min(request.time_left(seconds), end - time.monotonic())) > 0:
+                yield Until(request.done, left)
 
     def wait(self, names: Iterable[str], seconds: float) -> None:
-        """Until these are done, or nothing at all has finished for `seconds`."""
-        for name in names:
-            with self._changed:
-                while name not in self._found:
-                    cancellation.check()
-                    left = self._last_progress + seconds - time.monotonic()
-                    if left <= 0:
-                        return
-                    # In slices, since a signal that another thread took does not wake this one.
-                    self._changed.wait(min(left, 0.1))
+        complete(self.waiting(names, seconds))
 
     def abandon(self) -> None:
-        self._waiting.clear()
+        for request in self.requests.values():
+            request.cancel()
 
     def __getitem__(self, name: str) -> Lookup:
-        silent = Lookup(failure=Failure.NO_ANSWER, detail="the resolver did not answer in time")
-        return self._found.get(name, silent)
+        return request.result if (request := self.requests.get(name)) else _SILENT
+
+
+def looking_up(
+    names: Iterable[str], timeout: float, ask: Callable[[str], Lookup] | None = None
+) -> Steps[Lookups]:
+    lookups = Lookups(names, ask)
+    try:
+        yield from lookups.waiting(lookups.requests, max_wait(timeout))
+    finally:
+        lookups.abandon()
+    return lookups
 
 
 def look_up(
     names: Iterable[str], timeout: float, ask: Callable[[str], Lookup] | None = None
 ) -> Lookups:
-    wanted = list(names)
-    lookups = Lookups(wanted, ask)
-    try:
-        lookups.wait(wanted, max_wait(timeout))
-    finally:
-        lookups.abandon()
-    return lookups
+    return complete(looking_up(names, timeout, ask))
 
 
 def look_up_names(addresses: list[str], timeout: float) -> dict[str, str]:

@@ -1,7 +1,8 @@
 """Work that is written once, as a generator that yields each thing it has to wait for.
 
-A step is a job, a pause in seconds, or a blocking call, whose result is sent back. `complete` waits
-for one piece of work, `run_concurrently` for many on one thread, and the asyncio driver awaits.
+A step is a job, a pause in seconds, a wait for a latch, or a blocking call, whose result is sent
+back. `complete` waits for one piece of work, `run_concurrently` for many on one thread, and the
+asyncio driver awaits.
 Threads and asyncio are avoided here because sandboxes may refuse the one and hang the other.
 """
 
@@ -12,6 +13,7 @@ from collections.abc import Callable, Generator, Iterable
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from . import cancellation
+from .latch import Until
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -49,8 +51,8 @@ class Wait(NamedTuple):
     deadline: float
 
 
-Steps: TypeAlias = Generator[Job | float | Callable[[], object], Any, T]
-_Concurrent: TypeAlias = Generator[Wait | Job | float | Callable[[], object], Any, T]
+Steps: TypeAlias = Generator[Job | Until | float | Callable[[], object], Any, T]
+_Concurrent: TypeAlias = Generator[Wait | Job | Until | float | Callable[[], object], Any, T]
 
 
 def complete(steps: Steps[T]) -> T:
@@ -64,6 +66,10 @@ def complete(steps: Steps[T]) -> T:
             result = None
             if isinstance(step, int | float):
                 cancellation.sleep(step)
+            elif isinstance(step, Until):
+                cancellation.check()
+                # In slices, since a signal that another thread took does not wake this one.
+                step.latch.wait(min(step.seconds, cancellation.LONGEST_WAIT))
             elif callable(step):
                 result = step()
             else:
@@ -108,6 +114,8 @@ def run_concurrently(
             results[key] = end.value
             return
         assert not callable(step)
+        if isinstance(step, Until):
+            step = min(step.seconds, _MAX_POLL)
         if isinstance(step, int | float):
             step = Wait(None, 0, time.monotonic() + step)
         waiting[key] = work, step
