@@ -53,4 +53,7 @@ cdef int raise_for(int result) except -1:
 include "table.pxi"
 include "lines.pxi"
 include "address_list.pxi"
+include "config.pxi"
 include "engine.pxi"
+include "shared.pxi"
+include "monitor.pxi"

@@ -1,6 +1,49 @@
 # The engine, as Python sees it.
 
 
+cdef list socket_types_of(rp_stats stats):
+    names = ((RP_PING_SOCKET, "ping"), (RP_RAW_SOCKET, "raw"), (RP_SYN_SOCKET, "syn"),
+             (RP_TCP_SOCKET, "tcp"), (RP_UDP_SOCKET, "udp"))
+    return [name for bit, name in names if stats.socket_types >> <int>bit & 1]
+
+
+cdef dict counters_of(rp_stats stats):
+    return {
+        "sent": stats.sent,
+        "duplicates": stats.duplicates,
+        "late": stats.late,
+        "corrupted": stats.corrupted,
+        "ignored": stats.ignored,
+        "kernel_drops": stats.kernel_drops,
+        "system_calls": stats.system_calls,
+    }
+
+
+cdef bytes index_bytes(const uint32_t *indices, uint32_t count):
+    return PyBytes_FromStringAndSize(<const char *>indices, count * sizeof(uint32_t))
+
+
+cdef double seconds_until(int64_t due) noexcept:
+    return (due - rp_sys_monotonic()) / 1e9
+
+
+cdef rp_span *span_at(Table table, uint32_t number) except NULL:
+    if number >= table.plan.span_count:
+        raise IndexError(number)
+    return &table.plan.spans[number]
+
+
+def span_indices(Table table not None, uint32_t number):
+    """The range of a span's probes."""
+    cdef const rp_span *span = span_at(table, number)
+    return range(span.first_slot * table.plan.rounds, rp_span_end(span) * table.plan.rounds)
+
+
+def move_span(Table table not None, uint32_t number, bytes address not None):
+    """Gives a name's span its address. No engine may have been opened on that span."""
+    span_at(table, number).first = unpack_address(address)
+
+
 # The engine writes to the table until it is freed, so the collector must not clear it first.
 @cython.no_gc
 cdef class Engine:
@@ -9,66 +52,29 @@ cdef class Engine:
     cdef rp_engine *engine
     cdef Table table
     cdef Engine leader
-    cdef tuple payload_owners
-    cdef rp_payload *payloads
-    cdef rp_range *on_link
-    cdef uint32_t *route_edges
+    cdef Config config
+    cdef bytes chosen_spans
     cdef bint is_busy, must_close
 
-    def __cinit__(self, Table table not None, *, int64_t timeout, int64_t interval, bint hurry,
-                  double rate, uint8_t retries, uint32_t window, uint32_t lanes,
-                  uint32_t echo_size, tuple payloads not None, bytes on_link not None,
-                  bytes source not None, bytes interface not None, int ttl, int tos,
-                  bint dont_fragment, uint32_t receive_buffer, bint keeps_log,
-                  bint skips_unsent=False, bytes route_edges not None=b"", bytes flow_ports=None,
-                  bint is_serial=False, uint32_t token_at=0, uint32_t worker=0, uint32_t workers=1,
-                  Engine leader=None):
-        cdef rp_config config
-        memset(&config, 0, sizeof(config))
+    def __cinit__(self, Table table not None, Config config not None, *, uint32_t worker=0,
+                  uint32_t workers=1, Engine leader=None, bytes chosen_spans=None):
+        cdef rp_config seeded = config.seeded()
         if leader is None:
             table.claim()
         elif leader.table is not table:
             raise ValueError("workers share one table")
         else:
-            config.leader = leader.engine
-        self.table, self.leader = table, leader
-        self.route_edges = <uint32_t *>copy_array(route_edges, sizeof(uint32_t))
-        self.payload_owners = payloads
-        self.payloads = <rp_payload *>allocate(len(payloads) * sizeof(rp_payload))
-        self.on_link = <rp_range *>copy_array(on_link, sizeof(rp_range))
-
-        cdef size_t position = 0
-        cdef bytes data
-        for port, data in payloads:
-            self.payloads[position].port = port
-            self.payloads[position].length = len(data)
-            self.payloads[position].data = <const uint8_t *>PyBytes_AsString(data)
-            position += 1
-
-        config.timeout, config.interval, config.hurry = timeout, interval, hurry
-        config.rate, config.retries, config.keeps_log = rate, retries, keeps_log
-        config.window, config.lanes, config.echo_size = window, lanes, echo_size
-        config.payloads, config.payload_count = self.payloads, position
-        config.on_link, config.on_link_count = self.on_link, len(on_link) // sizeof(rp_range)
-        config.route_edges = self.route_edges
-        config.route_edge_count = len(route_edges) // sizeof(uint32_t)
-        config.skips_unsent, config.worker, config.workers = skips_unsent, worker, workers
-        if flow_ports is not None:
-            config.trace.is_on, config.trace.is_serial = True, is_serial
-            config.trace.token_at = token_at
-            copy_field(config.trace.ports, sizeof(config.trace.ports), flow_ports)
-        config.socket.ttl, config.socket.tos = ttl, tos
-        config.socket.dont_fragment, config.socket.receive_buffer = dont_fragment, receive_buffer
-        copy_field(&config.socket.source, sizeof(rp_address), source)
-        copy_field(config.socket.interface, RP_INTERFACE_NAME - 1, interface)
-        copy_field(config.seed, RP_SEED_BYTES, os.urandom(RP_SEED_BYTES))
-        raise_for(rp_engine_open(&table.plan, &config, table.records, &self.engine))
+            seeded.leader = leader.engine
+        if chosen_spans is not None:
+            if <size_t>len(chosen_spans) != table.plan.span_count:
+                raise ValueError("each span needs a byte")
+            seeded.chosen_spans = <const uint8_t *>PyBytes_AsString(chosen_spans)
+        self.table, self.config, self.leader, self.chosen_spans = table, config, leader, chosen_spans
+        seeded.worker, seeded.workers = worker, workers
+        raise_for(rp_engine_open(&table.plan, &seeded, table.records, &self.engine))
 
     def __dealloc__(self):
         rp_engine_free(self.engine)
-        free(self.payloads)
-        free(self.on_link)
-        free(self.route_edges)
 
     cdef int acquire(self) except -1:
         with cython.critical_section(self):
@@ -107,9 +113,9 @@ cdef class Engine:
         """The descriptor to watch, and the seconds after which to run even if it stays quiet."""
         self.acquire()
         cdef int descriptor = rp_engine_descriptor(self.engine)
-        cdef int64_t left = rp_engine_due(self.engine) - rp_sys_monotonic()
+        cdef double left = seconds_until(rp_engine_due(self.engine))
         self.release()
-        return descriptor, left / 1e9
+        return descriptor, left
 
     def take_settled(self):
         cdef const uint32_t *indices
@@ -117,7 +123,7 @@ cdef class Engine:
         self.acquire()
         try:
             count = rp_engine_take_log(self.engine, &indices)
-            return PyBytes_FromStringAndSize(<const char *>indices, count * sizeof(uint32_t))
+            return index_bytes(indices, count)
         finally:
             self.release()
 
@@ -137,22 +143,10 @@ cdef class Engine:
         return self.read_stats().anonymous
 
     def socket_types(self):
-        cdef uint32_t used = self.read_stats().socket_types
-        names = ((RP_PING_SOCKET, "ping"), (RP_RAW_SOCKET, "raw"), (RP_SYN_SOCKET, "syn"),
-                 (RP_TCP_SOCKET, "tcp"), (RP_UDP_SOCKET, "udp"))
-        return [name for bit, name in names if used >> <int>bit & 1]
+        return socket_types_of(self.read_stats())
 
     def counters(self):
-        cdef rp_stats stats = self.read_stats()
-        return {
-            "sent": stats.sent,
-            "duplicates": stats.duplicates,
-            "late": stats.late,
-            "corrupted": stats.corrupted,
-            "ignored": stats.ignored,
-            "kernel_drops": stats.kernel_drops,
-            "system_calls": stats.system_calls,
-        }
+        return counters_of(self.read_stats())
 
     def flow_port(self, uint32_t flow):
         return rp_engine_flow_port(self.engine, flow)

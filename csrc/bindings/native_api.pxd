@@ -5,6 +5,7 @@ cdef extern from "engine/engine.h" nogil:
     enum:
         RP_ADDRESS_BYTES
         RP_INTERFACE_NAME
+        RP_IPV4
         RP_SEED_BYTES
         RP_MAX_PROBES
         RP_MAX_LANES
@@ -28,12 +29,14 @@ cdef extern from "engine/engine.h" nogil:
 
     ctypedef struct rp_address:
         uint8_t bytes[16]
+        uint32_t zone, family
 
     ctypedef struct rp_range:
         pass
 
     ctypedef struct rp_span:
-        pass
+        rp_address first
+        uint32_t first_slot
 
     ctypedef struct rp_plan:
         rp_span *spans
@@ -41,7 +44,7 @@ cdef extern from "engine/engine.h" nogil:
         const uint16_t *ports
         uint32_t port_count
         uint32_t rounds
-        uint32_t probe_count
+        uint32_t probe_count, first_round
 
     ctypedef struct rp_probe:
         rp_address address
@@ -92,6 +95,7 @@ cdef extern from "engine/engine.h" nogil:
         rp_tracing trace
         uint32_t worker, workers
         rp_engine *leader
+        const uint8_t *chosen_spans
 
     ctypedef struct rp_stats:
         uint64_t sent, duplicates, late, corrupted, ignored, kernel_drops, system_calls, anonymous
@@ -104,6 +108,7 @@ cdef extern from "engine/engine.h" nogil:
 
     bint rp_plan_prepare(rp_plan *plan)
     void rp_plan_locate(const rp_plan *plan, uint32_t index, rp_probe *probe)
+    uint32_t rp_span_end(const rp_span *span)
     int rp_record_outcome(const rp_record *record)
 
     int rp_engine_open(const rp_plan *plan, const rp_config *config, rp_record *records,
@@ -119,3 +124,73 @@ cdef extern from "engine/engine.h" nogil:
     int64_t rp_sys_monotonic()
     void rp_engine_stop(rp_engine *engine)
     void rp_engine_free(rp_engine *engine)
+
+
+cdef extern from "engine/shared.h" nogil:
+    ctypedef struct rp_shared:
+        pass
+
+    ctypedef struct rp_call_timing:
+        int64_t timeout, interval
+        double rate
+        uint8_t retries
+
+    int rp_engine_catch_up(rp_engine *engine)
+    bint rp_engine_want_icmp(rp_engine *engine, uint32_t family)
+    void rp_engine_set_window(rp_engine *engine, uint32_t window)
+    void rp_engine_set_on_link(rp_engine *engine, const rp_range *on_link, uint32_t count)
+
+    int rp_shared_open(const rp_config *config, rp_shared **shared)
+    rp_engine *rp_shared_engine(const rp_shared *shared)
+    int rp_shared_add(rp_shared *shared, const rp_plan *plan, rp_record *records,
+                      const rp_call_timing *timing)
+    int rp_shared_take_finished(rp_shared *shared)
+    uint32_t rp_shared_take_log(rp_shared *shared, uint32_t call, const uint32_t **indices)
+    rp_stats rp_shared_stats(const rp_shared *shared, uint32_t call)
+    void rp_shared_stop(rp_shared *shared, uint32_t call)
+    void rp_shared_remove(rp_shared *shared, uint32_t call)
+    void rp_shared_free(rp_shared *shared)
+
+
+cdef extern from "engine/monitor.h" nogil:
+    ctypedef struct rp_monitor:
+        pass
+
+    ctypedef struct rp_monitor_config:
+        uint32_t window, down_after
+        bint keeps_every_result
+
+    ctypedef struct rp_monitor_result:
+        rp_record record
+        rp_address address
+        uint32_t target, round
+        uint16_t port
+        uint8_t health, previous_health
+
+    ctypedef struct rp_summary:
+        uint64_t sent, received
+        double min, max, mean, jitter_sum, squares
+
+    ctypedef struct rp_rolling:
+        rp_summary total
+        uint64_t errors
+        uint32_t window
+
+    ctypedef struct rp_target:
+        rp_address address
+        uint16_t port
+        rp_rolling rolling
+        rp_monitor_result latest
+        int64_t changed_at
+
+    rp_summary rp_rolling_window(const rp_rolling *rolling, float *rtts)
+    int rp_monitor_open(const rp_config *config, const rp_monitor_config *own, rp_monitor **monitor)
+    rp_engine *rp_monitor_engine(const rp_monitor *monitor)
+    int rp_monitor_add(rp_monitor *monitor, const rp_address *address, uint16_t port)
+    void rp_monitor_schedule(rp_monitor *monitor, uint32_t target, int64_t delay)
+    void rp_monitor_move(rp_monitor *monitor, uint32_t target, const rp_address *address)
+    void rp_monitor_remove(rp_monitor *monitor, uint32_t target)
+    const rp_target *rp_monitor_target(const rp_monitor *monitor, uint32_t target)
+    bint rp_monitor_take_result(rp_monitor *monitor, rp_monitor_result *result)
+    uint32_t rp_monitor_waiting_results(const rp_monitor *monitor)
+    void rp_monitor_free(rp_monitor *monitor)

@@ -3,7 +3,8 @@
 #include "engine/state.h"
 
 static uint64_t tag_of(const rp_engine *engine, uint32_t index) {
-    return RP_CONNECT_TAG | (uint64_t)engine->records[index].flight.attempt << 32 | index;
+    uint64_t serial = rp_serial_of(engine, index);
+    return RP_CONNECT_TAG | serial << 40 | (uint64_t)engine->records[index].flight.attempt << 32 | index;
 }
 
 static rp_result classify_connect_error(rp_engine *engine, const rp_probe *probe, int error) {
@@ -174,7 +175,7 @@ void rp_connect_finish(rp_engine *engine, const rp_event *event, int64_t now) {
     /* A forked child can keep a socket alive, and reporting, after we have closed it. */
     if (engine->records[index].state != RP_IN_FLIGHT || event->tag != tag_of(engine, index)) return;
     rp_probe probe;
-    rp_plan_locate(&engine->plan, index, &probe);
+    rp_locate(engine, index, &probe);
     if (event->has_error) finish_failed(engine, &probe, now);
     else if (probe.kind == RP_TCP || has_answer(engine, &probe)) finish_connected(engine, &probe, 0, now);
 }

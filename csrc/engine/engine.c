@@ -7,6 +7,7 @@
 #define LONGEST_ICMP_ERROR 1280
 #define VECTOR_WORTHY 256 /* bytes from which it pays to ask the processor what it can do */
 #define MAX_EXPIRIES 4096 /* a step */
+#define CATCH_UP_TIME RP_MILLISECOND
 
 static int64_t sooner(int64_t a, int64_t b) { return a < b ? a : b; }
 
@@ -16,14 +17,15 @@ static bool is_valid(const rp_config *config) {
     return config->timeout > 0 && config->interval >= 0 && config->rate >= 0 && config->window > 0 &&
            config->lanes > 0 && config->lanes <= RP_MAX_LANES && config->echo_size <= RP_MAX_PAYLOAD &&
            config->workers <= RP_MAX_WORKERS && config->worker < larger(config->workers, 1) &&
-           (config->worker > 0) == (config->leader != NULL);
+           (config->worker == 0 || config->leader);
 }
 
-static uint32_t count_udp_probes(const rp_engine *engine) {
+/* `kinds` has a bit for each. */
+static uint32_t count_probes(const rp_engine *engine, uint32_t kinds) {
     uint32_t slots = 0;
     for (uint32_t i = 0, first, end; i < engine->plan.span_count; i++) {
         const rp_span *span = &engine->plan.spans[i];
-        if (span->kind == RP_UDP && rp_slice(engine, span, &first, &end)) slots += end - first;
+        if (kinds >> span->kind & 1 && rp_slice(engine, span, &first, &end)) slots += end - first;
     }
     return slots * engine->plan.rounds;
 }
@@ -44,7 +46,7 @@ static bool allocate(rp_engine *engine) {
         return false;
     size_t length = engine->echo.length;
     engine->receive_capacity = larger(length + HEADER_ROOM, config->trace.is_on ? LONGEST_ICMP_ERROR : 0);
-    engine->flow_count = 2 * count_udp_probes(engine) + 1;
+    engine->flow_count = 2 * count_probes(engine, 1u << RP_UDP) + 1;
     engine->pool = config->leader ? config->leader->pool : calloc(1, sizeof *engine->pool);
     engine->echo_buffers = malloc(RP_SEND_BATCH * length);
     engine->receive_buffers = malloc(RP_RECEIVE_BATCH * engine->receive_capacity);
@@ -64,7 +66,7 @@ static void fail_unresolved_names(rp_engine *engine) {
     const rp_plan *plan = &engine->plan;
     for (uint32_t i = 0, first, end; i < plan->span_count; i++) {
         const rp_span *span = &plan->spans[i];
-        if (span->first.family != RP_NO_FAMILY || !rp_slice(engine, span, &first, &end)) continue;
+        if (!rp_slice(engine, span, &first, &end) || span->first.family != RP_NO_FAMILY) continue;
         for (uint32_t index = first * plan->rounds; index < end * plan->rounds; index++)
             rp_settle_index(engine, index, &(rp_result){RP_ERROR, .detail = RP_CAUSE_UNRESOLVED});
     }
@@ -88,8 +90,7 @@ int rp_engine_open(const rp_plan *plan, const rp_config *config, rp_record *reco
     if (!config->trace.is_on && config->lanes > plan->rounds) engine->config.lanes = plan->rounds;
     engine->records = records;
     engine->window = config->window;
-    engine->neighbours.on_link = config->on_link;
-    engine->neighbours.range_count = config->on_link_count;
+    rp_engine_set_on_link(engine, config->on_link, config->on_link_count);
     if (config->echo_size >= VECTOR_WORTHY) engine->checksum_path = rp_checksum_best_path();
     take_share(engine);
 
@@ -100,14 +101,31 @@ int rp_engine_open(const rp_plan *plan, const rp_config *config, rp_record *reco
         return error;
     }
     rp_syn_init(&engine->syn, rp_run_key(engine));
-    engine->unsettled = (engine->end_slot - engine->first_slot) * plan->rounds;
+    engine->unsettled = count_probes(engine, UINT32_MAX);
     fail_unresolved_names(engine);
     rp_probe_sockets_open(engine);
     rp_queue_start(engine, &engine->datagrams, false);
     rp_queue_start(engine, &engine->streams, true);
-    rp_pace_start(&engine->pool->pace, config->rate, rp_sys_monotonic());
+    if (!config->leader) rp_pace_start(&engine->pool->pace, config->rate, rp_sys_monotonic());
     *out = engine;
     return 0;
+}
+
+int rp_engine_open_fed(rp_feed *feed, const rp_config *config, rp_engine **out) {
+    *out = NULL;
+    if (config->keeps_log || config->trace.is_on) return -EINVAL;
+    int result = rp_engine_open(&(rp_plan){.rounds = 1}, config, NULL, out);
+    if (result < 0) return result;
+    (*out)->feed = feed;
+    (*out)->unsettled = 1; /* so that only a stop ends it */
+    return 0;
+}
+
+void rp_engine_set_window(rp_engine *engine, uint32_t window) { engine->window = engine->config.window = window; }
+
+void rp_engine_set_on_link(rp_engine *engine, const rp_range *on_link, uint32_t count) {
+    engine->neighbours.on_link = on_link;
+    engine->neighbours.range_count = count;
 }
 
 static rp_result silence_unless(int recv_error) {
@@ -126,27 +144,31 @@ static rp_result judge_silence(rp_engine *engine, const rp_probe *probe, int64_t
     rp_check_drops(engine, probe_socket, now);
     if (probe_socket->stray_at >= record->time) record->flags |= RP_SAW_STRAY;
     /* For UDP, an ICMP error may be the only sign that the target was reached. */
-    int recv_error = probe_socket->receive_error;
+    int recv_error = probe_socket->receive_failed_at >= record->time ? probe_socket->receive_error : 0;
     if (!recv_error && (probe->kind == RP_UDP || is_trace)) recv_error = probe_socket->socket.recv_error;
     if (!recv_error && probe_socket->lost_at >= record->time)
         return (rp_result){RP_ERROR, .error = ENOBUFS, .detail = RP_CAUSE_REPLY_DROPPED};
     return silence_unless(recv_error);
 }
 
-static int64_t first_deadline(const rp_engine *engine, const rp_queue *queue) {
-    if (queue->in_flight.length == 0) return RP_NEVER;
+static rp_timer first_to_expire(const rp_engine *engine, const rp_queue *queue) {
+    if (engine->feed || queue->in_flight.length == 0) return rp_timers_first(&queue->deadlines);
     const rp_record *oldest = &engine->records[queue->in_flight.head];
-    return oldest->time + oldest->send_lag * RP_MILLISECOND + engine->config.timeout;
+    return (rp_timer){oldest->time + oldest->send_lag * RP_MILLISECOND + engine->config.timeout, queue->in_flight.head};
+}
+
+static int64_t first_deadline(const rp_engine *engine, const rp_queue *queue) {
+    return first_to_expire(engine, queue).at;
 }
 
 static void expire(rp_engine *engine, rp_queue *queue, int64_t heard_until, int64_t now) {
     for (int i = 0; i < MAX_EXPIRIES && first_deadline(engine, queue) <= heard_until; i++) {
         rp_probe probe;
-        rp_plan_locate(&engine->plan, queue->in_flight.head, &probe);
+        rp_locate(engine, first_to_expire(engine, queue).id, &probe);
         rp_flight *flight = &engine->records[probe.index].flight;
         rp_result result = judge_silence(engine, &probe, now);
         if (result.detail == RP_CAUSE_REPLY_DROPPED && rp_repeat(engine, &probe)) continue;
-        if (flight->retries < engine->config.retries) {
+        if (flight->retries < (engine->feed ? engine->tickets.all[probe.index].retries : engine->config.retries)) {
             flight->retries++;
             rp_resend(engine, &probe);
         } else {
@@ -176,6 +198,7 @@ static void handle(rp_engine *engine, const rp_event *event, int64_t now) {
 
 int rp_engine_step(rp_engine *engine, int64_t max_wait) {
     if (rp_engine_is_done(engine)) return 0;
+    if (engine->feed && rp_tickets_make_room(engine) < 0) return -ENOMEM;
     engine->waits_itself = max_wait > 0;
     rp_event events[RP_EVENT_BATCH];
     int64_t began = rp_sys_monotonic();
@@ -205,6 +228,16 @@ int rp_engine_run(rp_engine *engine, int64_t duration) {
         result = rp_engine_step(engine, duration);
         duration = end - rp_sys_monotonic();
     } while (result == 0 && duration > 0 && !rp_engine_is_done(engine));
+    return result == -EINTR ? 0 : result;
+}
+
+int rp_engine_catch_up(rp_engine *engine) {
+    int64_t now = rp_sys_monotonic(), end = now + CATCH_UP_TIME;
+    int result;
+    do {
+        result = rp_engine_step(engine, 0);
+        now = rp_sys_monotonic();
+    } while (result == 0 && now < end && !rp_engine_is_done(engine) && rp_engine_due(engine) <= now);
     return result == -EINTR ? 0 : result;
 }
 
@@ -246,6 +279,7 @@ void rp_engine_stop(rp_engine *engine) {
 void rp_engine_free(rp_engine *engine) {
     if (!engine) return;
     rp_engine_stop(engine);
+    if (engine->feed) rp_tickets_free(engine);
     rp_echo_free(&engine->echo);
     rp_sources_free(&engine->sources);
     if (!engine->config.leader) free(engine->pool);

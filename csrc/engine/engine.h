@@ -21,6 +21,7 @@ typedef struct {
 } rp_payload;
 
 typedef struct rp_engine rp_engine;
+typedef struct rp_feed rp_feed; /* see feed.h */
 
 /* What a trace adds. Each flow has a lane of its own, whose packets a load balancer cannot tell
  * apart, and errors are searched for MPLS labels. */
@@ -56,7 +57,15 @@ typedef struct {
      * Open them all before any runs. The first is the others' `leader`, and keeps the pace. */
     uint32_t worker, workers; /* 0 workers is one */
     rp_engine *leader;
+    /* A byte a span: those with 0 are left to another engine, such as one that joins the leader
+     * later, once their names have been looked up. NULL for every span. */
+    const uint8_t *chosen_spans;
 } rp_config;
+
+/* One probe's share of the counters. */
+typedef struct {
+    uint32_t sent, duplicates, late, corrupted;
+} rp_probe_counts;
 
 typedef struct {
     uint64_t sent, duplicates, late, corrupted, ignored, kernel_drops, system_calls;

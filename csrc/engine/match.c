@@ -46,14 +46,20 @@ bool rp_match_flow(rp_engine *engine, const rp_probe_socket *probe_socket, const
 }
 
 bool rp_match_index(rp_engine *engine, const rp_probe_socket *probe_socket, uint32_t index, rp_probe *probe) {
-    if (!rp_owns(engine, index) || !(engine->records[index].flags & RP_WAS_SENT)) return false;
-    rp_plan_locate(&engine->plan, index, probe);
+    bool is_ours = engine->feed ? index != RP_NONE : rp_owns(engine, index);
+    if (!is_ours || !(engine->records[index].flags & RP_WAS_SENT)) return false;
+    rp_locate(engine, index, probe);
     return rp_probe_socket_of(engine, probe) == probe_socket;
 }
 
 /* With a token, the address is left for the caller to judge. */
 bool rp_match_echo(rp_engine *engine, const rp_probe_socket *probe_socket, const rp_echo_view *view,
                    const rp_address *address, rp_probe *probe) {
+    if (engine->feed) {
+        uint32_t index = view->has_token ? rp_ticket_named(engine, view->index)
+                                         : rp_ticket_of_sequence(engine, view->index, address);
+        return rp_match_index(engine, probe_socket, index, probe);
+    }
     if (view->has_token) return rp_match_index(engine, probe_socket, view->index, probe);
     bool found = false;
     rp_probe candidate;

@@ -22,21 +22,25 @@ bool rp_plan_prepare(rp_plan *plan) {
     return true;
 }
 
-void rp_plan_locate(const rp_plan *plan, uint32_t index, rp_probe *probe) {
-    uint32_t slot = index / plan->rounds;
+uint32_t rp_plan_span_of(const rp_plan *plan, uint32_t slot) {
     uint32_t low = 0, high = plan->span_count;
     while (high - low > 1) {
         uint32_t middle = low + (high - low) / 2;
         if (plan->spans[middle].first_slot <= slot) low = middle;
         else high = middle;
     }
-    const rp_span *span = &plan->spans[low];
+    return low;
+}
+
+void rp_plan_locate(const rp_plan *plan, uint32_t index, rp_probe *probe) {
+    uint32_t slot = index / plan->rounds, number = rp_plan_span_of(plan, slot);
+    const rp_span *span = &plan->spans[number];
     uint32_t within = slot - span->first_slot;
     probe->address = span->first;
     rp_address_add(&probe->address, within / span->port_count);
     probe->index = index;
-    probe->span = low;
-    probe->round = index % plan->rounds;
+    probe->span = number;
+    probe->round = plan->first_round + index % plan->rounds;
     probe->flow = span->flow;
     probe->ttl = (uint8_t)span->ttl;
     probe->kind = (rp_kind)span->kind;

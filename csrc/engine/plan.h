@@ -29,6 +29,7 @@ typedef struct {
     uint32_t port_count;
     uint32_t rounds;
     uint32_t probe_count; /* filled in by rp_plan_prepare */
+    uint32_t first_round; /* where a table holds some of the rounds of a longer run */
 } rp_plan;
 
 typedef struct {
@@ -45,6 +46,7 @@ typedef struct {
 /* Numbers the slots. False if a span is malformed or the plan exceeds RP_MAX_PROBES. */
 bool rp_plan_prepare(rp_plan *plan);
 
+uint32_t rp_plan_span_of(const rp_plan *plan, uint32_t slot);
 /* `index` must be below the plan's probe count. */
 void rp_plan_locate(const rp_plan *plan, uint32_t index, rp_probe *probe);
 

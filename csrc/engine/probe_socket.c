@@ -4,6 +4,7 @@
 #include "engine/state.h"
 
 #define ASSUMED_CAPACITY 212992 /* Linux's default, for a kernel that will not say */
+#define REOPEN_AFTER (100 * RP_MILLISECOND)
 
 static rp_probe_socket *probe_socket_at(rp_engine *engine, uint32_t family, rp_kind kind, uint32_t lane) {
     return &engine->probe_sockets[(lane * RP_KINDS + kind) * 2 + (family == RP_IPV6)];
@@ -95,7 +96,7 @@ static bool switch_to_connected_udp(rp_engine *engine) {
 static void open_probe_socket(rp_engine *engine, uint32_t family, rp_kind kind, uint32_t lane) {
     rp_probe_socket *probe_socket = probe_socket_at(engine, family, kind, lane);
     if (probe_socket->is_wanted) return;
-    *probe_socket = (rp_probe_socket){.is_wanted = true, .port_holder = -1};
+    *probe_socket = (rp_probe_socket){.is_wanted = true, .port_holder = -1, .opened_at = rp_sys_monotonic()};
     if (!open_socket(engine, probe_socket, family, kind)) return;
     int result = configure(engine, probe_socket, lane);
     if (result < 0) {
@@ -119,11 +120,24 @@ void rp_probe_sockets_open(rp_engine *engine) {
     for (uint32_t i = 0, first, end; i < engine->plan.span_count; i++) {
         const rp_span *span = &engine->plan.spans[i];
         rp_kind kind = (rp_kind)span->kind;
-        if (kind == RP_TCP || span->first.family == RP_NO_FAMILY || !rp_slice(engine, span, &first, &end))
+        if (kind == RP_TCP || !rp_slice(engine, span, &first, &end) || span->first.family == RP_NO_FAMILY)
             continue;
         for (uint32_t lane = 0; lane < lane_count(engine, kind); lane++)
             open_probe_socket(engine, span->first.family, kind, lane);
     }
+}
+
+bool rp_engine_want_icmp(rp_engine *engine, uint32_t family) {
+    rp_probe_socket *probe_socket = probe_socket_at(engine, family, RP_ICMP, 0);
+    if (probe_socket->socket.descriptor < 0) probe_socket->is_wanted = false;
+    open_probe_socket(engine, family, RP_ICMP, 0);
+    return probe_socket->failure.detail != RP_CAUSE_NO_ICMP_SOCKET;
+}
+
+void rp_probe_socket_ensure(rp_engine *engine, const rp_probe *probe, int64_t now) {
+    const rp_probe_socket *probe_socket = rp_probe_socket_of(engine, probe);
+    if (!probe_socket->is_wanted || now - probe_socket->opened_at > REOPEN_AFTER)
+        rp_engine_want_icmp(engine, probe->address.family);
 }
 
 void rp_probe_sockets_close(rp_engine *engine) {

@@ -27,7 +27,8 @@ static rp_queue *queue_of(rp_engine *engine, const rp_probe *probe) {
 }
 
 static bool serves(const rp_engine *engine, const rp_queue *queue, const rp_span *span) {
-    return span->first.family != RP_NO_FAMILY && rp_is_connected(engine, span->kind) == queue->is_stream;
+    return rp_is_chosen(engine, (size_t)(span - engine->plan.spans)) && span->first.family != RP_NO_FAMILY &&
+           rp_is_connected(engine, span->kind) == queue->is_stream;
 }
 
 /* Moves the cursor to the first of this queue's spans at or after `span`. */
@@ -51,6 +52,7 @@ void rp_queue_start(rp_engine *engine, rp_queue *queue, bool is_stream) {
 static int64_t later(int64_t a, int64_t b) { return a > b ? a : b; }
 
 static int64_t plan_due(const rp_engine *engine, const rp_queue *queue) {
+    if (engine->feed) return engine->feed->due(engine->feed, queue->is_stream);
     if (queue->round == engine->plan.rounds) return RP_NEVER;
     if (queue->is_mid_round || queue->round == 0) return 0;
     bool is_sending = !queue->is_stream && engine->staged_count > 0;
@@ -66,11 +68,25 @@ int64_t rp_queue_due(const rp_engine *engine, const rp_queue *queue) {
     return later(due, later(queue->held_until, queue->backoff.resume_at));
 }
 
+/* False if the feed had no probe that can be sent. */
+static bool draw_from_feed(rp_engine *engine, rp_queue *queue, int64_t now) {
+    const rp_probe *issued = rp_ticket_issue(engine, queue->is_stream, now);
+    if (!issued) return false;
+    if (issued->address.family == RP_NO_FAMILY) {
+        rp_settle_index(engine, issued->index, &(rp_result){RP_ERROR, .detail = RP_CAUSE_UNRESOLVED});
+        return false;
+    }
+    if (!queue->is_stream) rp_probe_socket_ensure(engine, issued, now);
+    list_append(engine->records, &queue->resend, issued->index);
+    return true;
+}
+
 bool rp_queue_peek(rp_engine *engine, rp_queue *queue, int64_t now, rp_probe *probe) {
     if (rp_queue_due(engine, queue) > now) return false;
+    if (engine->feed && !queue->resend.length && !draw_from_feed(engine, queue, now)) return false;
     uint32_t index = queue->resend.length ? queue->resend.head
                                           : queue->slot * engine->plan.rounds + queue->round;
-    rp_plan_locate(&engine->plan, index, probe);
+    rp_locate(engine, index, probe);
     if (!queue->resend.length && rp_is_ambiguous(engine, probe)) queue->held_until = RP_NEVER;
     else queue->held_until = rp_neighbours_admit(&engine->neighbours, &probe->address, now);
     return queue->held_until <= now && rp_pace_claim(&engine->pool->pace, &engine->turn, now);
@@ -99,8 +115,10 @@ void rp_launch(rp_engine *engine, const rp_probe *probe, int64_t before, int64_t
     record->time = later(before, after - UINT16_MAX * RP_MILLISECOND);
     record->sent_at = record->time + engine->wall_offset;
     record->send_lag = (uint16_t)((after - record->time + RP_MILLISECOND - 1) / RP_MILLISECOND);
-    list_append(engine->records, &queue_of(engine, probe)->in_flight, probe->index);
-    engine->stats.sent++;
+    rp_queue *queue = queue_of(engine, probe);
+    list_append(engine->records, &queue->in_flight, probe->index);
+    if (engine->feed) rp_timers_set(&queue->deadlines, probe->index, after + engine->tickets.all[probe->index].timeout);
+    RP_COUNT(engine, probe->index, sent);
 }
 
 static void land(rp_engine *engine, const rp_probe *probe) {
@@ -108,7 +126,9 @@ static void land(rp_engine *engine, const rp_probe *probe) {
     /* What held a queue back may have been this very probe. */
     engine->datagrams.held_until = engine->streams.held_until = 0;
     if (record->state != RP_IN_FLIGHT) return;
-    list_remove(engine->records, &queue_of(engine, probe)->in_flight, probe->index);
+    rp_queue *queue = queue_of(engine, probe);
+    list_remove(engine->records, &queue->in_flight, probe->index);
+    if (engine->feed) rp_timers_set(&queue->deadlines, probe->index, RP_NEVER);
     if (!rp_is_connected(engine, probe->kind)) return;
     rp_sys_close(&engine->sys, record->flight.descriptor);
     rp_wildcard_socket_close(engine, probe);
@@ -137,6 +157,7 @@ void rp_settle(rp_engine *engine, const rp_probe *probe, const rp_result *result
     rp_record settled = {
         .time = round_trip,
         .detail = result->detail,
+        .state = (uint8_t)result->outcome,
         .flags = record->flags,
         .icmp_type = result->icmp_type,
         .icmp_code = result->icmp_code,
@@ -151,21 +172,38 @@ void rp_settle(rp_engine *engine, const rp_probe *probe, const rp_result *result
         settled.flags |= RP_HAS_RESPONDER;
         memcpy(settled.responder, result->responder->bytes, RP_ADDRESS_BYTES);
     }
-    /* The state goes last: whoever sees it settled, on any thread, then sees all the rest. */
-    settled.state = record->state;
-    *record = settled;
-    __atomic_store_n(&record->state, (uint8_t)result->outcome, __ATOMIC_RELEASE);
+    rp_record_publish(record, settled);
     if (result->outcome == RP_ANSWERED || result->outcome == RP_CLOSED || result->outcome == RP_DENIED)
         rp_neighbours_resolved(&engine->neighbours, &probe->address);
     if (result->outcome == RP_DENIED && engine->config.hurry) rp_pace_refund(&engine->pool->pace);
     engine->unsettled--;
     if (engine->log) engine->log[engine->log_length++] = probe->index;
+    if (engine->feed && result->outcome != RP_UNSENT)
+        engine->feed->settled(engine->feed, &engine->tickets.all[probe->index], record);
 }
 
 void rp_settle_index(rp_engine *engine, uint32_t index, const rp_result *result) {
     rp_probe probe;
-    rp_plan_locate(&engine->plan, index, &probe);
+    rp_locate(engine, index, &probe);
     rp_settle(engine, &probe, result);
+}
+
+/* False if the probe is not in the batch that waits to be sent. */
+static bool unstage(rp_engine *engine, uint32_t index) {
+    int at = engine->staged_done;
+    while (at < engine->staged_count && engine->staged[at].index != index) at++;
+    if (at == engine->staged_count) return false;
+    size_t after = (size_t)(--engine->staged_count - at);
+    memmove(engine->staged + at, engine->staged + at + 1, after * sizeof *engine->staged);
+    memmove(engine->outgoing + at, engine->outgoing + at + 1, after * sizeof *engine->outgoing);
+    if (engine->staged_done == engine->staged_count) engine->staged_count = engine->staged_done = 0;
+    return true;
+}
+
+void rp_withdraw(rp_engine *engine, const rp_probe *probe) {
+    if (engine->records[probe->index].state == RP_TAKEN && !unstage(engine, probe->index))
+        list_remove(engine->records, &queue_of(engine, probe)->resend, probe->index);
+    rp_settle(engine, probe, &(rp_result){.outcome = RP_UNSENT});
 }
 
 /* Goes by the cursor, so that stopping a huge plan does not have to fault its records in. */

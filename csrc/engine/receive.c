@@ -34,10 +34,13 @@ static int drain(rp_engine *engine, rp_probe_socket *probe_socket, bool errors, 
             was_short = false;
             continue;
         }
-        if (count < 0) probe_socket->receive_error = -count;
         /* The wall clock first, so that time passing between the two cannot shorten an RTT. */
         rp_clocks now = {.wall = rp_sys_wall()};
         now.monotonic = rp_sys_monotonic();
+        if (count < 0) {
+            probe_socket->receive_error = -count;
+            probe_socket->receive_failed_at = now.monotonic;
+        }
         for (int i = 0; i < count; i++) {
             const rp_incoming *message = &engine->incoming[i];
             icmp_errors += message->is_icmp_error;

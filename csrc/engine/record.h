@@ -62,6 +62,14 @@ typedef struct {
 
 _Static_assert(sizeof(rp_record) == 40, "the documented memory cost is 40 bytes a probe");
 
+/* The state goes last: whoever sees it settled, on any thread, then sees all the rest. */
+static inline void rp_record_publish(rp_record *record, rp_record settled) {
+    uint8_t outcome = settled.state;
+    settled.state = record->state;
+    *record = settled;
+    __atomic_store_n(&record->state, outcome, __ATOMIC_RELEASE);
+}
+
 static inline rp_state rp_record_outcome(const rp_record *record) {
     return record->state < RP_OUTCOMES ? (rp_state)record->state : RP_UNSENT;
 }

@@ -15,9 +15,9 @@ static void conclude(rp_engine *engine, const rp_probe *probe, const rp_incoming
         result->arrived_at = arrival(message, record, now);
         rp_settle(engine, probe, result);
     } else if (record->flags & RP_HAS_RTT && record->state == result->outcome) {
-        engine->stats.duplicates++;
+        RP_COUNT(engine, probe->index, duplicates);
     } else {
-        engine->stats.late++;
+        RP_COUNT(engine, probe->index, late);
         if (result->outcome == RP_ANSWERED || result->outcome == RP_CLOSED)
             record->flags |= RP_ANSWERED_LATE;
     }
@@ -66,7 +66,7 @@ static bool take_echo_reply(rp_engine *engine, rp_probe_socket *probe_socket, co
                           rp_address_is_multicast(&probe.address);
     if (is_damaged || !is_from_target) {
         engine->records[probe.index].flags |= RP_SAW_STRAY;
-        engine->stats.corrupted += is_damaged;
+        if (is_damaged) RP_COUNT(engine, probe.index, corrupted);
         return is_damaged;
     }
     rp_result result = answer_from(message);

@@ -5,8 +5,8 @@
 static void write_echo(rp_engine *engine, const rp_probe_socket *probe_socket, const rp_probe *probe,
                        rp_outgoing *message) {
     uint8_t *packet = engine->echo_buffers + (size_t)engine->staged_count * engine->echo.length;
-    rp_echo_stamp(&engine->echo, packet, probe->address.family, probe_socket->socket.port, probe->index,
-                  engine->records[probe->index].flight.attempt);
+    rp_echo_stamp(&engine->echo, packet, probe->address.family, probe_socket->socket.port,
+                  rp_serial_of(engine, probe->index), engine->records[probe->index].flight.attempt);
     message->data = packet;
     message->length = engine->echo.length;
 }

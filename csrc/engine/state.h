@@ -5,9 +5,11 @@
 #include "wire/checksum.h"
 #include "engine/classify.h"
 #include "engine/engine.h"
+#include "engine/feed.h"
 #include "engine/pace.h"
 #include "engine/sources.h"
 #include "engine/syn.h"
+#include "engine/timers.h"
 
 #define RP_NONE UINT32_MAX
 #define RP_PROBE_SOCKETS (2 * RP_KINDS * RP_MAX_LANES)
@@ -26,7 +28,8 @@ typedef struct {
     int64_t round_began;
     int64_t held_until; /* by the neighbour bound, or to keep replies unambiguous */
     rp_list in_flight;  /* oldest first, which is also the order of deadlines */
-    rp_list resend;
+    rp_timers deadlines; /* by ticket; a feed's probes each have their own timeout */
+    rp_list resend;      /* a feed's probes wait here for their first send too */
     rp_backoff backoff;
 } rp_queue;
 
@@ -39,6 +42,7 @@ typedef struct {
     int batch;
     uint32_t capacity; /* of the receive buffer */
     int receive_error;
+    int64_t receive_failed_at, opened_at;
     uint32_t drops;
     /* The most that one drain took of replies, and of errors, since the last drain of the other. */
     uint64_t most_drained[2];
@@ -59,7 +63,16 @@ typedef struct {
     uint8_t udp_ports[2][(UINT16_MAX + 1) / 8]; /* a bit for each that they hold; IPv4, then IPv6 */
 } rp_worker_pool;
 
+typedef struct {
+    rp_ticket *all;
+    uint32_t *spare;
+    uint32_t *by_serial; /* a ticket's number plus one, by the low bits of its serial */
+    uint32_t capacity, spare_count, next_serial;
+} rp_tickets;
+
 struct rp_engine {
+    rp_feed *feed; /* with one, the plan is empty, and the records are the tickets' */
+    rp_tickets tickets;
     rp_plan plan;
     rp_config config;
     rp_record *records;
@@ -112,17 +125,35 @@ static inline bool rp_is_connected(const rp_engine *engine, uint32_t kind) {
     return kind == RP_TCP || (kind == RP_UDP && engine->wildcard_sockets);
 }
 
+static inline void rp_locate(const rp_engine *engine, uint32_t index, rp_probe *probe) {
+    if (engine->feed) *probe = engine->tickets.all[index].probe;
+    else rp_plan_locate(&engine->plan, index, probe);
+}
+
+/* What names a probe on the wire. */
+static inline uint32_t rp_serial_of(const rp_engine *engine, uint32_t index) {
+    return engine->feed ? engine->tickets.all[index].serial : index;
+}
+
+#define RP_COUNT(engine, index, counter) \
+    ((engine)->stats.counter++, (engine)->feed ? (void)(engine)->tickets.all[index].counts.counter++ : (void)0)
+
+static inline bool rp_is_chosen(const rp_engine *engine, size_t span) {
+    return !engine->config.chosen_spans || engine->config.chosen_spans[span];
+}
+
 /* Other workers' records are theirs alone to read and write. */
 static inline bool rp_owns(const rp_engine *engine, uint32_t index) {
     uint32_t slot = index / engine->plan.rounds;
-    return slot >= engine->first_slot && slot < engine->end_slot;
+    if (slot < engine->first_slot || slot >= engine->end_slot) return false;
+    return !engine->config.chosen_spans || rp_is_chosen(engine, rp_plan_span_of(&engine->plan, slot));
 }
 
 /* The slots of a span that are in this worker's slice. False if there are none. */
 static inline bool rp_slice(const rp_engine *engine, const rp_span *span, uint32_t *first, uint32_t *end) {
     *first = span->first_slot > engine->first_slot ? span->first_slot : engine->first_slot;
     *end = rp_span_end(span) < engine->end_slot ? rp_span_end(span) : engine->end_slot;
-    return *first < *end;
+    return *first < *end && rp_is_chosen(engine, (size_t)(span - engine->plan.spans));
 }
 
 /* queue.c: which probe goes next, and a probe's way from taken to settled. */
@@ -137,13 +168,27 @@ void rp_resend(rp_engine *engine, const rp_probe *probe);
 bool rp_repeat(rp_engine *engine, const rp_probe *probe);
 void rp_settle(rp_engine *engine, const rp_probe *probe, const rp_result *result);
 void rp_settle_index(rp_engine *engine, uint32_t index, const rp_result *result);
+/* Settles as RP_UNSENT a feed's probe, wherever it is. */
+void rp_withdraw(rp_engine *engine, const rp_probe *probe);
 /* Settles as RP_UNSENT all that the queue has taken or has yet to take. */
 void rp_queue_abandon(rp_engine *engine, rp_queue *queue);
+
+/* tickets.c: the probes of a feed. Searches give RP_NONE for no ticket. */
+/* Enough for one batch. Returns 0 or -ENOMEM, and may move the records. */
+int rp_tickets_make_room(rp_engine *engine);
+void rp_tickets_free(rp_engine *engine);
+/* Takes the feed's next probe. NULL if there is no room for it in this step. */
+const rp_probe *rp_ticket_issue(rp_engine *engine, bool is_stream, int64_t now);
+uint32_t rp_ticket_named(const rp_engine *engine, uint32_t serial);
+/* For a message with only the low 16 bits of a serial. */
+uint32_t rp_ticket_of_sequence(const rp_engine *engine, uint32_t sequence, const rp_address *address);
 
 /* probe_socket.c: the datagram sockets. */
 rp_probe_socket *rp_probe_socket_of(rp_engine *engine, const rp_probe *probe);
 rp_socket_options rp_options_for(const rp_engine *engine, uint32_t flow);
 void rp_probe_sockets_open(rp_engine *engine);
+/* For a feed's echo request. A socket that failed to open is tried again now and then. */
+void rp_probe_socket_ensure(rp_engine *engine, const rp_probe *probe, int64_t now);
 void rp_probe_sockets_close(rp_engine *engine);
 
 /* stage.c: writing a probe into the batch. False, with the result, if it must not be sent. */
@@ -175,7 +220,7 @@ bool rp_match_flow(rp_engine *engine, const rp_probe_socket *probe_socket, const
                    rp_probe *probe);
 bool rp_match_echo(rp_engine *engine, const rp_probe_socket *probe_socket, const rp_echo_view *view,
                    const rp_address *address, rp_probe *probe);
-/* The probe that an index from the network names, if it is one that this probe socket has sent. */
+/* The probe at an index from the network, if it is one that this probe socket has sent. */
 bool rp_match_index(rp_engine *engine, const rp_probe_socket *probe_socket, uint32_t index, rp_probe *probe);
 /* True while sending this probe would make a reply fit two probes in flight. */
 bool rp_is_ambiguous(const rp_engine *engine, const rp_probe *probe);

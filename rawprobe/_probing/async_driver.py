@@ -2,21 +2,29 @@
 
 import asyncio
 import contextlib
+import functools
 import inspect
+import math
 import threading
 from collections.abc import Callable
+from typing import ClassVar
 
 from .._errors import RawprobeError
 from .._net import cancellation
+from .._net.latch import Latch, Until
 from .._net.steps import Job, Steps, T
+from .hub import Hub
+from .shared_run import SharedRun
+from .workers import SLICE
 
 # Linux starts to stamp packets a moment after it is asked to. A reply that came sooner would be
 # stamped when it is read, and so take on any time for which the loop was blocked.
 _UNTIL_STAMPS_START = 0.001
+_LONGEST_NAP = 1.0
 
 
 async def _settle(returned: object) -> None:
-    if inspect.isawaitable(returned):
+    if returned is not None and inspect.isawaitable(returned):
         await returned
 
 
@@ -27,7 +35,7 @@ async def _nap(descriptor: int | None, seconds: float) -> None:
         return
     loop, woken = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(descriptor, woken.set)
-    timer = loop.call_later(min(seconds, 1.0), woken.set)
+    timer = loop.call_later(min(seconds, _LONGEST_NAP), woken.set)
     try:
         await woken.wait()
     finally:
@@ -35,12 +43,104 @@ async def _nap(descriptor: int | None, seconds: float) -> None:
         loop.remove_reader(descriptor)
 
 
-async def _finish(run: Job) -> None:
+def _resolve(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)
+
+
+def _resolve_from(thread: int, future: asyncio.Future[None]) -> None:
+    """`thread` runs the future's loop, which may have closed."""
     try:
-        await asyncio.sleep(_UNTIL_STAMPS_START)
+        if threading.get_ident() == thread:
+            _resolve(future)
+        else:
+            future.get_loop().call_soon_threadsafe(_resolve, future)
+    except RuntimeError:
+        return
+
+
+async def until(latch: Latch, seconds: float) -> None:
+    """As `Latch.wait`."""
+    loop = asyncio.get_running_loop()
+    woken = loop.create_future()
+    latch.wake = functools.partial(_resolve_from, threading.get_ident(), woken)
+    timer = None if seconds == math.inf else loop.call_later(seconds, _resolve, woken)
+    try:
+        if not latch.is_set:
+            await woken
+    finally:
+        latch.wake = None
+        if timer:
+            timer.cancel()
+
+
+class _Pump:
+    """Drives a hub for all the calls that one loop has on it."""
+
+    _all: ClassVar[dict[tuple[Hub, asyncio.AbstractEventLoop], "_Pump"]] = {}
+
+    def __init__(self, hub: Hub, loop: asyncio.AbstractEventLoop) -> None:
+        self._hub, self._loop = hub, loop
+        self._calls = 0
+        self._descriptor = hub.engine.wake_up()[0]
+        self._next: asyncio.Handle = loop.call_later(_UNTIL_STAMPS_START, self._step)
+        self._is_soon = True
+        loop.add_reader(self._descriptor, self._step)
+
+    @classmethod
+    def join(cls, hub: Hub) -> "_Pump":
+        key = hub, asyncio.get_running_loop()
+        pump = cls._all.get(key) or cls._all.setdefault(key, cls(*key))
+        pump._calls += 1
+        # Calls that begin in one turn of the loop go out together in the next.
+        if not pump._is_soon:
+            pump._step_after(0)
+        return pump
+
+    def _step_after(self, seconds: float) -> None:
+        self._next.cancel()
+        self._is_soon = seconds <= 0
+        if self._is_soon:
+            self._next = self._loop.call_soon(self._step)
+        else:
+            self._next = self._loop.call_later(min(seconds, _LONGEST_NAP), self._step)
+
+    def _step(self) -> None:
+        try:
+            self._hub.step()
+        finally:
+            self._step_after(self._hub.engine.wake_up()[1])
+
+    def leave(self) -> None:
+        self._calls -= 1
+        if not self._calls:
+            del self._all[self._hub, self._loop]
+            self._next.cancel()
+            self._loop.remove_reader(self._descriptor)
+
+
+async def _drive_shared(run: SharedRun) -> None:
+    pump = _Pump.join(run.hub)
+    try:
         while not run.advance(may_wait=False):
-            await _settle(run.publish())
-            await _nap(*run.wake_up())
+            if run.has_callback:
+                await _settle(run.publish())
+            await until(run.done, SLICE if run.has_callback else math.inf)
+    finally:
+        pump.leave()
+
+
+async def _drive(run: Job) -> None:
+    await asyncio.sleep(_UNTIL_STAMPS_START)
+    while not run.advance(may_wait=False):
+        await _settle(run.publish())
+        await _nap(*run.wake_up())
+
+
+async def finish(run: Job) -> None:
+    """As `Job.finish`."""
+    try:
+        await (_drive_shared(run) if isinstance(run, SharedRun) else _drive(run))
     except asyncio.CancelledError:
         await _settle(run.end())
         raise
@@ -94,9 +194,11 @@ async def complete(steps: Steps[T]) -> T:
             result = None
             if isinstance(step, int | float):
                 await asyncio.sleep(step)
+            elif isinstance(step, Until):
+                await until(*step)
             elif callable(step):
                 result = await on_thread(step)
             else:
-                await _finish(step)
+                await finish(step)
     finally:
         steps.close()

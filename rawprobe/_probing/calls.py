@@ -1,19 +1,19 @@
 """The steps of `ping`, `sweep`, `tcp` and `udp`, for both the blocking and the asyncio calls."""
 
-import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._errors import OptionError, TargetError
 from .._net.payloads import ANY_PORT
-from .._net.resolver import look_up
+from .._net.resolver import Lookups, looking_up
 from .._net.steps import Steps, complete
 from .._results.results import Host, Results, lone_host
 from .._targets.ports import optional_ports
 from .._targets.syntax import Target, parse_targets
 from .._text import quoted
-from .engines import Setup
+from .engines import MAX_CONNECTS, Setup, descriptors_needed
+from .hub import Hub, can_share
 from .options import (
     MAX_PAYLOAD,
     Options,
@@ -24,9 +24,13 @@ from .options import (
 )
 from .plan import NO_PORTS, Plan
 from .plan_builder import PlanBuilder, collect_call
-from .run import Run
+from .run import BaseRun, Run
+from .shared_run import SharedRun
+from .turns import Turn, nested_calls_go_first
+from .waves import WaveRun, planning_early
 
 LONE_TARGET_COUNT = 4
+_LIKELY_WAVES = 4  # that are open at once
 
 
 def _payloads(payload: object, size: int | None) -> dict[int, bytes] | None:
@@ -49,30 +53,88 @@ def lone_target(target: object, options: Mapping[str, Any], function: str, remed
 
 
 def planning(builder: PlanBuilder, timeout: float) -> Steps[Plan]:
-    names = builder.names
-    find = functools.partial(look_up, names, timeout)
-    return builder.plan((yield find) if names else find())
+    return builder.plan((yield from looking_up(builder.names, timeout)))
 
 
-def _opening(
+class _Call:
+    """Checks everything, and begins to look up the names. The protocol may also be "syn"."""
+
+    def __init__(
+        self,
+        protocol: str,
+        targets: object,
+        ports: Sequence[int],
+        given: Mapping[str, Any],
+        payload: object,
+    ) -> None:
+        is_tcp = protocol in ("tcp", "syn")
+        check_keywords("tcp" if is_tcp else protocol, given, StreamOptions if is_tcp else Options)
+        self.protocol = protocol
+        self.options = options = checked_options(**given)
+        payloads = _payloads(payload, options["size"]) if protocol == "udp" else {}
+        self.setup = Setup(source_address(options), payloads, has_syns=protocol == "syn")
+        self._builder = collect_call(protocol, targets, ports, options)
+        self.lookups = Lookups(self._builder.names)
+
+    def planning(self) -> Steps[None]:
+        builder, timeout = self._builder, self.options["timeout"]
+        self.plan, self.pending = yield from planning_early(builder, self.lookups, timeout)
+        self.notes = builder.notes
+
+    def open_alone(self, setup: Setup) -> BaseRun:
+        plan, options = self.plan, self.options
+        if self.pending:
+            return WaveRun(plan, options, setup, self.notes, self.pending)
+        run = Run(plan, options, setup, on_results=options["on_results"], notes=self.notes)
+        run.require_sockets()
+        return run
+
+    def running_alone(self) -> Steps[Results]:
+        protocol, plan = self.protocol, self.plan
+        waves = _LIKELY_WAVES if self.pending else 1
+        turn = Turn(waves * descriptors_needed(protocol, plan, self.options))
+        try:
+            yield from turn.taking()
+            setup = self.setup._replace(spare=turn.spare)
+            if protocol == "tcp":
+                more = turn.widen(min(plan.probe_count, MAX_CONNECTS) - 1)
+                setup = setup._replace(window=1 + more)
+            return (yield from _running(self.open_alone(setup)))
+        finally:
+            turn.release()
+
+    def running_shared(self) -> Steps[Results]:
+        hub = yield from Hub.joining(self.protocol, self.options, self.setup)
+        run = SharedRun(hub, self.protocol, self.plan, self.options, self.notes)
+        return (yield from _running(run))
+
+
+def _running(run: BaseRun) -> Steps[Results]:
+    try:
+        if run.has_callback:
+            with nested_calls_go_first():
+                yield run
+        else:
+            yield run
+    finally:
+        run.release()
+    return run.results
+
+
+def _calling(
     protocol: str,
     targets: object,
     ports: Sequence[int],
     given: Mapping[str, Any],
     payload: object = None,
-    skips_unsent: bool = False,
-) -> Steps[Run]:
-    is_tcp = protocol in ("tcp", "syn")
-    check_keywords("tcp" if is_tcp else protocol, given, StreamOptions if is_tcp else Options)
-    options = checked_options(**given)
-    payloads = _payloads(payload, options["size"]) if protocol == "udp" else {}
-    source = source_address(options)
-    builder = collect_call(protocol, targets, ports, options)
-    plan = yield from planning(builder, options["timeout"])
-    setup = Setup(source, payloads, has_syns=protocol == "syn", skips_unsent=skips_unsent)
-    run = Run(plan, options, setup, on_results=given.get("on_results"), notes=builder.notes)
-    run.require_sockets()
-    return run
+) -> Steps[Results]:
+    call = _Call(protocol, targets, ports, given, payload)
+    try:
+        yield from call.planning()
+        is_shared = not call.pending and can_share(protocol, call.plan, call.options)
+        return (yield from call.running_shared() if is_shared else call.running_alone())
+    finally:
+        call.lookups.abandon()
 
 
 def prepare(
@@ -83,19 +145,19 @@ def prepare(
     payload: object = None,
     *,
     skips_unsent: bool = False,
-) -> Run:
-    """Checks everything, looks up the names and opens the sockets. Sends no probe.
+) -> BaseRun:
+    """Checks everything, and opens a run on sockets of its own. Sends no probe.
 
     The protocol may also be "syn". With `skips_unsent`, `on_results` is not told of the probes
     that an interruption found still in the plan, which may be millions.
     """
-    return complete(_opening(protocol, targets, ports, given, payload, skips_unsent))
-
-
-def _running(opening: Steps[Run]) -> Steps[Results]:
-    run = yield from opening
-    yield run
-    return run.results
+    call = _Call(protocol, targets, ports, given, payload)
+    try:
+        complete(call.planning())
+        return call.open_alone(call.setup._replace(skips_unsent=skips_unsent))
+    except BaseException:
+        call.lookups.abandon()
+        raise
 
 
 def ping(target: object, options: Mapping[str, Any]) -> Steps[Host]:
@@ -104,14 +166,14 @@ def ping(target: object, options: Mapping[str, Any]) -> Steps[Host]:
 
 
 def sweep(targets: object, options: Mapping[str, Any]) -> Steps[Results]:
-    return _running(_opening("icmp", targets, NO_PORTS, options))
+    return _calling("icmp", targets, NO_PORTS, options)
 
 
 def tcp(targets: object, ports: object, syn: bool, options: Mapping[str, Any]) -> Steps[Results]:
-    return _running(_opening("syn" if syn else "tcp", targets, optional_ports(ports), options))
+    return _calling("syn" if syn else "tcp", targets, optional_ports(ports), options)
 
 
 def udp(
     targets: object, ports: object, payload: object, options: Mapping[str, Any]
 ) -> Steps[Results]:
-    return _running(_opening("udp", targets, optional_ports(ports), options, payload))
+    return _calling("udp", targets, optional_ports(ports), options, payload)

@@ -7,37 +7,26 @@ from collections.abc import Callable
 from .._net import cancellation
 from .._results.record_table import Indices, RecordTable
 from .._results.results import Results
-from .engines import Setup, close_all, open_engines, require_sockets
+from .engines import Setup, open_engines, require_sockets
 from .options import OnResults, Options
 from .plan import Plan
-from .workers import SLICE, InlineWorker, WorkerPool
+from .workers import SLICE, Workers, workers_for
 
 _WATCHED_SLICE = 0.002
 _PLAIN = Setup()
 
 
-class Run:
+class BaseRun:
     """`results` is complete once the run has ended, which it also does if `until` says so."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        options: Options,
-        setup: Setup = _PLAIN,
-        *,
-        on_results: OnResults | None = None,
-        notes: tuple[str, ...] = (),
-    ) -> None:
+    _workers: Workers
+
+    def __init__(self, plan: Plan, on_results: OnResults | None, notes: tuple[str, ...]) -> None:
         self.records = RecordTable(plan.new_table(), plan.spans, {}, notes)
         self.until: Callable[[], bool] | None = None
+        self.has_callback = on_results is not None
         self._on_results = on_results
         self._began = self._published = time.monotonic()
-        self.engines = open_engines(
-            plan, self.records.table, options, setup, on_results is not None
-        )
-        self._workers = (
-            WorkerPool(self.engines) if self.engines[1:] else InlineWorker(self.engines[0])
-        )
 
     def _view(self, indices: Indices) -> Results:
         return Results(self.records, indices)
@@ -46,12 +35,9 @@ class Run:
     def results(self) -> Results:
         return self._view(range(len(self.records.table)))
 
-    def require_sockets(self) -> None:
-        require_sockets(self.engines)
-
     def close(self) -> None:
         """Ends the run early. Safe from a callback, from another thread, and twice."""
-        close_all(self.engines)
+        self._workers.close()
 
     def _slice(self) -> float:
         return _WATCHED_SLICE if self.until else SLICE
@@ -63,15 +49,16 @@ class Run:
 
     def wake_up(self) -> tuple[int | None, float]:
         descriptor, seconds = self._workers.wake_up()
-        return descriptor, min(
-            seconds, self._slice()
-        ) if self._on_results or self.until else seconds
+        is_watched = self._on_results or self.until
+        return descriptor, min(seconds, self._slice()) if is_watched else seconds
 
     def _report(self) -> object:
-        counters = self._workers.counters()
+        counters, *others = self._workers.counters()
+        for other in others:
+            counters = {name: count + other[name] for name, count in counters.items()}
         self._published = time.monotonic()
         self.records.counters = {
-            **{name: sum(each[name] for each in counters) for name in counters[0]},
+            **counters,
             "socket_type": "+".join(sorted(self._workers.socket_types())) or None,
             "seconds": self._published - self._began,
         }
@@ -110,3 +97,23 @@ class Run:
     def wait(self) -> Results:
         self.finish()
         return self.results
+
+
+class Run(BaseRun):
+    """A run on engines of its own."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        options: Options,
+        setup: Setup = _PLAIN,
+        *,
+        on_results: OnResults | None = None,
+        notes: tuple[str, ...] = (),
+    ) -> None:
+        super().__init__(plan, on_results, notes)
+        self.engines = open_engines(plan, self.records.table, options, setup, self.has_callback)
+        self._workers = workers_for(self.engines)
+
+    def require_sockets(self) -> None:
+        require_sockets(self.engines)

@@ -3,18 +3,46 @@
 import threading
 from collections import deque
 from collections.abc import Sequence
+from typing import Protocol
 
 from .. import _native
 from .._errors import RawprobeError
+from .engines import close_all
 
 SLICE = 0.02  # seconds between signal checks, and between batches of results
+
+
+class Workers(Protocol):
+    """Whatever fills a run's records."""
+
+    def advance(self, seconds: float) -> bool:
+        """Returns after about that long at most. True when every probe is settled."""
+
+    def wake_up(self) -> tuple[int | None, float]:
+        """A descriptor to watch, and the seconds after which to advance even if it is quiet."""
+
+    def close(self) -> None:
+        """Tells them to stop. Safe from any thread, and twice."""
+
+    def join(self) -> None:
+        """After `close`, waits until they have."""
+
+    def take_settled(self) -> bytes: ...
+
+    def counters(self) -> list[dict[str, int]]: ...
+
+    def socket_types(self) -> set[str]: ...
+
+
+def wait_failure(error: OSError) -> str:
+    return f"the probe engine could not wait: {error.strerror}"
 
 
 def _work(engine: _native.Engine, seconds: float) -> bool:
     try:
         return engine.run(round(seconds * 1e9))
     except OSError as error:
-        raise RawprobeError(f"the probe engine could not wait: {error.strerror}") from error
+        raise RawprobeError(wait_failure(error)) from error
 
 
 class InlineWorker:
@@ -22,15 +50,16 @@ class InlineWorker:
         self._engine = engine
 
     def advance(self, seconds: float) -> bool:
-        """Returns after about that long at most. True when every probe is settled."""
         return _work(self._engine, seconds)
 
     def wake_up(self) -> tuple[int | None, float]:
-        """A descriptor to watch, and the seconds after which to advance even if it is quiet."""
         return self._engine.wake_up()
 
+    def close(self) -> None:
+        self._engine.close()
+
     def join(self) -> None:
-        """After the engines have been told to close, waits until they have."""
+        pass
 
     def take_settled(self) -> bytes:
         return self._engine.take_settled()
@@ -43,7 +72,7 @@ class InlineWorker:
 
 
 class WorkerPool:
-    """As `InlineWorker`. An engine is read only by its own thread, until that has ended."""
+    """An engine is read only by its own thread, until that has ended."""
 
     def __init__(self, engines: Sequence[_native.Engine]) -> None:
         self._engines = engines
@@ -91,6 +120,9 @@ class WorkerPool:
     def wake_up(self) -> tuple[int | None, float]:
         return None, SLICE / 4
 
+    def close(self) -> None:
+        close_all(self._engines)
+
     def join(self) -> None:
         for thread in self._started:
             if thread.is_alive():
@@ -106,3 +138,7 @@ class WorkerPool:
 
     def socket_types(self) -> set[str]:
         return {name for _, names in self._seen for name in names}
+
+
+def workers_for(engines: Sequence[_native.Engine]) -> Workers:
+    return WorkerPool(engines) if engines[1:] else InlineWorker(engines[0])
