@@ -8,6 +8,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any, ParamSpec, TypeVar, Unpack
 
 from ._isolation.report import Report
+from ._monitor.asynchronous import Monitor
 from ._probing import api, calls
 from ._probing.async_driver import complete, on_thread
 from ._probing.options import Options, StreamOptions
@@ -17,9 +18,19 @@ from ._results.path import Trace
 from ._results.results import Host, Results
 from ._targets.types import Endpoints, OneTarget, Ports, Targets
 from ._trace import api as traces
-from ._trace.tracer import TraceOptions, Tracer
+from ._trace.tracer import TraceOptions, TraceProtocol, Tracer
 
-__all__ = ["RawSocket", "assert_isolated", "check", "ping", "sweep", "tcp", "trace", "udp"]
+__all__ = [
+    "Monitor",
+    "RawSocket",
+    "assert_isolated",
+    "check",
+    "ping",
+    "sweep",
+    "tcp",
+    "trace",
+    "udp",
+]
 
 _P = ParamSpec("_P")
 _Function = TypeVar("_Function", bound=Callable[..., object])
@@ -67,7 +78,7 @@ async def udp(
 @_documented_as(traces.trace)
 async def trace(
     target: OneTarget,
-    protocol: str = "icmp",
+    protocol: TraceProtocol = "icmp",
     port: int | None = None,
     **options: Unpack[TraceOptions],
 ) -> Trace:

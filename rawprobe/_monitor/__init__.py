@@ -1,0 +1,1 @@
+"""`Monitor`: probing a changing set of targets without end."""

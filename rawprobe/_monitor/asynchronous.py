@@ -1,0 +1,81 @@
+"""`aio.Monitor`."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator
+from typing import Self, Unpack
+
+from .._keywords import shows_keywords
+from .._probing.async_driver import finish
+from .._targets.types import Endpoints
+from .base import BaseMonitor, deadline
+from .options import MonitorOptions
+from .status import MonitorEvent
+
+_EVENTS_AT_A_TIME = 32
+
+
+class Monitor(BaseMonitor):
+    """`rawprobe.Monitor` for asyncio. It runs as a task, on no thread of its own.
+
+    >>> async with Monitor(["198.18.0.9", "db.example:5432"], interval=5) as monitor:
+    ...     async for event in monitor.events():
+    ...         print(event.target, event.state, monitor[event.target].loss)
+    """
+
+    @shows_keywords(MonitorOptions)
+    def __init__(
+        self, targets: Endpoints = (), port: int | None = None, **options: Unpack[MonitorOptions]
+    ) -> None:
+        super().__init__(targets, port, options)
+        self._news = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+
+    def _announce(self) -> None:
+        self._news.set()
+
+    async def _serve(self) -> None:
+        try:
+            await finish(self._run)
+        except Exception as error:
+            self._failure = error
+            self._announce()
+
+    async def start(self) -> None:
+        """Adds the first targets and begins. `async with` does this, and closes it too."""
+        with contextlib.closing(self._beginning()) as beginning:
+            for _ in beginning:
+                await asyncio.sleep(0)
+        self._task = asyncio.create_task(self._serve(), name="rawprobe-monitor")
+
+    async def close(self) -> None:
+        """Stops probing, and ends `events`. The figures can still be read."""
+        self._run.close()
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+        self._run.end()
+
+    async def events(self, timeout: float | None = None) -> AsyncIterator[MonitorEvent]:
+        """Each change of a target's state, until it is closed or `timeout` seconds have passed."""
+        end = deadline(timeout)
+        while True:
+            self._news.clear()
+            may_wait = self._may_wait(end)
+            for count, event in enumerate(self._waiting_events(), 1):
+                yield event
+                if count % _EVENTS_AT_A_TIME == 0:
+                    await asyncio.sleep(0)
+            if not may_wait:
+                return
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(min(end - time.monotonic(), 1.0)):
+                    await self._news.wait()
+
+    async def __aenter__(self) -> Self:
+        await self.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
