@@ -44,11 +44,8 @@ cdef class Monitor(FedEngine):
     def add(self, bytes address not None, uint16_t port):
         """Returns the target's number. It is not probed until it is scheduled."""
         cdef rp_address unpacked = unpack_address(address)
-        cdef int number
         with cython.critical_section(self):
-            number = rp_monitor_add(self.monitor, &unpacked, port)
-        raise_for(number)
-        return number
+            return numbered(rp_monitor_add(self.monitor, &unpacked, port))
 
     def add_plan(self, Table table not None, int64_t spacing):
         """Adds each address and port, and schedules those that have an address, `spacing` apart."""
@@ -58,8 +55,7 @@ cdef class Monitor(FedEngine):
         with cython.critical_section(self):
             for slot in range(table.plan.probe_count // table.plan.rounds):
                 rp_plan_locate(&table.plan, slot * table.plan.rounds, &probe)
-                number = rp_monitor_add(self.monitor, &probe.address, probe.port)
-                raise_for(number)
+                number = numbered(rp_monitor_add(self.monitor, &probe.address, probe.port))
                 if probe.address.family:
                     rp_monitor_schedule(self.monitor, number, slot * spacing)
 

@@ -3,6 +3,16 @@
 # Their methods never wait, and keep the GIL. So each is atomic, and safe from any thread or signal
 # handler.
 
+from libc.errno cimport ENOMEM
+
+
+cdef int numbered(int result) except -1:
+    """The number of a new call or target."""
+    if result == -ENOMEM:
+        raise MemoryError
+    raise_for(result)
+    return result
+
 
 @cython.no_gc
 cdef class FedEngine:
@@ -72,8 +82,7 @@ cdef class SharedEngine(FedEngine):
         table.claim()
         with cython.critical_section(self):
             self.require_open()
-            number = rp_shared_add(self.shared, &table.plan, table.records, &timing)
-            raise_for(number)
+            number = numbered(rp_shared_add(self.shared, &table.plan, table.records, &timing))
             try:
                 self.calls[number] = held
             except MemoryError:
