@@ -5,10 +5,11 @@ import heapq
 import itertools
 import time
 from collections import deque
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 
 from .._net.addresses import Address
 from .._net.resolver import Failure, Lookup, Request, look_up_doubtingly
+from .._targets.exclusions import Exclusions
 
 _RETRY_AFTER = 5.0
 _AT_A_TIME = 32  # so that thousands of names hold up no step
@@ -30,10 +31,10 @@ class Name:
 
 class Names:
     def __init__(
-        self, family: int | None, every: float | None, excluded: Container[Address] = ()
+        self, family: int | None, every: float | None, excluded: Exclusions | None
     ) -> None:
         self.by_number: dict[int, Name] = {}
-        self._family, self._every, self._excluded = family, every, excluded
+        self._family, self._every, self._excluded = family, every, excluded or ()
         self._due: list[tuple[float, int, Name]] = []
         self._order = itertools.count()
         self._answered: deque[tuple[Name, Request]] = deque()

@@ -2,11 +2,10 @@
 
 import os
 import threading
-from collections.abc import Callable, Container
+from collections.abc import Callable
 
 from .. import _native
 from .._errors import PrivilegeError, RawprobeError
-from .._net.addresses import Address
 from .._net.descriptors import kept_back, spare_descriptors
 from .._net.steps import wait_for_any
 from .._probing.engines import (
@@ -20,11 +19,12 @@ from .._probing.engines import (
 from .._probing.options import only_family, source_address
 from .._probing.plan import pack_address
 from .._probing.workers import SLICE, wait_failure
+from .._targets.exclusions import Exclusions
 from .._text import plural
 from .names import Name, Names
 from .options import Settings
 
-_SHORTEST_INTERVAL = 1e-4
+SHORTEST_INTERVAL = 1e-4
 # A busy monitor wakes only this often. The kernel stamps each reply, so none is the later for it.
 _TICK = 0.001
 
@@ -42,10 +42,10 @@ class MonitorRun:
         on_results: Callable[[], object],
         *,
         keeps_every_result: bool = False,
-        excluded: Container[Address] = (),
+        excluded: Exclusions | None = None,
     ) -> None:
         self.options = options = settings.options.copy()
-        options["interval"] = max(options["interval"], _SHORTEST_INTERVAL)
+        options["interval"] = max(options["interval"], SHORTEST_INTERVAL)
         source, spare = source_address(options), spare_descriptors()
         # It never gives its descriptors back, so it leaves half to other calls.
         window = min(MAX_CONNECTS, (spare - kept_back(spare)) // 2)
@@ -78,7 +78,7 @@ class MonitorRun:
 
     def pace_notes(self) -> tuple[str, ...]:
         rate, interval = self.options["rate"], self.options["interval"]
-        if not rate or interval == _SHORTEST_INTERVAL or self.target_count <= rate * interval:
+        if not rate or interval == SHORTEST_INTERVAL or self.target_count <= rate * interval:
             return ()
         return (
             f"a round of {plural(self.target_count, 'probe')} takes {self.target_count / rate:.3g}"

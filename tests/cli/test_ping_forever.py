@@ -1,18 +1,15 @@
 """`ping --forever`."""
 
-import gc
+import json
 import re
 import signal
-import time
+import threading
 
 import pytest
 from lab import FAR4, RAWPROBE, servers
+from sandboxes.scene import wait_until
 
-from rawprobe import _native
 from rawprobe._cli.main import main
-from rawprobe._probing import endless
-from rawprobe._probing.run import Run
-from rawprobe._targets.syntax import parse_targets
 
 SILENT = "203.0.113.7"
 
@@ -35,44 +32,66 @@ def test_it_streams_past_a_silent_target_and_sums_up_the_whole_time(net):
     ]
 
 
-def test_rounds_begin_on_time_while_earlier_ones_wait(net, monkeypatch):
-    """On a clock that moves only in waits, so that no run ever times out."""
-
-    class Clock:
-        now = 0.0
-
-        def monotonic(self):
-            return self.now
-
-    clock, began = Clock(), []
-    monkeypatch.setattr(endless, "time", clock)
-    monkeypatch.setattr(endless, "wait_for_any", lambda _, s: setattr(clock, "now", clock.now + s))
-    with net.sandbox.entered():
-        pings = endless.EndlessPing(list(parse_targets(SILENT)), {"timeout": 600, "interval": 100})
-        monkeypatch.setattr(endless, "Run", lambda *a, **k: began.append(clock.now) or Run(*a, **k))
-        runs = list(pings.runs(lambda _: None, lambda: clock.now > 650))
-    assert (began, len(runs)) == ([0, 100, 200, 300, 400, 500, 600], 7)
+def interrupted_after(process, is_enough):
+    """The lines of standard output, and of standard error."""
+    lines = []
+    while not is_enough(lines):
+        lines.append(process.stdout.readline())
+        assert lines[-1], process.stderr.read()
+    process.send_signal(signal.SIGINT)
+    lines += process.stdout
+    assert process.wait(20) == 130
+    return lines, process.stderr.read().splitlines()
 
 
-def test_it_holds_only_the_latest_runs(net):
-    def open_runs():
-        return sum(isinstance(each, Run) for each in gc.get_objects())
-
-    deadline, before = time.monotonic() + 30, open_runs()
-    with net.sandbox.entered():
-        options = {"timeout": 0.005, "interval": 0.001}
-        pings = endless.EndlessPing(list(parse_targets([FAR4, SILENT])), options)
-        runs = pings.runs(lambda _: None, lambda: time.monotonic() > deadline)
-        assert {len(next(runs)) for _ in range(200)} == {2}
-        assert open_runs() - before < 20
-        runs.close()
+def forever(net, *arguments):
+    return net.sandbox.popen([*RAWPROBE, "ping", "--forever", *arguments])
 
 
-def test_a_long_timeout_makes_no_run_too_large(lab):
-    with lab.host("alone").entered():
-        targets = list(parse_targets("198.18.0.0/15"))
-        pings = endless.EndlessPing(targets, {"timeout": 86400, "rate": None})
-    assert 1 <= pings.rounds * 12 * 2**17 <= _native.MAX_PROBES
+def test_rounds_go_on_while_earlier_ones_wait(net):
+    process = forever(net, SILENT, FAR4, "--interval=0.001", "--timeout=600", "--format=jsonl")
+    lines, _ = interrupted_after(process, lambda lines: len(lines) == 100)
+    probes = list(map(json.loads, lines))
+    assert [(probe["address"], probe["round"]) for probe in probes] == [
+        (FAR4, number) for number in range(len(probes))
+    ]
+    assert sorted(times := [probe["time"] for probe in probes]) == times
+
+
+def test_a_name_that_resolves_later_is_then_probed_and_holds_up_no_address(net):
+    may_answer, answer = threading.Event(), servers.resolver({"slow.example": ["198.18.0.10"]})
+    net.sandbox.serve_udp(53, lambda query: may_answer.wait(30) and answer(query), "127.0.0.1")
+    process = forever(net, "slow.example", FAR4, "--interval=0.01", "--timeout=30")
+    assert process.stdout.readline().startswith(f"answered  {FAR4} ")
+    may_answer.set()
+    lines, summary = interrupted_after(process, lambda lines: "slow" in "".join(lines[-1:]))
+    assert {line.split("  ")[1] for line in lines} == {FAR4, "slow.example (198.18.0.10)"}
+    assert summary[1] == "2 of 2 addresses answered"
+
+
+def test_exclusions_and_a_summary_of_those_shown(net):
+    net.far.count("excluded", "ip daddr 198.18.0.1")
+    net.far.count("last", "ip daddr 198.18.0.2")
+    flags = "--exclude=198.18.0.1 --summary --show=answered --format=jsonl --interval=0.01"
+    process = forever(net, "198.18.0.0-198.18.0.2", SILENT, "--timeout=0.5", *flags.split())
+    wait_until(lambda: net.far.counters()["last"] > 3)
+    lines, _ = interrupted_after(process, lambda _: True)
+    assert [json.loads(line)["address"] for line in lines] == ["198.18.0.0", "198.18.0.2"]
+    assert net.far.counters()["excluded"] == 0
+
+
+def test_an_interval_that_the_rate_cannot_keep_gets_a_note(net):
+    process = forever(net, "198.18.0.0/28", "--interval=0.1", "--rate=100")
+    _, errors = interrupted_after(process, bool)
+    assert errors[0] == (
+        "note: a round of 16 probes takes 0.16 s at a rate of 100 a second,"
+        " so the interval of 0.1 s cannot be kept"
+    )
+
+
+def test_it_ends_at_once_if_all_is_excluded(capsys):
+    assert main(["ping", "127.0.0.1", "--exclude=127.0.0.1", "--forever"]) == 0
+    assert "0 probes" in capsys.readouterr().err
 
 
 def test_it_ends_at_once_if_no_name_resolves(net, capsys):
