@@ -16,11 +16,10 @@ from .._probing.engines import (
     config_for,
     starting,
 )
-from .._probing.options import only_family, source_address
+from .._probing.options import only_family, pace_notes, source_address
 from .._probing.plan import pack_address
 from .._probing.workers import SLICE, wait_failure
 from .._targets.exclusions import Exclusions
-from .._text import plural
 from .names import Name, Names
 from .options import Settings
 
@@ -77,13 +76,9 @@ class MonitorRun:
             raise PrivilegeError(NO_ICMP_SOCKET)
 
     def pace_notes(self) -> tuple[str, ...]:
-        rate, interval = self.options["rate"], self.options["interval"]
-        if not rate or interval == SHORTEST_INTERVAL or self.target_count <= rate * interval:
-            return ()
-        return (
-            f"a round of {plural(self.target_count, 'probe')} takes {self.target_count / rate:.3g}"
-            f" s at a rate of {rate:,g} a second, so the interval of {interval:g} s cannot be kept",
-        )
+        interval = self.options["interval"]
+        asked = interval if interval > SHORTEST_INTERVAL else 0
+        return pace_notes(self.target_count, asked, self.options["rate"])
 
     def moved(self, name: Name) -> None:
         self.engine.move(name.number, pack_address(name.address))

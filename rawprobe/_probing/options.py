@@ -15,7 +15,7 @@ from .._net.addresses import SOCKET_FAMILY, Address
 from .._results.results import Results
 from .._targets.syntax import parse_target
 from .._targets.types import Targets
-from .._text import quoted
+from .._text import plural, quoted
 
 OnResults = Callable[[Results], object]
 
@@ -58,6 +58,16 @@ def checked_rate(rate: object) -> float | None:
     raise OptionError(
         "rate must be a positive number of probes a second, or none for no limit,"
         f" not {quoted(rate)}"
+    )
+
+
+def pace_notes(slots: int, interval: float, rate: float | None) -> tuple[str, ...]:
+    """A note if the rate cannot send a round within the interval."""
+    if not (rate and 0 < interval < slots / rate):
+        return ()
+    return (
+        f"a round of {plural(slots, 'probe')} takes {slots / rate:.3g} s at a rate of"
+        f" {rate:,g} a second, so the interval of {interval:g} s cannot be kept",
     )
 
 
