@@ -1,5 +1,6 @@
 """`--dry-run` of `ping`, `tcp` and `udp`: a row for each stretch of addresses, and no probe."""
 
+import itertools
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from .._targets.ports import format_ports
 from .._targets.syntax import Target
 from .._text import plural, printable
 from . import exits
+from .probe_targets import all_excluded
 from .streams import tell
 
 
@@ -36,7 +38,7 @@ class _Row(NamedTuple):
             parts.append(f"port{'' if self.ports.isdecimal() else 's'} {self.ports}")
         if self.addresses > 1:
             parts.append(plural(self.addresses, "address"))
-        if self.reason or self.target != stretch:
+        if self.reason or self.target.strip("[]") != stretch:
             parts.append(self.reason or f"from {self.target}")
         return printable("  ".join(parts)) + "\n"
 
@@ -78,10 +80,13 @@ def dry_run(
     builder = collect_call(protocol, targets, ports, options)
     lookups = look_up(builder.names, options["timeout"])
     builder.resolve_exclusions(lookups)
+    rows = _rows(builder, lookups, "tcp" if protocol == "syn" else protocol, options["count"])
+    if (first := next(rows, None)) is None:
+        raise all_excluded()
     if output_format == "csv":
         sys.stdout.write(csv_line(_Row._fields))
     probes, status = 0, exits.PASS
-    for row in _rows(builder, lookups, "tcp" if protocol == "syn" else protocol, options["count"]):
+    for row in itertools.chain([first], rows):
         is_text = output_format == "text"
         sys.stdout.write(row.as_text() if is_text else data_line(row._asdict(), output_format))
         if row.reason:

@@ -20,7 +20,7 @@ from . import exits
 from .interrupts import calling_on_interrupt
 from .limits import more_descriptors
 from .probe_dry_run import dry_run
-from .probe_targets import given_exclusions
+from .probe_targets import all_excluded, given_exclusions
 from .progress import BAR_AFTER, Progress, State
 from .streams import tell
 
@@ -128,6 +128,9 @@ def run_probes(
         given["on_results"] = add_settled
         run = prepare(protocol, targets, ports, given, payload, skips_unsent=True)
         results = run.results
+        if not len(results):
+            run.release()
+            raise all_excluded()
         tally = Tally(len(results) // rounds, rounds if rounds > 1 else None)
         listing = Listing(args, targets, tally)
         is_long = _longest_seconds(tally.slots, checked_options(**options)) > BAR_AFTER

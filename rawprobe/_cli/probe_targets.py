@@ -8,7 +8,6 @@ from typing import Any
 from .. import _native
 from .._errors import OptionError, TargetError
 from .._targets.endpoints import PortsFrom, without_prefix
-from .._targets.exclusions import ANY_ZONE
 from .._targets.files import read_exclusion_file, read_target_file
 from .._targets.ports import optional_ports
 from .._targets.syntax import Target, missing_port, parse_targets, too_many
@@ -52,14 +51,17 @@ def given_ports(args: argparse.Namespace) -> list[int]:
     return optional_ports(args.ports or None)
 
 
-def given_exclusions(args: argparse.Namespace) -> Iterator[Target] | None:
+def given_exclusions(args: argparse.Namespace) -> Iterator[str | Target] | None:
     """Lazily, so that the library can stop at its limit."""
     if not (args.excluded or args.exclude_file):
         return None
     files = (read_exclusion_file(path, args.column) for path in args.exclude_file)
-    return itertools.chain(
-        parse_targets(args.excluded, ANY_ZONE), itertools.chain.from_iterable(files)
-    )
+    return itertools.chain(args.excluded, itertools.chain.from_iterable(files))
+
+
+def all_excluded() -> TargetError:
+    """Exit 0 says that every target answered, which a run of no probes must not."""
+    return TargetError("every target is excluded")
 
 
 def _each_target(args: argparse.Namespace, protocol: str, ports: Sequence[int]) -> Iterator[Target]:

@@ -103,8 +103,9 @@ class PlanBuilder:
     @property
     def notes(self) -> tuple[str, ...]:
         """Complete once the plan is made."""
-        excluded = [f"{plural(self._excluded, 'host')} excluded"] if self.exclusions else []
-        return (*self._notes, *excluded)
+        if self.exclusions is _NO_EXCLUSIONS:
+            return tuple(self._notes)
+        return (*self._notes, f"{plural(self._excluded, 'host')} excluded")
 
     def named_span(self, target: Target, lookup: Lookup) -> Span:
         for address in lookup.addresses:

@@ -50,7 +50,7 @@ def _details(host: HostStatistics) -> dict[str, Any]:
 
 def as_text(host: HostStatistics) -> str:
     target, address, details = host.target, host.address, _details(host)
-    name = target if address in ("", target) else f"{target} ({address})"
+    name = target if address in ("", target.strip("[]")) else f"{target} ({address})"
     ports, answered = details["ports"], details["answered_ports"]
     if ports:
         name += f" port{'' if ports.isdecimal() else 's'} {ports}"

@@ -244,8 +244,3 @@ def lone_host(results: Results) -> Host:
     if not len(results):
         raise TargetError("the only target is excluded")
     return Host(results)
-
-
-def host_totals(results: Results) -> list[Totals]:
-    """For each host in order. Runs of one plan give lists that `Totals.then` can add up."""
-    return [host._totals for host in results.hosts()]

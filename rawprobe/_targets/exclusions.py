@@ -8,6 +8,7 @@ from .._intervals import Intervals
 from .._net.addresses import BITS, Address
 from .._net.resolver import Failure, Lookups
 from .._text import quoted
+from .endpoints import PortsFrom
 from .syntax import Target, parse_targets
 
 MAX_EXCLUSIONS = 1 << 19
@@ -19,9 +20,14 @@ def _key(name: str) -> str:
     return name.removesuffix(".")
 
 
-def _at_most(targets: Iterable[Target]) -> Iterator[Target]:
+def _parse(given: object) -> Iterator[Target]:
     room = MAX_EXCLUSIONS
-    for target in targets:
+    for target in parse_targets(given, ANY_ZONE, ports_from=PortsFrom.ENDPOINTS):
+        if target.ports:
+            raise TargetError(
+                f"the exclusion of {quoted(target.text)} has a port, but only whole hosts can be"
+                " left out"
+            )
         if (room := room - (target.listed.size if target.listed else 1)) < 0:
             raise TargetError(
                 f"there are more than {MAX_EXCLUSIONS:,} exclusions; write them as ranges"
@@ -36,7 +42,7 @@ class Exclusions:
         self.names: list[str] = []
         self.notes: list[str] = []
         ranges: dict[int, list[tuple[int, int]]] = {family: [] for family in BITS}
-        for target in () if given is None else _at_most(parse_targets(given, ANY_ZONE)):
+        for target in () if given is None else _parse(given):
             self.names += filter(None, [target.name])
             self.notes += filter(None, [target.note])
             for first, size in target.ranges():

@@ -15,65 +15,17 @@ from .._text import TextFile, abridged, plural, quoted
 from . import csv_columns, csv_header
 from .csv_header import ADDRESS, Heading, Holds
 from .endpoints import TableEndpoint
-from .tokenize import split_targets, split_words
+from .punctuation import COMMENT, RULER, target_words, uncommented, unquoted
+from .tokenize import split_words
 
 Batch = tuple[Iterable[int], list[str]]
 """Words, and the line of each."""
 
 _BLOCK = 1 << 16
 _ROWS_LOOKED_AT = 40
-_QUOTES = "\"'`\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb"
-# Windows tools may end a file with Ctrl-Z.
-_AS_SPACES = str.maketrans(dict.fromkeys(f"{_QUOTES}{{}}|\x1a", " "))
 _ONE_WORD_A_LINE = re.compile(r"(?:[0-9A-Za-z][0-9A-Za-z.:/_-]*+(?<!:)\n)++")
-_PLAIN = re.compile(r"[0-9A-Za-z.,;/ \t\n]*+")
-_COMMENT = re.compile(r"#|(?<!\S)//")
-_RULER = re.compile(r"(?=.*(?:--|==))[-=+|:\s]+|\s*(?:\.\.\.|```\w*)\s*")
-_BULLET = re.compile(r"^\s*(?:[-*+\u2013\u2022]|[0-9]{1,4}[.)])\s+")
-_KEY = re.compile(r"(?<![\w.:%/-])([A-Za-z][\w-]*+(?: \w++){0,3})\s*+(?::(?![\w:/])|=)")
-_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|/)")
 _NO_VALUE = {"", "-", "--", "n/a", "#n/a", "none", "<none>", "null"}
 _NOT_HOSTS = re.compile(r"\s(?:ip6-(?:localnet|mcastprefix|all\w+)|broadcasthost)\b")
-
-
-def _uncommented(line: str) -> str:
-    return _COMMENT.split(line, 1)[0]
-
-
-def _without_key(key: re.Match[str]) -> str:
-    if csv_header.holds(key[1]) in (Holds.ADDRESSES, Holds.HOSTS, Holds.BLOCKS) or (
-        key[1].lower().endswith("s") and csv_header.holds(key[1]) is Holds.LABELS
-    ):
-        return " "
-    raise TargetError(
-        f"{quoted(key[1])} is a label or a field, and not a target; give a plain list,"
-        " or put # before a line that is a title"
-    )
-
-
-def _unbracketed(word: str) -> str:
-    """Takes off the brackets of a list, and leaves an IPv6 address's or a [section]'s."""
-    if ":" not in word and "." in word:
-        return word.strip("[]")
-    extra = word.count("[") - word.count("]")
-    return word.removeprefix("[") if extra > 0 else word.removesuffix("]") if extra else word
-
-
-def _words(text: str) -> list[str]:
-    if _PLAIN.fullmatch(text) and "//" not in text and not _BULLET.match(text):
-        return split_targets(text)
-    text = _uncommented(text)
-    if _RULER.fullmatch(text):
-        return []
-    text = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else "/", text)
-    # A spreadsheet writes ="..." to keep a cell as text.
-    text = re.sub(r'(?<![^\s,;"])="', '"', _BULLET.sub("", text)).translate(_AS_SPACES)
-    if "://" not in text:
-        text = _KEY.sub(_without_key, text)
-    words = split_targets(text)
-    if "[" in text or "]" in text:
-        return [_unbracketed(word) for word in words if word.strip("[]")]
-    return words
 
 
 def _is_address_then_names(row: str) -> bool:
@@ -87,7 +39,8 @@ def _with_ports(words: list[str], cells: Sequence[str], heading: Heading) -> lis
     if heading.port_column is None:
         return words
     cell = "".join(cells[heading.port_column : heading.port_column + 1])
-    ports = cell.translate(_AS_SPACES).strip().removeprefix("=").strip()
+    # pandas writes 80 as 80.0 once a column has an empty cell.
+    ports = re.sub(r"^([0-9]+)\.00?$", r"\1", unquoted(cell))
     if ports.lower() in _NO_VALUE:
         return words
     return [TableEndpoint.of(word, ports) for word in words]
@@ -116,7 +69,7 @@ class TargetList:
         self._start = 0
         self._skipped: list[int] = []
         self._top = self._first_rows()
-        rows = [_uncommented(row) or row for row in self._top.values()]
+        rows = [uncommented(row) or row for row in self._top.values()]
         delimiter = ""
         if rows and (declared := re.fullmatch(r'"?sep=([,;|\t])[",;]*', rows[0], re.IGNORECASE)):
             delimiter, self._start = declared[1], next(iter(self._top))
@@ -135,8 +88,8 @@ class TargetList:
         def says_something(row: str) -> bool:
             # In "#,address,name" the first column numbers the rows.
             is_heading = row[:2] in ("#,", "#;") and not ADDRESS.search(row)
-            said = row if is_heading else _uncommented(row)
-            return bool(csv_header.bare(said.replace('"', ""))) and not _RULER.fullmatch(said)
+            said = row if is_heading else uncommented(row)
+            return bool(csv_header.bare(said.replace('"', ""))) and not RULER.fullmatch(said)
 
         rows = enumerate(self._file.open().read(_BLOCK).split("\n"), 1)
         kept = (each for each in rows if says_something(each[1]))
@@ -148,7 +101,7 @@ class TargetList:
         while more := stream.read(_BLOCK):
             text = rest + more
             end = text.rfind("\n") + 1
-            if not end and (comment := _COMMENT.search(text)):
+            if not end and (comment := COMMENT.search(text)):
                 rest = text[: comment.end()]
                 continue
             if not end and len(text) >= _BLOCK:
@@ -175,12 +128,12 @@ class TargetList:
             self.line = number = number + block.count("\n")
 
     def _row(self, row: str) -> list[str]:
-        if not (self._is_hosts_file and _is_address_then_names(entry := _uncommented(row))):
-            return _words(row)
+        if not (self._is_hosts_file and _is_address_then_names(entry := uncommented(row))):
+            return target_words(row)
         if _NOT_HOSTS.search(entry):
             self._skipped.append(self.line)
             return []
-        return _words(entry)[:1]
+        return target_words(entry)[:1]
 
     def _records(self, stream: TextIO, heading: Heading) -> Iterator[list[str]]:
         def rows() -> Iterator[str]:
@@ -190,11 +143,11 @@ class TargetList:
                 self.line = number
                 if len(row) == _BLOCK:
                     raise TargetError("the row is too long")
-                if not (_RULER.fullmatch(row) or row.lstrip().startswith(("# ", "//"))):
+                if not (RULER.fullmatch(row) or row.lstrip().startswith(("# ", "//"))):
                     yield row
 
         if heading.delimiter in (" ", csv_header.ALIGNED):
-            for row in filter(str.strip, map(_uncommented, rows())):
+            for row in filter(str.strip, map(uncommented, rows())):
                 cells = csv_header.split_cells(row, heading.delimiter)
                 if len(cells) < len(heading.cells):
                     raise TargetError("a cell is missing, so the columns cannot be told apart")
@@ -227,7 +180,9 @@ class TargetList:
                 chosen = [
                     n for n in columns if n < len(cells) and shown[n].lower() not in _NO_VALUE
                 ]
-                words = [w for n in chosen for row in cells[n].split("\n") for w in _words(row)]
+                words = [
+                    w for n in chosen for row in cells[n].split("\n") for w in target_words(row)
+                ]
                 if words:
                     yield itertools.repeat(self.line), _with_ports(words, cells, heading)
                     break
@@ -257,12 +212,16 @@ class TargetList:
     def advice(self, word: str) -> str:
         """To follow the refusal of a word in the current line."""
         row = self._top.get(self.line, "")
-        if self._heading or ADDRESS.search(word) or "://" in row:
+        if self._heading or "://" in row:
+            return ""
+        words = split_words(uncommented(row))
+        is_before_number = len(words) > 1 and ADDRESS.search(word) and words[1].isdecimal()
+        if is_before_number or (word.isdecimal() and len(words) > 1):
+            return "; write a port as host:port, or choose columns by number, as in --column 1:2"
+        if ADDRESS.search(word):
             return ""
         if re.match(r"\s*\[\[?(?:deny|allow)\]", row):
             return "; this looks like a policy, which `rawprobe check` reads"
-        if word.isdecimal() and len(split_words(row)) > 1:
-            return "; write a port as host:port, or choose columns by number, as in --column 1:2"
         if ADDRESS.search(row) and len(split_words(row)) > 1 and word.isprintable():
             return "; put # before a remark, or choose a table's column by number with --column"
         return "; put # before a line that is a title" if len(split_words(row)) > 1 else ""
@@ -285,7 +244,7 @@ class TargetList:
 
     def notes(self) -> Iterator[str]:
         """Complete once the batches have been read."""
-        rows = [_uncommented(row) for row in self._top.values()]
+        rows = [uncommented(row) for row in self._top.values()]
         if self._heading:
             yield from self._heading_notes(self._heading)
         elif self._is_hosts_file:

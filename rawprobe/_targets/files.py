@@ -104,7 +104,7 @@ class _Reader:
         """Complete once the targets have been read."""
         notes = list(self._listed.notes())
         if self._widened:
-            more = f", as do {self._widened - 1:,} more" if self._widened > 1 else ""
+            more = f", and so with {self._widened - 1:,} more" if self._widened > 1 else ""
             notes.append(f"{self._first_widened}{more}; --strip-prefix reads a target as one host")
         notes = [f"{self._label}: {note}" for note in notes]
         if notes and not has_targets:
@@ -146,7 +146,7 @@ def read_exclusion_file(path: str, columns: Sequence[str]) -> Iterator[Target]:
     """`columns` were chosen for the targets, and apply here if this file has those headings."""
     named = [name for name in columns if not name[:1].isdecimal()]
     reader = _Reader(path, named, needs_columns=False)
-    return reader.noted(reader.targets(ANY_ZONE, False, PortsFrom.NONE))
+    return reader.noted(reader.targets(ANY_ZONE, False, PortsFrom.ENDPOINTS))
 
 
 def _column_names(column: object) -> list[str]:

@@ -19,7 +19,6 @@ import rawprobe
 from rawprobe import Host, Outcome, _native
 from rawprobe._report import probes
 from rawprobe._results import results as results_module
-from rawprobe._results.results import host_totals
 from rawprobe._results.totals import Totals
 
 
@@ -60,7 +59,7 @@ def test_totals_of_successive_runs_add_up_to_those_of_one():
             results_of(plan_of("192.0.2.1", rounds=len(part)), b"".join(part))
             for part in (records[:1], records[1:5], records[5:])
         ]
-        added = functools.reduce(Totals.then, (host_totals(run)[0] for run in runs), Totals())
+        added = functools.reduce(Totals.then, (Host(run)._totals for run in runs), Totals())
         assert added == whole._totals
         assert probes.round_trips(added) == probes.round_trips(whole)
 
