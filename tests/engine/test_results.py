@@ -7,6 +7,7 @@ import pickle
 import statistics
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -109,6 +110,44 @@ def test_a_hosts_statistics(net):
     assert (host.min_rtt, host.max_rtt) == (min(rtts), max(rtts))
     assert host.avg_rtt == pytest.approx(statistics.mean(rtts))
     assert host.jitter == pytest.approx((abs(b - a) + abs(c - b)) / 2)
+    assert (host.rtts, host.stddev) == (rtts, pytest.approx(statistics.pstdev(rtts)))
+
+
+def test_the_live_hosts_keep_their_loss(net):
+    net.router.chain("forward", f"ip daddr {IPV4.far} numgen inc mod 2 == 1 drop")
+    results = rawprobe.sweep([IPV4.dead, IPV4.far, IPV6.far], count=4, interval=0, timeout=1)
+    live = [(host.address, host.sent, host.loss) for host in results.hosts("answered")]
+    assert live == [(IPV4.far, 4, 0.5), (IPV6.far, 4, 0)]
+    assert [host.address for host in results.hosts("timeout", "error")] == [IPV4.dead, IPV4.far]
+    with pytest.raises(rawprobe.OptionError, match="'alive' is not one of answered"):
+        results.hosts("alive")
+
+
+def test_a_probe_knows_its_round_and_when_it_left(tap):
+    began = time.time()
+    host = rawprobe.ping(IPV4.far, count=3, interval=0.05, timeout=AMPLE)
+    assert [probe.round for probe in host.probes] == [0, 1, 2]
+    for probe, packet in zip(host.probes, tap.packets(3), strict=True):
+        assert began + probe.round * 0.045 < probe.time
+        assert probe.time - 0.005 < packet.time < probe.time + probe.rtt + 0.005
+
+
+def test_new_members_come_after_those_of_the_first_release(results):
+    assert list(results[0].to_dict())[-3:] == ["reason", "time", "round"]
+    assert list(results.columns())[-3:] == ["errno", "time", "round"]
+    assert list(results.hosts()[0].to_dict())[-4:] == ["jitter", "probes", "rtts", "stddev"]
+
+
+def test_an_interval_that_the_rate_cannot_keep_gets_a_note():
+    def notes(**options):
+        return rawprobe.sweep("198.18.0.0/28", **{"count": 2, "rate": 100, **options}).notes
+
+    assert notes(interval=0.1) == (
+        "a round of 16 probes takes 0.16 s at a rate of 100 a second,"
+        " so the interval of 0.1 s cannot be kept",
+    )
+    for options in ({"interval": 0.2}, {"interval": 0}, {"count": 1}, {"rate": None}):
+        assert notes(**{"interval": 0.1, **options}) == ()
 
 
 def test_a_host_that_nothing_could_be_sent_to(net):
@@ -116,6 +155,7 @@ def test_a_host_that_nothing_could_be_sent_to(net):
     host = rawprobe.ping(IPV4.far, interval=0)
     assert (bool(host), host.sent, host.loss) == (False, 0, 1.0)
     assert (host.min_rtt, host.avg_rtt, host.max_rtt, host.jitter) == (None,) * 4
+    assert (host.rtts, host.stddev) == ([], None)
 
 
 def test_a_list_of_addresses_keeps_its_order_and_spellings(net):

@@ -82,6 +82,31 @@ def test_a_full_target_file_with_too_many_probes_is_refused_unparsed(line, path)
     assert PROBES in refusal("tcp", "-p", "1-100", "-f", path)
 
 
+LONG_WORDS = """
+import sys, rawprobe
+path, size = sys.argv[1], int(sys.argv[2])
+for unit in ("a", "Aa", "1", "a.", "1.", "1-", "a:", "::%a-", "\u00e9"):
+    word = unit * (size // len(unit))
+    for frame in ("{}", "198.18.0.9\\n{}\\n", "name,ip\\nweb,{}\\n", None):
+        try:
+            if frame:
+                with open(path, "w", encoding="utf-8") as file:
+                    file.write(frame.format(word))
+            rawprobe.read_targets(path) if frame else rawprobe.tcp(word, 80)
+        except rawprobe.TargetError as error:
+            print(len(str(error)))
+"""
+
+
+@pytest.mark.parametrize("size", [20_000, 4 * MEBIBYTE])
+def test_one_long_word_is_refused_at_once_and_briefly(size, path):
+    """Work that grows with the square of a word would take each of the 36 past the limit."""
+    done = capped("-c", LONG_WORDS, path, size, program=[sys.executable])
+    lengths = list(map(int, done.stdout.split()))
+    assert len(lengths) == 36, done.stderr
+    assert max(lengths) < 400
+
+
 HUGE_POLICIES = {
     "nested lists": (lambda: "include = " + "[" * (MEBIBYTE - 20), "line 1: this is nested"),
     "nested tables": (lambda: "\na = " + "{a=" * 300_000, "line 2: this is nested"),
