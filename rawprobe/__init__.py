@@ -15,6 +15,8 @@ __all__ = [
     "Host",
     "IsolationError",
     "Label",
+    "Monitor",
+    "MonitorEvent",
     "OptionError",
     "Outcome",
     "PolicyError",
@@ -28,6 +30,7 @@ __all__ = [
     "RuleResult",
     "Stats",
     "TargetError",
+    "TargetStatus",
     "Trace",
     "assert_isolated",
     "check",
@@ -44,6 +47,8 @@ if TYPE_CHECKING:
     from . import packet as packet
     from ._errors import OptionError, PolicyError, PrivilegeError, RawprobeError, TargetError
     from ._isolation.report import Finding, Gap, Report, RuleResult
+    from ._monitor.api import Monitor
+    from ._monitor.status import MonitorEvent, TargetStatus
     from ._probing.api import ping, sweep, tcp, udp
     from ._rawsocket.blocking import RawSocket, Received
     from ._report.api import IsolationError, assert_isolated, check
@@ -66,6 +71,7 @@ else:
         "_results.results": "Host Results",
         "_report.api": "IsolationError assert_isolated check",
         "_monitor.api": "Monitor",
+        "_monitor.status": "MonitorEvent TargetStatus",
         "_targets.files": "read_targets",
         "_verify.api": "verify",
     }

@@ -9,7 +9,10 @@ from importlib.util import resolve_name
 import pytest
 from project.pages import ROOT
 
-LAYERS = ["_cli", "_report", "_isolation", "_trace", "_probing", "_results", "_targets", "_net"]
+LAYERS = [
+    *("_cli", "_report", "_isolation"),
+    *("_trace", "_monitor", "_probing", "_results", "_targets", "_net"),
+]
 EXTRAS = {"rich", "dpkt", "pytest", "yaml"}
 
 
@@ -82,7 +85,7 @@ def test_no_two_modules_import_each_other():
     graph = {}
     for path in ROOT.glob("rawprobe/_*/**/*.py"):
         parts = path.relative_to(ROOT).with_suffix("").parts
-        source = re.sub(r"(?m)^if TYPE_CHECKING:\n(    .*\n|\n)+", "", path.read_text())
+        source = re.sub(r"(?m)^if TYPE_CHECKING:\n(    .*\n|\n)+", "if 0: pass\n", path.read_text())
         names = set(imports_in(source, ".".join(parts[:-1])))
         graph[".".join(parts)] = names | {name.rpartition(".")[0] for name in names}
     assert "rawprobe._isolation.checker" in graph["rawprobe._report.api"]
