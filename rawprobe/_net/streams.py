@@ -7,7 +7,7 @@ import select
 import socket
 import struct
 import time
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from typing import TYPE_CHECKING, TypeAlias
 
 from .addresses import SOCKET_FAMILY, Address
@@ -78,10 +78,17 @@ class Stream:
         yield from self._wait(select.POLLOUT)
 
     def connect(
-        self, address: Address, port: int, style: int = socket.SOCK_STREAM
+        self,
+        address: Address,
+        port: int,
+        style: int = socket.SOCK_STREAM,
+        prepare: Callable[[socket.socket], None] | None = None,
     ) -> Exchange[None]:
+        """`prepare` gets the socket first, to bind it."""
         self._socket = socket.socket(SOCKET_FAMILY[address.family], style)
         self._socket.setblocking(False)
+        if prepare:
+            prepare(self._socket)
         try:
             self._socket.connect(address.socket_address(port))
         except BlockingIOError:
@@ -192,11 +199,15 @@ class Pacer:
 
 
 def run_exchanges(
-    exchanges: Iterable[tuple[K, Exchange[T]]], budget: float, at_once: int | None = None
+    exchanges: Iterable[tuple[K, Exchange[T]]],
+    budget: float,
+    at_once: int | None = None,
+    *,
+    stagger: float = _STAGGER,
 ) -> dict[K, T]:
     """Those that could not be begun within `budget` seconds are missing from the result."""
     at_once = max(1, min(at_once or _MAX_AT_ONCE, spare_descriptors() - 2))
-    return run_concurrently(exchanges, at_once, budget, stagger=_STAGGER)
+    return run_concurrently(exchanges, at_once, budget, stagger=stagger)
 
 
 def budget_for(timeout: float) -> float:
