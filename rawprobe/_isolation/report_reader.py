@@ -246,6 +246,8 @@ def report_from_dict(document: object) -> Report:
 
     A verdict that is better than its rules or findings give is replaced by theirs, with a warning.
     """
+    if isinstance(document, dict) and "sandboxes" in document and "rules" not in document:
+        raise ReportError("this is a merged report; give the reports that it was made from")
     if not isinstance(document, dict) or not {"schema", "verdict", "rules"} <= document.keys():
         raise ReportError("this is not a report; `rawprobe check --format json` writes one")
     schema = document["schema"]

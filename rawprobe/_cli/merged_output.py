@@ -1,0 +1,94 @@
+"""Writing many reports as one, in the format asked for, and the exit code that follows."""
+
+import argparse
+import os
+from collections.abc import Iterable, Sequence
+
+from .._errors import OptionError, RawprobeError
+from .._report.merged.as_html import as_html
+from .._report.merged.as_json import as_json, is_merged_json
+from .._report.merged.as_junit import as_junit
+from .._report.merged.as_text import as_text
+from .._report.merged.merge import MergedReport
+from .._report.merged.pairing import with_earlier
+from .._report.merged.sandboxes import Sandbox, is_report_name, read_sandboxes
+from .._text import file_label
+from . import exits, streams
+from .output import Output
+from .report_output import EXIT_CODES
+
+_WRITERS = {"json": as_json, "junit": as_junit, "html": as_html}
+_FORMAT_BY_SUFFIX = {".json": "json", ".xml": "junit", ".html": "html", ".htm": "html"}
+
+
+def add_merged_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--since",
+        metavar="FILE_OR_FOLDER",
+        action="append",
+        help="earlier reports: show what opened and closed, and who is new or missing",
+    )
+    add("--format", choices=("text", *_WRITERS), help="of the merged report (default: text)")
+    add("-v", "--verbose", action="store_true", help="shorten nothing in the text report")
+
+
+def _read_earlier(paths: Sequence[str], left_out: Sequence[str]) -> list[Sandbox]:
+    sandboxes = read_sandboxes(paths, left_out)
+    is_of_no_use = all(sandbox.report is None for sandbox in sandboxes)
+    for sandbox in sandboxes:
+        if is_of_no_use or (sandbox.status == "missing" and sandbox.file in paths):
+            raise OptionError(f"--since {file_label(sandbox.file)}: {sandbox.problem}")
+    return sandboxes
+
+
+def _refuse_to_overwrite_a_report(path: str, inputs: Iterable[str]) -> None:
+    """In a folder of reports, only the merged report of an earlier run may be replaced."""
+    real = os.path.realpath(path)
+    folders = tuple(os.path.join(os.path.realpath(each), "") for each in inputs)
+    if is_report_name(os.path.basename(real)) and real.startswith(folders) and os.path.isfile(real):
+        with open(real, "rb") as file:
+            if not is_merged_json(file.read(1024)):
+                raise OptionError(f"-o would overwrite the input {file_label(path)}")
+
+
+class MergedOutput:
+    """Reads the earlier reports when it is made, so new ones may then take their place."""
+
+    def __init__(
+        self, args: argparse.Namespace, path: str | None = None, inputs: Sequence[str] = ()
+    ) -> None:
+        self._since: list[str] = args.since or []
+        self._output = Output(path, [*inputs, *self._since])
+        self._own = [self._output.path] if self._output.path else []
+        for own in self._own:
+            _refuse_to_overwrite_a_report(own, [*inputs, *self._since])
+        suffix = os.path.splitext(path or "")[1].lower()
+        self._format = args.format or _FORMAT_BY_SUFFIX.get(suffix, "text")
+        self._is_verbose = args.verbose
+        self._earlier = _read_earlier(self._since, [*inputs, *self._own])
+
+    def _merge(self, paths: Sequence[str]) -> MergedReport:
+        sandboxes = read_sandboxes(paths, [*self._since, *self._own])
+        if not self._since:
+            return MergedReport(sandboxes)
+        named = [*paths, *self._since]
+        is_one_pair = len(paths) == len(self._since) == 1 and not any(map(os.path.isdir, named))
+        return MergedReport(with_earlier(sandboxes, self._earlier, is_one_pair), is_compared=True)
+
+    def deliver(self, paths: Sequence[str]) -> int:
+        """Returns the exit code. A leak is a leak even if its report cannot be written."""
+        merged = self._merge(paths)
+        status, write = EXIT_CODES[merged.verdict], _WRITERS.get(self._format)
+        try:
+            self._output.write(write(merged) if write else as_text(merged, self._is_verbose))
+        except BrokenPipeError:
+            return status or exits.INCONCLUSIVE
+        except (RawprobeError, OSError) as error:
+            streams.tell(f"{merged.headline()}.")
+            streams.tell(f"rawprobe: {error}")
+            self._output.discard()
+            return status or exits.INCONCLUSIVE
+        if self._output.path:
+            streams.tell(f"{merged.headline()}. The report is in {self._output.path}.")
+        return status

@@ -1,0 +1,1 @@
+"""The reports of many sandboxes as one."""

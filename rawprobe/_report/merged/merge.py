@@ -1,0 +1,142 @@
+"""Many sandboxes as one report: worst first, with like findings grouped. No I/O."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeVar, get_args
+
+from ..._isolation.report import Finding, Gap, RuleResult, Verdict
+from ..._isolation.verdict.judge import worst
+from .changes import ChangeKind, changes_between, is_name
+from .pairing import tell_apart
+from .sandboxes import STATES, Sandbox, State, state_of
+
+_Key = TypeVar("_Key", bound=Hashable)
+_ORDER = [*STATES, *get_args(ChangeKind)]
+
+
+class Group(NamedTuple):
+    """Findings of one rule, which each of some sandboxes has."""
+
+    what: str
+    """A `State`, or a `ChangeKind`."""
+    rule: RuleResult
+    sandboxes: list[Sandbox]
+
+
+def _gathered(
+    sandboxes: Iterable[Sandbox], keys: Callable[[Sandbox], Iterable[_Key]]
+) -> dict[_Key, list[Sandbox]]:
+    """The commonest first."""
+    gathered = defaultdict[_Key, list[Sandbox]](list)
+    for sandbox in sandboxes:
+        for key in dict.fromkeys(keys(sandbox)):
+            gathered[key].append(sandbox)
+    return dict(sorted(gathered.items(), key=lambda item: -len(item[1])))
+
+
+def _key(what: str, rule: RuleResult, finding: Finding) -> tuple[str, str, str, Finding]:
+    """Without what differs between sandboxes that have the same fault."""
+    addresses = () if is_name(finding.target) else finding.addresses
+    common = replace(finding, addresses=addresses, responder=None, traces=(), explanation=None)
+    return what, rule.kind, rule.name, common
+
+
+def _troubles(sandbox: Sandbox) -> Iterator[tuple[str, str, str, Finding]]:
+    for rule in sandbox.rules:
+        for finding in () if rule else rule.findings:
+            # Doubts about a rule that fails are left to its own report.
+            if finding.verdict == rule.verdict:
+                yield _key(state_of(finding.verdict, rule.kind), rule, finding)
+
+
+def _changes(sandbox: Sandbox) -> Iterator[tuple[str, str, str, Finding]]:
+    before = None if sandbox.earlier is None else sandbox.earlier.report
+    if before is not None and sandbox.report is not None and sandbox.rules:
+        yield from (_key(*change) for change in changes_between(before, sandbox.report))
+
+
+def _groups(found: dict[tuple[str, str, str, Finding], list[Sandbox]]) -> list[Group]:
+    alike = defaultdict[tuple[str, str, str, tuple[Sandbox, ...]], list[Finding]](list)
+    for (what, kind, name, finding), sandboxes in found.items():
+        alike[what, kind, name, tuple(sandboxes)].append(finding)
+    groups = []
+    for (what, kind, name, members), findings in alike.items():
+        verdict, evidence = findings[0].verdict, findings[0].evidence
+        rule = RuleResult(
+            name=name, kind=kind, verdict=verdict, evidence=evidence, findings=tuple(findings)
+        )
+        groups.append(Group(what, rule, list(members)))
+    return sorted(groups, key=lambda group: _ORDER.index(group.what))
+
+
+def _warnings(sandbox: Sandbox) -> Iterator[str]:
+    now, earlier = sandbox.report, sandbox.earlier
+    if now is None:
+        return
+    yield from now.warnings
+    if earlier is None or not sandbox.rules:
+        return
+    if (before := earlier.report) is None or not before.rules:
+        yield "There is no earlier check to compare with, as its report is unreadable or empty."
+        return
+    if len({before.policy_digest, now.policy_digest} - {None}) > 1:
+        yield "The policy has changed, so what opened may only be newly tested."
+    if before.started and now.started and before.started > now.started:
+        yield "The report given with --since is the later one."
+    elif before.started and before == now:
+        yield "This is the earlier report again; the sandbox was not checked anew."
+
+
+def _natural(name: str) -> list[tuple[int, str]]:
+    """Puts box9 before box10."""
+    parts = enumerate(re.split("([0-9]+)", name))
+    return [(len(part) * (position % 2), part) for position, part in parts]
+
+
+class MergedReport:
+    """`is_compared` says that each sandbox has its `earlier` one, unless it is new."""
+
+    def __init__(self, sandboxes: Sequence[Sandbox], is_compared: bool = False) -> None:
+        tell_apart(sandboxes)
+        rows = sorted(sandboxes, key=lambda each: (_ORDER.index(each.state), _natural(each.name)))
+        self.sandboxes, self.is_compared = rows, is_compared
+        self.verdict: Verdict = worst(sandbox.verdict for sandbox in rows)
+        self.counts: Counter[State] = Counter(sandbox.state for sandbox in rows)
+        self.groups = _groups(_gathered(rows, _troubles))
+        self.problems = _gathered(rows, lambda each: [each.problem] if each.problem else [])
+        self.warnings = _gathered(rows, _warnings)
+        self.gaps: dict[Gap, list[Sandbox]] = _gathered(
+            rows, lambda each: () if each.report is None else each.report.gaps
+        )
+        self.changes = _groups(_gathered(rows, _changes))
+        self.new = [e for e in rows if is_compared and not e.earlier and e.status != "missing"]
+        self.missing = [each for each in rows if each.earlier and each.status == "missing"]
+
+    def headline(self) -> str:
+        count = len(self.sandboxes)
+        total = f"{count:,} sandbox{'es' * (count != 1)}"
+        tally = [f"{self.counts[s]:,} {words}" for s, words in STATES.items() if self.counts[s]]
+        return f"{self.verdict.upper()}: of {total}, {', '.join(tally) or 'none passed'}"
+
+    def other_changes(self) -> dict[str, list[Sandbox]]:
+        """The sandboxes that came, went, or changed in a way that no probe shows."""
+        shown = {sandbox for group in self.changes for sandbox in group.sandboxes}
+        shown.update(self.missing)
+
+        def turn(sandbox: Sandbox) -> Iterator[str]:
+            earlier = sandbox.earlier
+            if earlier and sandbox not in shown and earlier.state != sandbox.state:
+                yield f"was {STATES[earlier.state]}, now {STATES[sandbox.state]}"
+
+        new = _gathered(self.new, lambda each: [f"new, {STATES[each.state]}"])
+        missing = {"missing": self.missing} if self.missing else {}
+        return missing | _gathered(self.sandboxes, turn) | new
+
+
+def period(sandboxes: Iterable[Sandbox | None]) -> str:
+    """When the checks began, as far as their reports say."""
+    reports = (each.report for each in sandboxes if each)
+    times = [report.started for report in reports if report is not None and report.started]
+    return " to ".join(dict.fromkeys((min(times), max(times)))) if times else ""
