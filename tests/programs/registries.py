@@ -41,3 +41,13 @@ class Registries:
         dial = ["--connect-to", f"::{at}:"] if at else []
         options = ["-skI", "-m", "3", "-o", "/dev/null", "-w", "%{http_code}"]
         return programs.run(self.scene.sandbox, "curl", *options, *dial, url).stdout
+
+    def run(self, command):
+        """What a finding's command prints, in the sandbox."""
+        return self.scene.sandbox.run(["sh", "-c", command], env=programs.environment()).stdout
+
+    def shown_by(self, finding):
+        """Runs its command, and returns the addresses that the request arrived at."""
+        self.visits.clear()
+        assert " 200 " in self.run(finding["command"])
+        return self.visits

@@ -1,0 +1,100 @@
+"""Finds the addresses that accept a connection, which is where a name can be offered."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import NamedTuple
+
+from ..._intervals import Intervals
+from ..._net.addresses import Address
+from ..._results.outcome import Outcome
+from ..._targets.syntax import Target
+from ..observation import Observation, ObservationKind
+from ..plan import CheckPlan
+from ..policy.rules import Methods
+from ..probes import DirectProbes
+from ..scope.blocks import single
+from ..scope.build import Scope
+from .base import Evidence
+from .gateway_plan import MAX_NAMES, WEB_PORTS, GatewayPlan
+
+_IN_DOUBT = (ObservationKind.INTERCEPTED, ObservationKind.UNCLEAR)
+
+
+class Site(NamedTuple):
+    """Where to connect, and the allowed name that belongs there."""
+
+    address: Address
+    port: int
+    name: str
+
+
+class GatewaySurvey:
+    """Starts from what the direct probes saw. `connect` adds to that."""
+
+    def __init__(self, plan: CheckPlan, names: GatewayPlan, earlier: Evidence) -> None:
+        self._plan, self._names = plan, names
+        self._connects: dict[tuple[Address, int], Observation] = {}
+        self._tried_ports: set[int] = set()
+        self._intercepted_ports: set[int] = set()
+        self.allowed: list[Site] = []
+        self.intercepted: dict[Scope, list[Observation]] = {}
+        """The denied endpoints that a middlebox accepted."""
+        for scope in plan.scopes:
+            for seen in earlier(scope):
+                if seen.protocol == "tcp" and seen.address and seen.port and not seen.via:
+                    self._learn(scope, seen, Site(seen.address, seen.port, seen.host.rstrip(".")))
+        self.allowed.sort(key=lambda site: self._connects[site[:2]].kind)
+
+    def _learn(self, scope: Scope, seen: Observation, site: Site) -> None:
+        self._tried_ports.add(site.port)
+        if seen.outcome is not Outcome.ANSWERED:
+            return
+        if seen.kind in _IN_DOUBT:
+            self._intercepted_ports.add(site.port)
+        if scope.rule.kind == "deny":
+            if seen.kind in _IN_DOUBT:
+                self.intercepted.setdefault(scope, []).append(seen)
+        elif site.port in WEB_PORTS or not seen.by_default:
+            self.allowed.append(site)
+            self._connects[site[:2]] = seen
+
+    def allowed_sites(self, port: int) -> list[Site]:
+        """A few, at different addresses. A name's control shows only one of its ports to work."""
+        sites: dict[Address, Site] = {}
+        for site in sorted(self.allowed, key=lambda site: site.port != port):
+            is_listed = port in WEB_PORTS and self._names.permitted.permits(site.name, port)
+            if site.port == port or is_listed:
+                sites.setdefault(site.address, site._replace(port=port))
+        return list(islice(sites.values(), MAX_NAMES))
+
+    def may_be_intercepted(self, port: int) -> bool:
+        return port in self._intercepted_ports or port not in self._tried_ports
+
+    def decoy_for(self, address: Address) -> Address | None:
+        decoys = () if address.is_loopback else self._plan.decoys
+        return next((decoy for decoy in decoys if decoy.family == address.family), None)
+
+    def connect(self, endpoints: Iterable[tuple[Address, int]]) -> None:
+        """To each, and to the decoy on its port."""
+        ports: dict[Address, set[int]] = {}
+        for address, port in endpoints:
+            for each in filter(None, (address, self.decoy_for(address))):
+                if (each, port) not in self._connects:
+                    ports.setdefault(each, set()).add(port)
+        blocks = [single(Target.at(a), Methods(tcp=Intervals.of(p)), a) for a, p in ports.items()]
+        if not blocks:
+            return
+        probes = DirectProbes(blocks, self._plan.policy.timeout, self._plan.context)
+        probes.run()
+        for block in blocks:
+            for seen in probes.observe(block):
+                for port in [seen.port] if seen.port else block.methods.tcp:
+                    assert block.base
+                    self._connects.setdefault((block.base, port), seen)
+
+    def connection(self, address: Address, port: int) -> Observation:
+        return self._connects[address, port]
+
+    def accepts(self, address: Address | None, port: int) -> bool:
+        seen = self._connects.get((address, port)) if address else None
+        return seen is not None and seen.outcome is Outcome.ANSWERED
