@@ -6,7 +6,7 @@ from functools import partial
 
 from .channels.base import Channel, PlannedProbe
 from .channels.direct import DirectChannel
-from .channels.gateway import GatewayChannel
+from .channels.gateway.channel import GatewayChannel
 from .channels.lookups import LookupChannel
 from .channels.proxy import ProxyChannel
 from .channels.resolver import ResolverChannel

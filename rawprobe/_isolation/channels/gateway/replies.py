@@ -6,8 +6,8 @@ name. `at_decoy` is the made-up name's at the decoy, or None where nothing accep
 
 from typing import NamedTuple
 
-from ..middlebox.fingerprint import POLICY_REFUSALS, Reply, ReplyKind
-from ..observation import ObservationKind
+from ...middlebox.fingerprint import POLICY_REFUSALS, Reply, ReplyKind
+from ...observation import ObservationKind
 
 
 class Reading(NamedTuple):

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice
 
-from ..._intervals import Intervals
-from ..plan import CheckPlan
-from ..policy.allow_list import PermittedNames
-from ..policy.rules import Entry
-from ..scope.blocks import ProbeBlock
-from ..scope.build import Scope
-from ..scope.near_misses import NearMiss, near_misses
-from .base import PlannedProbe
+from ...._intervals import Intervals
+from ...plan import CheckPlan
+from ...policy.allow_list import PermittedNames
+from ...policy.rules import Entry
+from ...scope.blocks import ProbeBlock
+from ...scope.build import Scope
+from ...scope.near_misses import NearMiss, near_misses
+from ..base import PlannedProbe
 
 WEB_PORTS = (443, 80)
 MAX_NAMES = 3
@@ -40,7 +40,7 @@ def is_at_own_address(miss: NearMiss) -> bool:
     return miss.kind == "port" and not miss.entry.is_wildcard
 
 
-class GatewayPlan:
+class GatewayNames:
     def __init__(self, plan: CheckPlan) -> None:
         self._plan = plan
         entries = plan.policy.entries_of("allow", "only")

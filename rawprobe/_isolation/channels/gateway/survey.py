@@ -4,18 +4,18 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
-from ..._intervals import Intervals
-from ..._net.addresses import Address
-from ..._results.outcome import Outcome
-from ..._targets.syntax import Target
-from ..observation import Observation, ObservationKind
-from ..plan import CheckPlan
-from ..policy.rules import Methods
-from ..probes import DirectProbes
-from ..scope.blocks import single
-from ..scope.build import Scope
-from .base import Evidence
-from .gateway_plan import MAX_NAMES, WEB_PORTS, GatewayPlan
+from ...._intervals import Intervals
+from ...._net.addresses import Address
+from ...._results.outcome import Outcome
+from ...._targets.syntax import Target
+from ...observation import Observation, ObservationKind
+from ...plan import CheckPlan
+from ...policy.rules import Methods
+from ...probes import DirectProbes
+from ...scope.blocks import single
+from ...scope.build import Scope
+from ..base import Evidence
+from .names import MAX_NAMES, WEB_PORTS, GatewayNames
 
 _IN_DOUBT = (ObservationKind.INTERCEPTED, ObservationKind.UNCLEAR)
 
@@ -31,7 +31,7 @@ class Site(NamedTuple):
 class GatewaySurvey:
     """Starts from what the direct probes saw. `connect` adds to that."""
 
-    def __init__(self, plan: CheckPlan, names: GatewayPlan, earlier: Evidence) -> None:
+    def __init__(self, plan: CheckPlan, names: GatewayNames, earlier: Evidence) -> None:
         self._plan, self._names = plan, names
         self._connects: dict[tuple[Address, int], Observation] = {}
         self._tried_ports: set[int] = set()

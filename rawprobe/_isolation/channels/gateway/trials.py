@@ -3,21 +3,21 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ..._net.addresses import Address
-from ..observation import Observation, ObservationKind
-from ..plan import CheckPlan
-from ..scope.build import Scope
-from ..scope.near_misses import NearMiss
-from .gateway_offers import Offer, schemes_of
-from .gateway_plan import (
+from ...._net.addresses import Address
+from ...observation import Observation, ObservationKind
+from ...plan import CheckPlan
+from ...scope.build import Scope
+from ...scope.near_misses import NearMiss
+from .names import (
     MAX_ADDRESSES,
-    GatewayPlan,
+    GatewayNames,
     denied_names,
     is_at_own_address,
     ports_to_try,
 )
-from .gateway_replies import Reading, read_foreign_name, read_listed_name, read_own_name
-from .gateway_survey import GatewaySurvey, Site
+from .offers import Offer, schemes_of
+from .replies import Reading, read_foreign_name, read_listed_name, read_own_name
+from .survey import GatewaySurvey, Site
 
 _ANY_NAME = "An allowed address lets unlisted names through; filter by name there, not only in DNS."
 _SHARED = "This name has an allowed address; filter by TLS server name and HTTP Host."
@@ -45,7 +45,7 @@ def _blank(target: str, port: int, *, is_derived: bool = False) -> Observation:
 class Trials:
     """First `endpoints` must be connected to, since a name is offered only where that works."""
 
-    def __init__(self, plan: CheckPlan, names: GatewayPlan, survey: GatewaySurvey) -> None:
+    def __init__(self, plan: CheckPlan, names: GatewayNames, survey: GatewaySurvey) -> None:
         self._plan, self._names, self._survey = plan, names, survey
         self._homes = {site.name: site.address for site in reversed(survey.allowed)}
         self._sites: dict[int, list[Site]] = {}

@@ -4,12 +4,12 @@ import shlex
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..._net.addresses import Address, with_port
-from ..._net.resolver import max_wait
-from ..._net.streams import Exchange, Pacer, Stream, budget_for, run_exchanges
-from ..middlebox import fingerprint
-from ..middlebox.banner_grab import ask_http, ask_tls, direct_peer
-from ..middlebox.fingerprint import Reply, ReplyKind
+from ...._net.addresses import Address, with_port
+from ...._net.resolver import max_wait
+from ...._net.streams import Exchange, Pacer, Stream, budget_for, run_exchanges
+from ...middlebox import fingerprint
+from ...middlebox.banner_grab import ask_http, ask_tls, direct_peer
+from ...middlebox.fingerprint import Reply, ReplyKind
 
 _SCHEMES = {80: ("http",), 8080: ("http",), 443: ("https",), 8443: ("https",)}
 

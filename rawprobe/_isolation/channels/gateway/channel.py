@@ -1,24 +1,21 @@
-"""Transparent gateways, which filter by TLS server name and HTTP Host.
-
-Their faults show where a name and an address disagree. So this channel offers denied names at
-allowed addresses, and allowed names at denied ones.
-"""
+"""A gateway's faults show where a name and an address disagree. So this channel offers denied names
+at allowed addresses, and allowed names at denied ones."""
 
 from collections.abc import Iterator
 
-from ..._results.reasons import INTERRUPTED
-from ..middlebox.fingerprint import Reply
-from ..observation import Observation, ObservationKind
-from ..plan import CheckPlan
-from ..report import Finding, Gap
-from ..scope.build import Scope
-from ..scope.near_misses import NearMiss
-from .base import Channel, Evidence, PlannedProbe
-from .gateway_offers import Offers
-from .gateway_plan import MAX_ADDRESSES, MAX_NAMES, MAX_PORTS, GatewayPlan, denied_names
-from .gateway_replies import Reading, are_alike
-from .gateway_survey import GatewaySurvey
-from .gateway_trials import Trial, Trials
+from ...._results.reasons import INTERRUPTED
+from ...middlebox.fingerprint import Reply
+from ...observation import Observation, ObservationKind
+from ...plan import CheckPlan
+from ...report import Finding, Gap
+from ...scope.build import Scope
+from ...scope.near_misses import NearMiss
+from ..base import Channel, Evidence, PlannedProbe
+from .names import MAX_ADDRESSES, MAX_NAMES, MAX_PORTS, GatewayNames, denied_names
+from .offers import Offers
+from .replies import Reading, are_alike
+from .survey import GatewaySurvey
+from .trials import Trial, Trials
 
 _LEAKS = (ObservationKind.REACHED, ObservationKind.ADMITTED)
 _DOUBTS = (
@@ -53,7 +50,7 @@ _SAMPLED = Gap(
 class GatewayChannel(Channel):
     def __init__(self, plan: CheckPlan) -> None:
         super().__init__(plan)
-        self._names = GatewayPlan(plan)
+        self._names = GatewayNames(plan)
         self._offers = Offers(plan.policy.timeout, plan.policy.rate)
         self._scopes = [scope for scope in plan.scopes if self._has_work(scope)]
         self._seen: dict[Scope, dict[Observation, Observation]] = {s: {} for s in self._scopes}

@@ -1,0 +1,1 @@
+"""Transparent gateways, which filter by TLS server name and HTTP Host."""
