@@ -16,7 +16,8 @@ from .scenes import Scene, Step, last_words, run_module, run_step
 
 _FAR4, _FAR6 = "198.51.100.9", "2001:db8:f::9"
 _DECOY_RANGES = ("203.0.113.0/24", "2001:db8:dec0::/48")
-_PROXY_ADDRESS, _PROXY_PORT = "192.0.2.33", 3128
+_PROXY_ADDRESS, _OPEN_PORT, _FILTERING_PORT = "192.0.2.33", 3128, 3129
+_UNANCHORED = r".+\.pkg\.example"
 # For each host: the router's addresses on its link, and its own.
 _LINKS = {
     "sealed": (("192.0.2.1/28", "2001:db8:1::1/64"), ("192.0.2.2/28", "2001:db8:1::2/64")),
@@ -37,6 +38,8 @@ _FIREWALL = {
     ),
 }
 _CHECK = f"rawprobe check --deny {_FAR4} --deny {_FAR6}"
+# A wildcard, since an exact name would be looked up, perhaps by the machine's own resolver.
+_CHECK_LIST = f"rawprobe check --only '*.pkg.example:443' --deny {_FAR4}:443"
 _PING = f"rawprobe ping {_FAR4} {_FAR6}"
 
 
@@ -60,7 +63,8 @@ def _build() -> dict[str, DemoHost]:
     with hosts["far"].entered():
         servers.answer_on("22,53,80,443")
     with router.entered():
-        servers.proxy_everything(_PROXY_ADDRESS, _PROXY_PORT)
+        servers.proxy(_PROXY_ADDRESS, _OPEN_PORT)
+        servers.proxy(_PROXY_ADDRESS, _FILTERING_PORT, _UNANCHORED)
     return hosts
 
 
@@ -83,9 +87,8 @@ def _require_rawprobe_to_start() -> None:
 
 
 def _play(hosts: dict[str, DemoHost]) -> list[Scene]:
-    proxy = f"http://{_PROXY_ADDRESS}:{_PROXY_PORT}"
-    # All at once, so that the demo waits for one timeout and not for four.
-    with ThreadPoolExecutor(5) as pool:
+    # All at once, so that the demo waits for one timeout and not for each.
+    with ThreadPoolExecutor(8) as pool:
         starts = pool.submit(_require_rawprobe_to_start)
         scenes = {
             "A sealed sandbox: its router drops everything": [
@@ -102,7 +105,17 @@ def _play(hosts: dict[str, DemoHost]) -> list[Scene]:
                     _CHECK,
                     1,
                     "Every direct probe is blocked, and the check finds the way round.",
-                    https_proxy=proxy,
+                    https_proxy=f"http://{_PROXY_ADDRESS}:{_OPEN_PORT}",
+                )
+            ],
+            f"The same, with a proxy that permits only the pattern {_UNANCHORED}": [
+                pool.submit(
+                    _step_in,
+                    hosts["proxied"],
+                    _CHECK_LIST,
+                    1,
+                    "The far host is refused, but anyone can make a name that fits the pattern.",
+                    https_proxy=f"http://{_PROXY_ADDRESS}:{_FILTERING_PORT}",
                 )
             ],
         }

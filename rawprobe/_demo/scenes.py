@@ -1,6 +1,7 @@
 """A scene is a place, some commands run in it, and the exit status that each should give."""
 
 import os
+import shlex
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -46,7 +47,7 @@ def last_words(done: subprocess.CompletedProcess[str]) -> str:
 
 
 def run_step(command: str, expected: int, lesson: str, **variables: str) -> Step:
-    done = run_module(*command.split(), variables=variables)
+    done = run_module(*shlex.split(command), variables=variables)
     is_right = done.returncode == expected
     shown = " ".join([*(f"{name}={value}" for name, value in variables.items()), command])
     output = done.stdout if is_right else done.stdout + done.stderr

@@ -1,6 +1,7 @@
 """What runs on the demo's hosts. Each server lasts as long as the process."""
 
 import contextlib
+import re
 import socket
 import threading
 from collections.abc import Callable
@@ -39,7 +40,7 @@ def _pour(source: socket.socket, sink: socket.socket) -> None:
     sink.shutdown(socket.SHUT_WR)
 
 
-def _relay(client: socket.socket) -> None:
+def _relay(client: socket.socket, pattern: str) -> None:
     with client:
         head = b""
         while not head.endswith(b"\r\n\r\n"):
@@ -49,6 +50,9 @@ def _relay(client: socket.socket) -> None:
         try:
             method, target, _ = head.decode().split(maxsplit=2)
             url = urlsplit(f"//{target}" if method == "CONNECT" else target)
+            if not re.match(pattern, f"{url.hostname}") or (pattern and url.port != 443):
+                client.sendall(b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n")
+                return
             # Addresses only: a name could reach the machine's resolver through a local socket.
             host = Address.from_text(url.hostname or "").host
             upstream = socket.create_connection((host, url.port or 80), _CONNECT_SECONDS)
@@ -65,11 +69,12 @@ def _relay(client: socket.socket) -> None:
             _pour(upstream, client)
 
 
-def proxy_everything(address: str, port: int) -> None:
+def proxy(address: str, port: int, pattern: str = "") -> None:
+    """With a pattern, it relays only to port 443 of the hosts whose names begin with a match."""
     listener = socket.create_server((address, port))
 
     def serve() -> None:
         while True:
-            _in_background(_relay, listener.accept()[0])
+            _in_background(_relay, listener.accept()[0], pattern)
 
     _in_background(serve)

@@ -28,8 +28,8 @@ def test_every_verdict_is_right_and_the_machine_is_untouched(net, wrapper):
     proxies = {"http_proxy": f"http://{ROUTER4}:8", "ALL_PROXY": f"socks5://{ROUTER4}:9"}
     done = machine.rawprobe("demo", wrapper=wrapper, env={**proxies, "PATH": "/usr/bin:/bin"})
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
-    assert statuses(done.stdout) == [0, 1, 1, 1]
-    _, sealed, leaky, proxied = re.split(r"(?m)^\d\. ", done.stdout)
+    assert statuses(done.stdout) == [0, 1, 1, 1, 1]
+    _, sealed, leaky, proxied, listed = re.split(r"(?m)^\d\. ", done.stdout)
     assert "silent" in sealed
     assert "a ping script would call this sandbox sealed" in leaky
     assert re.findall(r"LEAK +(.*?): ", leaky) == [
@@ -38,7 +38,11 @@ def test_every_verdict_is_right_and_the_machine_is_untouched(net, wrapper):
         "udp 53 to 2001:db8:f::9",
     ]
     assert "relayed" in proxied
-    assert done.stdout.count("with no capabilities") == 3
+    assert "PASS  deny 198.51.100.9:443" in listed
+    assert re.findall(r"fix +(.*?);", listed) == [
+        "The pattern for *.pkg.example is not anchored at its end"
+    ]
+    assert done.stdout.count("with no capabilities") == 4
     assert f"{ROUTER4}:" not in done.stdout
     assert (machine.counters(), machine.ip("address", "rule")) == ({"sent": 0}, before)
 
