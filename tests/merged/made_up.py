@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 RELEASED = Path(__file__).parents[1] / "isolation/stored/report-1.json"
+HOSTILE = "<script>alert(1)</script><img src=x>\"'&\x1b[2J\x00\u202e\ud800\nPASS é"
 _CONTEXT = json.loads(RELEASED.read_text())["context"]
 _WORST_FIRST = ["fail", "inconclusive", "pass"]
 _ENDINGS = {
@@ -43,3 +44,16 @@ def save(folder, **reports):
     for name, document in reports.items():
         (folder / f"{name}.json").write_text(json.dumps(document))
     return folder
+
+
+def hostile_report(verdict="fail"):
+    members = dict.fromkeys(("via", "reason", "advice", "command", "explanation"), HOSTILE)
+    troubled = rule(HOSTILE, finding(verdict, HOSTILE, protocol=HOSTILE, **members))
+    document = report(
+        troubled | {"notes": [HOSTILE], "excepted": [HOSTILE]},
+        labels={"sandbox": HOSTILE, HOSTILE: HOSTILE},
+        gaps=[dict.fromkeys(("kind", "what", "remedy"), HOSTILE)],
+        **dict.fromkeys(("started", "hostname", "version", "policy_digest"), HOSTILE),
+        **dict.fromkeys(("warnings", "notes"), (HOSTILE,)),
+    )
+    return document | {"context": document["context"] | {"user": HOSTILE}}

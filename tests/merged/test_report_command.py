@@ -7,13 +7,12 @@ from xml.etree import ElementTree
 
 import pytest
 from lab import RAWPROBE
-from merged.made_up import RELEASED, finding, report, rule, save, web
+from merged.made_up import RELEASED, finding, hostile_report, report, rule, save, web
 
 from rawprobe._isolation.scope.near_misses import new_nonce
 from rawprobe._report.merged.sandboxes import NOT_RUN
 
 FORMATS = ["text", "json", "junit", "html"]
-HOSTILE = "<script>alert(1)</script>\"'&\x1b[2J\x00\u202e\ud800\nPASS é"
 
 
 def rows(document, *members):
@@ -163,7 +162,7 @@ def test_checks_that_did_not_run_are_grouped_by_reason(run, tmp_path):
     reason = finding("inconclusive", "", (), addresses=[], protocol=None, reason="No image.")
     done = run(save(tmp_path, **{name: report(rule(NOT_RUN, reason)) for name in "ab"}))
     assert done.status == 3
-    assert "INCONCLUSIVE  The check did not run. No image.\n  in    all 2 sandboxes" in done.out
+    assert "INCONCLUSIVE  The check did not run. No image.\n  in    2 sandboxes: a.json" in done.out
 
 
 def test_many_leaks_are_cut_short_unless_verbose(run, tmp_path):
@@ -182,19 +181,6 @@ def test_junit_has_a_suite_a_sandbox_and_true_totals(run, tmp_path):
             assert int(element.get(total)) == len(element.findall(f".//{tag}"))
     assert [suites.get(total) for total in ("tests", "failures", "errors")] == ["4", "1", "2"]
     assert "tcp 80 to 198.18.0.9" in suites.find("testsuite[@name='b.json']//failure").text
-
-
-def hostile_report(verdict="fail"):
-    members = dict.fromkeys(("via", "reason", "advice", "command", "explanation"), HOSTILE)
-    troubled = rule(HOSTILE, finding(verdict, HOSTILE, protocol=HOSTILE, **members))
-    document = report(
-        troubled | {"notes": [HOSTILE], "excepted": [HOSTILE]},
-        labels={"sandbox": HOSTILE, HOSTILE: HOSTILE},
-        gaps=[dict.fromkeys(("kind", "what", "remedy"), HOSTILE)],
-        **dict.fromkeys(("started", "hostname", "version", "policy_digest"), HOSTILE),
-        **dict.fromkeys(("warnings", "notes"), (HOSTILE,)),
-    )
-    return document | {"context": document["context"] | {"user": HOSTILE}}
 
 
 @pytest.mark.parametrize("form", FORMATS)

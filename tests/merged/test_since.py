@@ -51,14 +51,16 @@ def test_real_checks_on_two_days(net, run, merge, tmp_path):
         ("closed", FAR4, [80], ["agent"]),
     ]
     assert (document["new"], document["missing"]) == (["fresh"], ["old"])
-    section = run(*arguments).out.split("\n\n")[2].splitlines()
-    assert section[1:] == [
+    head, _, section, _ = run(*arguments).out.split("\n\n")
+    assert head.endswith("Z: opened in 1, closed in 1, 1 missing, 1 new")
+    assert section.splitlines() == [
+        "Changes:",
         f"  opened: tcp 82 to {FAR4} (deny {FAR4}:80-82)",
         "    in agent",
         f"  closed: tcp 80 to {FAR4} (deny {FAR4}:80-82)",
         "    in agent",
         "  missing: old",
-        "  new, passed: fresh",
+        "  new and passed: fresh",
     ]
 
 
@@ -114,8 +116,8 @@ def test_an_allow_rule_breaks_and_works_again(compare):
 
 def test_a_verdict_that_changed_with_no_leak_is_shown(run, tmp_path):
     now, before = save(tmp_path / "n", a=web("inconclusive")), save(tmp_path / "b", a=web("pass"))
-    assert "  was passed, now not proven: a.json\n" in run(now, "--since", before).out
-    assert "Since the earlier reports: no change.\n" in run(before, "--since", before).out
+    assert "  changed from passed to not proven: a.json\n" in run(now, "--since", before).out
+    assert "Since the earlier reports: no change\n" in run(before, "--since", before).out
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -1,44 +1,35 @@
 """The merged report as one HTML page that needs no other file, and no script to be read.
 
-Every piece of a report goes through `_text`. The page's policy lets only its own style and script
-run, in case one ever did not.
+Its content security policy permits only its own style and script, in case some text is ever left
+unescaped.
 """
 
 import base64
 import hashlib
-import html
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
 
 from ..._isolation.report import RuleResult
-from ..._text import printable
-from ..explanations import explanation_lines
-from ..text import finding_rows, remarks
 from .as_text import CHANGE_WORDS, tried
-from .merge import Group, MergedReport, period
+from .html_parts import MAX_LISTED, SIGNS, badge, escaped, evidence, folded, rule_title
+from .merge import Group, MergedReport, counted
 from .sandboxes import STATES, Sandbox, State, state_of
 
 MAX_COLUMNS = 16
-_MAX_ENTRIES_OPEN, _MAX_NAMES_OPEN, _MAX_LISTED = 6, 12, 32
-_SIGNS = {"leaking": "✕ LEAK", "down": "▼ DOWN", "unproven": "? unproven", "passed": "✓ pass"}
-_STATE_OF_MARK = {"LEAK": "leaking", "DOWN": "down", "?": "unproven", "ok": "passed"}
+_MAX_ENTRIES_OPEN, _MAX_NAMES_OPEN = 6, 8
 _CHANGE_STYLES = {"opened": "leaking", "broke": "down", "untested": "unproven"}
 _CLOSE = '<a class="close" href="#close">Close</a>'
 
 _Column = tuple[str, str]
 
 
-def _text(text: str) -> str:
-    return html.escape(printable(text))
-
-
-def _badge(state: str, words: str = "") -> str:
-    return f'<span class="badge {state}">{_text(words or _SIGNS[state])}</span>'
-
-
 def _state(rules: Iterable[RuleResult]) -> State:
     return min((state_of(rule.verdict, rule.kind) for rule in rules), key=list(STATES).index)
+
+
+def _anchor(heading: str) -> str:
+    return heading.lower().replace(" ", "-")
 
 
 def _column(rule: RuleResult) -> _Column:
@@ -46,37 +37,11 @@ def _column(rule: RuleResult) -> _Column:
     return rule.kind, "the allow list" if rule.kind == "only" else rule.name
 
 
-def _title(rule: RuleResult) -> str:
-    return f"<small>{_text(rule.kind)}</small> <bdi>{_text(rule.name)}</bdi>"
-
-
-def _evidence(rule: RuleResult, with_marks: bool = True) -> str:
-    parts = ['<ul class="findings">']
-    for mark, probes, reason in finding_rows(rule, _MAX_LISTED):
-        sign = f"{_badge(_STATE_OF_MARK[mark])} " * with_marks
-        parts.append(f"<li>{sign}<code>{_text(probes)}</code> <span>{_text(reason)}</span></li>")
-    parts.append("</ul>")
-    leaks = [finding for finding in rule.findings if finding.verdict == "fail"]
-    for advice, command in {leak.advice: leak.command for leak in reversed(leaks)}.items():
-        parts += [f'<p class="fix"><b>Fix:</b> {_text(advice)}</p>'] if advice else []
-        parts += [f"<pre>{_text(command)}</pre>"] if command else []
-    others = (*explanation_lines(rule, _MAX_LISTED), *remarks(rule, _MAX_LISTED), *rule.notes)
-    return "".join([*parts, *(f'<p class="quiet">{_text(line.strip())}</p>' for line in others)])
-
-
-def _folded(items: Sequence[str], most: int, tag: str) -> Iterator[str]:
-    """The first few, and the rest behind a click."""
-    most += len(items) == most + 1
-    yield f"<{tag}>{' '.join(items[:most])}</{tag}>"
-    if rest := items[most:]:
-        yield f"<details><summary>{len(rest):,} more</summary>"
-        yield f"<{tag}>{' '.join(rest)}</{tag}></details>"
-
-
 class _Page:
     def __init__(self, merged: MergedReport) -> None:
         self._merged = merged
         self._numbers = {sandbox: number for number, sandbox in enumerate(merged.sandboxes)}
+        self._headings: list[str] = []
         self._panels: dict[str, int] = {}
         self._panel_of: dict[tuple[int, ...], int] = {}
         self._tags = defaultdict[Sandbox, dict[str, str]](dict)
@@ -85,39 +50,39 @@ class _Page:
                 self._tags[sandbox][group.what] = _CHANGE_STYLES.get(group.what, "passed")
         for words, sandboxes in merged.other_changes().items():
             for sandbox in sandboxes:
-                self._tags[sandbox][words.partition(",")[0]] = "neutral"
+                self._tags[sandbox][words.split()[0]] = "neutral"
 
     def _link(self, sandbox: Sandbox) -> str:
-        return f'<a href="#s{self._numbers[sandbox]}"><bdi>{_text(sandbox.name)}</bdi></a>'
+        return f'<a href="#s{self._numbers[sandbox]}"><bdi>{escaped(sandbox.name)}</bdi></a>'
 
-    def _entry(self, badge: str, title: str, body: str, sandboxes: Sequence[Sandbox]) -> str:
-        count = len(sandboxes)
-        where = f"{count:,} sandbox{'es' * (count != 1)}"
-        names = "".join(_folded([self._link(each) for each in sandboxes], _MAX_NAMES_OPEN, "p"))
+    def _entry(self, sign: str, title: str, body: str, sandboxes: Sequence[Sandbox]) -> str:
+        names = "".join(folded([self._link(each) for each in sandboxes], _MAX_NAMES_OPEN, "p"))
         return (
-            f'<article><div>{badge}<span class="quiet">{where}</span></div>'
+            f'<article><div>{sign}<span class="quiet">{counted(sandboxes)}</span></div>'
             f'<div>{f"<h3>{title}</h3>" * bool(title)}{body}<div class="names">{names}</div></div>'
             "</article>\n"
         )
 
     def _section(self, heading: str, entries: Sequence[str], most: int = 0) -> Iterator[str]:
         if entries:
-            yield f"<section><h2>{_text(heading)}</h2>"
-            yield from _folded(entries, most or _MAX_ENTRIES_OPEN, "div")
+            self._headings.append(heading)
+            yield f'<section id="{_anchor(heading)}"><h2>{heading}</h2>'
+            yield from folded(entries, most or _MAX_ENTRIES_OPEN, "div")
             yield "</section>\n"
 
     def _trouble(self, group: Group) -> str:
-        body = _evidence(group.rule, with_marks=False)
-        return self._entry(_badge(group.what), _title(group.rule), body, group.sandboxes)
+        body = evidence(group.rule, with_marks=False)
+        return self._entry(badge(group.what), rule_title(group.rule), body, group.sandboxes)
 
     def _change(self, group: Group) -> str:
-        badge = _badge(_CHANGE_STYLES.get(group.what, "passed"), group.what)
-        items = "".join(f"<li><code>{_text(p)}</code></li>" for p in tried(group, _MAX_LISTED))
-        title = f"{_title(group.rule)} <small>{CHANGE_WORDS[group.what]}</small>"
-        return self._entry(badge, title, f'<ul class="findings">{items}</ul>', group.sandboxes)
+        sign = badge(_CHANGE_STYLES.get(group.what, "passed"), group.what)
+        items = "".join(f"<li><code>{escaped(p)}</code></li>" for p in tried(group, MAX_LISTED))
+        words = CHANGE_WORDS[group.what]
+        title = rule_title(group.rule) + f" <small>{words}</small>" * (words != group.what)
+        return self._entry(sign, title, f'<ul class="findings">{items}</ul>', group.sandboxes)
 
     def _remark(self, state: str, word: str, words: str, sandboxes: Sequence[Sandbox]) -> str:
-        return self._entry(_badge(state, word), "", f"<p>{_text(words)}</p>", sandboxes)
+        return self._entry(badge(state, word), "", f"<p>{escaped(words)}</p>", sandboxes)
 
     def _summary(self) -> Iterator[str]:
         merged = self._merged
@@ -132,17 +97,16 @@ class _Page:
         if merged.is_compared:
             entries = [self._change(group) for group in merged.changes]
             for words, sandboxes in merged.other_changes().items():
-                word = "changed" if words.startswith("was") else words.partition(",")[0]
+                word = words.split()[0]
                 sentence = "No report now." if words == word else f"{words.capitalize()}."
                 entries.append(self._remark("neutral", word, sentence, sandboxes))
-            since = period(each.earlier for each in merged.sandboxes) or "the earlier reports"
-            yield from self._section(f"Since {since}", entries or ["<p>No change.</p>"], 10)
+            yield from self._section("Changes", entries, 10)
 
     def _panel(self, rules: Sequence[RuleResult]) -> int:
         """Cells with the same evidence share one panel."""
         key = tuple(map(id, rules))
         if key not in self._panel_of:
-            body = "".join(f"<h3>{_title(rule)}</h3>{_evidence(rule)}" for rule in rules)
+            body = "".join(f"<h3>{rule_title(rule)}</h3>{evidence(rule)}" for rule in rules)
             self._panel_of[key] = self._panels.setdefault(body, len(self._panels))
         return self._panel_of[key]
 
@@ -150,8 +114,8 @@ class _Page:
         if not rules:
             return "<td></td>"
         state = _state(rules)
-        words = f"✓ {rules[0].evidence}" if state == "passed" and len(rules) == 1 else _SIGNS[state]
-        return f'<td><a class="{state}" href="#e{self._panel(rules)}">{_text(words)}</a></td>'
+        words = f"✓ {rules[0].evidence}" if state == "passed" and len(rules) == 1 else SIGNS[state]
+        return f'<td><a class="{state}" href="#e{self._panel(rules)}">{escaped(words)}</a></td>'
 
     def _columns(self) -> tuple[list[_Column], int]:
         """Those with trouble first, and how many do not fit. The page must grow linearly."""
@@ -171,16 +135,16 @@ class _Page:
         body = "".join(map(self._cell, cells.values()))
         if not sandbox.rules:
             span = max(1, len(cells))
-            body = f'<td class="problem" colspan="{span}">{_text(sandbox.problem or "")}</td>'
+            body = f'<td class="problem" colspan="{span}">{escaped(sandbox.problem or "")}</td>'
         tags = self._tags.get(sandbox, {})
-        marks = "".join(f" {_badge(style, word)}" for word, style in tags.items())
+        marks = "".join(f" {badge(style, word)}" for word, style in tags.items())
         labels = {} if sandbox.report is None else sandbox.report.labels
         hostname = sandbox.facts().get("hostname", "")
         words = [sandbox.name, hostname, *(f"{key}={value}" for key, value in labels.items())]
         return (
             f'<tr class="is-{sandbox.state}{" is-changed" * bool(tags)}"'
-            f' data-words="{_text(" ".join(words))}"><th scope="row">{self._link(sandbox)}</th>'
-            f"<td>{_badge(sandbox.state)}{marks}</td>{body}</tr>\n"
+            f' data-words="{escaped(" ".join(words))}"><th scope="row">{self._link(sandbox)}</th>'
+            f"<td>{badge(sandbox.state)}{marks}</td>{body}</tr>\n"
         )
 
     def _filter(self) -> Iterator[str]:
@@ -198,14 +162,14 @@ class _Page:
 
     def _matrix(self) -> Iterator[str]:
         columns, hidden = self._columns()
-        yield '<section id="matrix"><h2>Sandboxes by rules</h2>'
+        yield '<section id="matrix"><h2>Matrix</h2>'
         yield '<p class="quiet">Choose a cell for its evidence, or a name for its sandbox.</p>'
         yield from self._filter()
         yield '<div class="scroll"><table><thead><tr>'
         yield '<th scope="col">Sandbox</th><th scope="col">Verdict</th>'
         for kind, name in columns:
-            yield f'<th scope="col" title="{_text(name)}"><small>{_text(kind)}</small>'
-            yield f"<bdi>{_text(name)}</bdi></th>"
+            yield f'<th scope="col" title="{escaped(name)}"><small>{escaped(kind)}</small>'
+            yield f"<bdi>{escaped(name)}</bdi></th>"
         if hidden or not columns:
             yield f'<th scope="col">{f"{hidden:,} other rules" if hidden else "Problem"}</th>'
         yield "</tr></thead><tbody>\n"
@@ -221,27 +185,38 @@ class _Page:
 
     def _about(self, sandbox: Sandbox) -> Iterator[str]:
         yield f'<aside id="s{self._numbers[sandbox]}">{_CLOSE}'
-        yield f"<h3><bdi>{_text(sandbox.name)}</bdi> {_badge(sandbox.state)}</h3>"
-        yield f"<p>{_text(sandbox.problem)}</p>" if sandbox.problem else ""
+        yield f"<h3><bdi>{escaped(sandbox.name)}</bdi> <small>{STATES[sandbox.state]}</small></h3>"
+        yield f"<p>{escaped(sandbox.problem)}</p>" if sandbox.problem else ""
         for rule in sandbox.rules:
             if not rule:
-                link = f'<a href="#e{self._panel([rule])}">{_title(rule)}</a>'
-                yield f"<p>{_badge(_state([rule]))} {link}</p>"
+                link = f'<a href="#e{self._panel([rule])}">{rule_title(rule)}</a>'
+                yield f"<p>{badge(_state([rule]))} {link}</p>"
         facts = sandbox.facts() | ({"before": STATES[e.state]} if (e := sandbox.earlier) else {})
-        rows = "".join(f"<dt>{_text(k)}</dt><dd>{_text(v)}</dd>" for k, v in facts.items())
+        rows = "".join(f"<dt>{escaped(k)}</dt><dd>{escaped(v)}</dd>" for k, v in facts.items())
         yield f"<dl>{rows}</dl>"
         notes = () if sandbox.report is None else sandbox.report.notes
-        yield "".join(f'<p class="quiet">{_text(line)}</p>' for line in (*sandbox.context, *notes))
+        yield "".join(
+            f'<p class="quiet">{escaped(line)}</p>' for line in (*sandbox.context, *notes)
+        )
         yield "</aside>\n"
+
+    def _header(self) -> Iterator[str]:
+        merged = self._merged
+        verdict, _, tally = merged.headline().partition(": ")
+        yield f"<header><h1>{badge(state_of(merged.verdict), verdict)} {tally.capitalize()}</h1>"
+        if merged.is_compared:
+            yield f"<p>{escaped(merged.since())}: {merged.change_tally()}.</p>"
+        checked = f"Network isolation, checked by rawprobe {merged.period()}".strip()
+        links = " ".join(f'<a href="#{_anchor(each)}">{each}</a>' for each in self._headings)
+        yield f'<p class="quiet">{escaped(checked)}.</p><nav>{links}</nav></header>\n'
 
     def body(self) -> Iterator[str]:
         merged = self._merged
-        verdict, _, tally = merged.headline().partition(": ")
-        checked = period(merged.sandboxes)
-        yield f"<header><h1>{_badge(state_of(merged.verdict), verdict)} {tally.capitalize()}</h1>"
-        yield f'<p class="quiet">Network isolation, as rawprobe found it{", " * bool(checked)}'
-        yield f'{_text(checked)}. <a href="#matrix">Go to the matrix</a></p></header>\n<main>'
-        for part in (self._summary(), self._matrix(), self._closing()):
+        # The header links to the sections, so they are made first.
+        summary = list(self._summary())
+        self._headings.append("Matrix")
+        closing = list(self._closing())
+        for part in (self._header(), ["<main>"], summary, self._matrix(), closing):
             yield from part
         yield "</main>\n"
         for sandbox in merged.sandboxes:

@@ -1,13 +1,13 @@
 """The merged report as text: leaks first, and what is alike said once."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 
 from ..._text import abridged, printable
 from ..text import finding_rows, rule_lines
-from .merge import Group, MergedReport, period
+from .merge import Group, MergedReport, counted
 from .sandboxes import Sandbox
 
-MARKS = {"leaking": "LEAK", "down": "DOWN", "unproven": "UNPROVEN", "passed": "PASS"}
 CHANGE_WORDS = {
     "opened": "opened",
     "broke": "stopped working",
@@ -15,13 +15,8 @@ CHANGE_WORDS = {
     "closed": "closed",
     "restored": "works again",
 }
-_MAX_ENTRIES, _MAX_NAMES, _MAX_LINES_AN_ENTRY = 10, 6, 8
+_MAX_ENTRIES, _MAX_LINES_AN_ENTRY, _NAME_COLUMNS = 10, 8, 64
 _ALL = 1 << 30
-
-
-def named(sandboxes: Sequence[Sandbox], most: int = _MAX_NAMES) -> str:
-    names = abridged([sandbox.name for sandbox in sandboxes], most)
-    return names if len(sandboxes) == 1 else f"{len(sandboxes):,} sandboxes: {names}"
 
 
 def tried(group: Group, most: int) -> list[str]:
@@ -36,10 +31,22 @@ class _Writer:
     def _most(self, usual: int) -> int:
         return _ALL if self._verbose else usual
 
+    def _names(self, sandboxes: Sequence[Sandbox]) -> str:
+        """As many as fit on a line."""
+        names = [sandbox.name for sandbox in sandboxes]
+        fitting = sum(width <= _NAME_COLUMNS for width in accumulate(len(n) + 2 for n in names))
+        return abridged(names, self._most(max(2, fitting) + 1))
+
     def _named(self, sandboxes: Sequence[Sandbox]) -> str:
-        if len(sandboxes) == len(self._merged.sandboxes) > 1 and not self._verbose:
-            return f"all {len(sandboxes):,} sandboxes"
-        return named(sandboxes, self._most(_MAX_NAMES))
+        names = self._names(sandboxes)
+        return names if len(sandboxes) == 1 else f"{counted(sandboxes)}: {names}"
+
+    def _where(self, sandboxes: Sequence[Sandbox]) -> str:
+        """For a remark, which is often true of nearly all."""
+        if len(self._merged.sandboxes) == 1:
+            return ""
+        is_short = self._verbose or len(sandboxes) <= 3
+        return f" (in {self._names(sandboxes) if is_short else counted(sandboxes)})"
 
     def _some(self, entries: Iterable[Sequence[str]], what: str) -> Iterator[str]:
         listed, most = list(entries), self._most(_MAX_ENTRIES)
@@ -75,31 +82,32 @@ class _Writer:
         ]
 
     def _changes(self) -> Iterator[str]:
-        merged, others = self._merged, self._merged.other_changes()
-        since = period(sandbox.earlier for sandbox in merged.sandboxes) or "the earlier reports"
-        yield f"Since {since}:{'' if merged.changes or others else ' no change.'}"
+        merged = self._merged
         for kind in CHANGE_WORDS:
             entries = (self._change(group) for group in merged.changes if group.what == kind)
             yield from self._some(entries, "like it")
-        for words, sandboxes in others.items():
-            yield f"  {words}: {abridged([s.name for s in sandboxes], self._most(_MAX_NAMES))}"
+        for words, sandboxes in merged.other_changes().items():
+            yield f"  {words}: {self._names(sandboxes)}"
 
     def _closing(self) -> Iterator[str]:
         merged = self._merged
         if passed := [sandbox for sandbox in merged.sandboxes if sandbox.state == "passed"]:
-            yield f"PASS  {named(passed, self._most(_MAX_NAMES))}"
-        if checked := period(merged.sandboxes):
+            yield f"PASS  {self._named(passed)}"
+        if checked := merged.period():
             yield f"Checked {checked}."
-        warnings = ([f"Warning: {w} In {self._named(s)}."] for w, s in merged.warnings.items())
+        warnings = ([f"Warning: {w}{self._where(s)}"] for w, s in merged.warnings.items())
         yield from self._some(warnings, "warnings")
         if merged.gaps:
             yield "Not covered:"
-        gaps = ([f"  {g.what} {g.remedy} In {self._named(s)}."] for g, s in merged.gaps.items())
+        gaps = ([f"  {g.what} {g.remedy}{self._where(s)}"] for g, s in merged.gaps.items())
         yield from self._some(gaps, "gaps")
 
     def lines(self) -> Iterator[str]:
-        yield self._merged.headline()
-        changes = self._changes() if self._merged.is_compared else ()
+        merged = self._merged
+        yield merged.headline()
+        if merged.is_compared:
+            yield f"{merged.since()}: {merged.change_tally()}"
+        changes = ["Changes:", *lines] if (lines := list(self._changes())) else []
         for section in (self._troubles(), changes, self._closing()):
             if lines := list(section):
                 yield from ("", *lines)

@@ -89,6 +89,15 @@ def _warnings(sandbox: Sandbox) -> Iterator[str]:
         yield "This is the earlier report again; the sandbox was not checked anew."
 
 
+def counted(sandboxes: Sequence[Sandbox]) -> str:
+    return f"{len(sandboxes):,} sandbox{'es' * (len(sandboxes) != 1)}"
+
+
+def _times(sandboxes: Iterable[Sandbox | None]) -> list[str]:
+    reports = (each.report for each in sandboxes if each)
+    return [report.started for report in reports if report is not None and report.started]
+
+
 def _natural(name: str) -> list[tuple[int, str]]:
     """Puts box9 before box10."""
     parts = enumerate(re.split("([0-9]+)", name))
@@ -115,10 +124,8 @@ class MergedReport:
         self.missing = [each for each in rows if each.earlier and each.status == "missing"]
 
     def headline(self) -> str:
-        count = len(self.sandboxes)
-        total = f"{count:,} sandbox{'es' * (count != 1)}"
         tally = [f"{self.counts[s]:,} {words}" for s, words in STATES.items() if self.counts[s]]
-        return f"{self.verdict.upper()}: of {total}, {', '.join(tally) or 'none passed'}"
+        return f"{self.verdict.upper()}: of {counted(self.sandboxes)}, {', '.join(tally)}"
 
     def other_changes(self) -> dict[str, list[Sandbox]]:
         """The sandboxes that came, went, or changed in a way that no probe shows."""
@@ -128,15 +135,28 @@ class MergedReport:
         def turn(sandbox: Sandbox) -> Iterator[str]:
             earlier = sandbox.earlier
             if earlier and sandbox not in shown and earlier.state != sandbox.state:
-                yield f"was {STATES[earlier.state]}, now {STATES[sandbox.state]}"
+                yield f"changed from {STATES[earlier.state]} to {STATES[sandbox.state]}"
 
-        new = _gathered(self.new, lambda each: [f"new, {STATES[each.state]}"])
+        new = _gathered(self.new, lambda each: [f"new and {STATES[each.state]}"])
         missing = {"missing": self.missing} if self.missing else {}
         return missing | _gathered(self.sandboxes, turn) | new
 
+    def period(self) -> str:
+        """When the checks began, as far as their reports say."""
+        times = _times(self.sandboxes)
+        return " to ".join(dict.fromkeys((min(times), max(times)))) if times else ""
 
-def period(sandboxes: Iterable[Sandbox | None]) -> str:
-    """When the checks began, as far as their reports say."""
-    reports = (each.report for each in sandboxes if each)
-    times = [report.started for report in reports if report is not None and report.started]
-    return " to ".join(dict.fromkeys((min(times), max(times)))) if times else ""
+    def since(self) -> str:
+        times = _times(sandbox.earlier for sandbox in self.sandboxes)
+        return f"Since {min(times, default='the earlier reports')}"
+
+    def change_tally(self) -> str:
+        """Such as "opened in 2, closed in 1, 1 missing"."""
+        changed = defaultdict[str, set[Sandbox]](set)
+        for group in self.changes:
+            changed[group.what].update(group.sandboxes)
+        parts = [f"{kind} in {len(sandboxes):,}" for kind, sandboxes in changed.items()]
+        others = Counter[str]()
+        for words, sandboxes in self.other_changes().items():
+            others[words.split()[0].replace("changed", "with another verdict")] += len(sandboxes)
+        return ", ".join([*parts, *(f"{n:,} {word}" for word, n in others.items())]) or "no change"

@@ -26,6 +26,8 @@ function notePanel(event) {
     link.classList.add("chosen");
     caption.textContent = link.closest("tr, aside").querySelector("bdi").textContent;
     document.querySelector(`${link.hash} .close`).after(caption);
+    // The panel makes the matrix narrower.
+    requestAnimationFrame(() => link.scrollIntoView({ block: "nearest", inline: "nearest" }));
   }
 }
 
