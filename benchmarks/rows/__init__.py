@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..rig import Rig
 from ..scoring import Table
-from . import calls, checks, icmp, memory, tcp, timing
+from . import calls, checks, icmp, memory, reports, tcp, timing
 
 
 class Row(NamedTuple):
@@ -36,4 +36,5 @@ ROWS = {
     "columns": Row("Results to numpy and pandas", calls.columns),
     "check-start": Row("A check that is denied at once", checks.denied),
     "check-dropped": Row("A check whose probes are dropped", checks.dropped),
+    "report": Row("Merging many reports", reports.scale),
 }
