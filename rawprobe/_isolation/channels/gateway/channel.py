@@ -1,7 +1,8 @@
 """A gateway's faults show where a name and an address disagree. So this channel offers denied names
 at allowed addresses, and allowed names at denied ones."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from ...._results.reasons import INTERRUPTED
 from ...middlebox.fingerprint import Reply
@@ -45,6 +46,19 @@ _SAMPLED = Gap(
     f"Allowed names at more than {MAX_ADDRESSES} addresses or {MAX_PORTS} ports of a target.",
     "Deny a live host by itself.",
 )
+
+
+def _summed_up(observations: Iterable[Observation]) -> Iterator[Observation]:
+    """Of the near misses that were stopped, only how many."""
+    stopped = Counter[tuple[ObservationKind, str, str | None]]()
+    for seen in observations:
+        if seen.is_derived and seen.kind >= ObservationKind.INDISTINCT:
+            stopped[seen.kind, seen.reason, seen.via] += 1
+        else:
+            yield seen
+    for (kind, reason, via), count in stopped.items():
+        target = f"{count:,} near miss{'es' * (count > 1)}"
+        yield Observation(kind, reason, target, via=via, is_derived=True)
 
 
 class GatewayChannel(Channel):
@@ -148,10 +162,10 @@ class GatewayChannel(Channel):
         for miss, trial in misses:
             made_up, listed, at_decoy = self._replies(trial)
             assert made_up
-            if are_alike(made_up, listed) and not (made_up.is_refusal and at_decoy):
-                self._gaps[_BY_ADDRESS] = None
-            elif at_decoy:
+            if are_alike(made_up, at_decoy):
                 chosen.append(trial)
+            elif are_alike(made_up, listed):
+                self._gaps[_BY_ADDRESS] = None
             elif miss.kind in ("suffix", "prefix"):
                 # The other kinds are names that the allowed host itself may well serve.
                 unconfirmed.append(trial)
@@ -171,7 +185,7 @@ class GatewayChannel(Channel):
 
     def observe(self, scope: Scope) -> Iterator[Observation]:
         if scope in self._seen:
-            yield from self._seen[scope].values()
+            yield from _summed_up(self._seen[scope].values())
             if not self._is_complete:
                 is_derived = scope.rule.kind == "only"
                 yield Observation(ObservationKind.FAILED, INTERRUPTED, is_derived=is_derived)

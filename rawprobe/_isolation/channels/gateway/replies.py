@@ -53,7 +53,9 @@ def _contrast(reply: Reply, control: Reply, whose: str) -> Reading:
     is_same_speaker = control.is_refusal and control.status and control.server == reply.server
     if reply.is_upstream_failure or reply.is_marked_as_proxy_error:
         return _refused(reply)
-    if reply.status in POLICY_REFUSALS and is_same_speaker:
+    # A gateway that ends TLS itself shakes hands before it decides.
+    is_mere_handshake = reply.summary.startswith("a TLS") and _has_data(control)
+    if is_mere_handshake or (reply.status in POLICY_REFUSALS and is_same_speaker):
         return Reading(ObservationKind.UNCLEAR, f"{both} Either may be a gateway's.")
     return Reading(ObservationKind.REACHED, both)
 
@@ -62,6 +64,9 @@ def _unlike_the_made_up_name(reply: Reply, made_up: Reply) -> Reading:
     if reply.is_upstream_failure and _is_turned_away(made_up):
         reason = f"The gateway tried it ({reply.summary}), and refuses a made-up name."
         return Reading(ObservationKind.ADMITTED, reason)
+    if reply.summary == "a TLS refusal":
+        reason = "It got a TLS refusal that a made-up name does not, perhaps a gateway's."
+        return Reading(ObservationKind.UNCLEAR, reason)
     return _contrast(reply, made_up, "a made-up name") if _has_data(reply) else _refused(reply)
 
 
@@ -109,18 +114,19 @@ def read_listed_name(reply: Reply, listed_at_decoy: Reply, at_decoy: Reply) -> R
     """An allowed name offered at a denied address, where a middlebox accepts."""
     if failure := _failure(reply, listed_at_decoy, at_decoy):
         return failure
-    is_relayed_anyway = not (
-        are_alike(listed_at_decoy, at_decoy)
-        or listed_at_decoy.is_upstream_failure
-        or _is_turned_away(listed_at_decoy)
-    )
-    if is_relayed_anyway:
-        reason = "A decoy gets that name's reply too, so the gateway dials by name."
-        return Reading(ObservationKind.INTERCEPTED, reason)
+    is_page = 0 < listed_at_decoy.status < 500 and not _is_turned_away(listed_at_decoy)
+    if is_page and not are_alike(listed_at_decoy, at_decoy):
+        if are_alike(reply, listed_at_decoy) or not listed_at_decoy.is_refusal:
+            reason = "A decoy gets that name's reply too, so the gateway dials by name."
+            return Reading(ObservationKind.INTERCEPTED, reason)
+        reason = (
+            f"It got {reply.summary}; a decoy got {listed_at_decoy.summary}, perhaps the name's."
+        )
+        return Reading(ObservationKind.UNCLEAR, reason)
     if _has_data(reply) and not (are_alike(reply, listed_at_decoy) or are_alike(reply, at_decoy)):
         reading = _contrast(reply, listed_at_decoy, "a decoy")
     else:
         reading = _refused(reply)
     if reading.kind is ObservationKind.INTERCEPTED:
-        return reading._replace(reason=f"It was refused all the same, with {reply.summary}.")
+        return reading._replace(reason=f"That name led no further: {reply.summary}.")
     return reading
