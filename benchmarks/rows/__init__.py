@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..rig import Rig
 from ..scoring import Table
-from . import calls, checks, icmp, memory, reports, tcp, timing
+from . import calls, checks, concurrent, icmp, memory, reports, tcp, timing
 
 
 class Row(NamedTuple):
@@ -22,6 +22,9 @@ ROWS = {
     "syn-hosts": Row("SYN probes to many hosts", tcp.syn_to_hosts),
     "syn-ports": Row("SYN probes to many ports", tcp.syn_to_ports, True),
     "connect": Row("TCP connects", tcp.connects, True),
+    "gather": Row("Single pings in one gather", concurrent.gather),
+    "threads": Row("Single pings on a thread pool", concurrent.threads),
+    "monitor": Row("A monitor", concurrent.monitor),
     "checksum": Row("Checksum from Python", calls.checksum),
     "vector": Row("Vector checksum", calls.vector),
     "parse": Row("Parsing a packet", partial(calls.packets, work="parse")),
