@@ -7,11 +7,10 @@ from typing import Any
 
 from .. import _native
 from .._errors import OptionError, TargetError
-from .._targets.endpoints import PortsFrom, without_prefix
+from .._targets.endpoints import PortsFrom, split_endpoints, without_prefix
 from .._targets.files import read_exclusion_file, read_target_file
 from .._targets.ports import optional_ports
 from .._targets.syntax import Target, missing_port, parse_targets, too_many
-from .._targets.tokenize import split_targets
 from .._text import quoted
 
 
@@ -68,7 +67,7 @@ def _each_target(args: argparse.Namespace, protocol: str, ports: Sequence[int]) 
     zone, words = getattr(args, "interface", ""), args.targets
     ports_from = PortsFrom.for_call(protocol, ports)
     if args.strip_prefix:
-        words = [without_prefix(word) for text in words for word in split_targets(text) or [text]]
+        words = [without_prefix(w) for text in words for w in split_endpoints(text) or [text]]
     for target in parse_targets(words, zone, in_bulk=True, ports_from=ports_from):
         if not (ports or target.ports):
             raise missing_port(target, "-p/--ports")

@@ -11,6 +11,7 @@ from .._integers import as_integer
 from .._net.addresses import with_port
 from .._text import quoted
 from .ports import parse_ports
+from .tokenize import split_targets
 from .types import OneTarget
 
 
@@ -67,6 +68,23 @@ def split_ports(text: str) -> tuple[str, str | None]:
         host[0] == "[" and host[-1] == "]" and re.fullmatch(r".[^]]*[/-][^]]*.", host)
     )
     return host[1:-1] if is_bracketed_range else host, ports
+
+
+def split_endpoints(text: str) -> list[str]:
+    """As `split_targets`, but `host:80,443` stays whole, since no target is a number.
+
+    Not for files, where the number could be another column.
+    """
+    words = split_targets(text, with_port=True)
+    if ":" not in text or len(words) < 2:
+        return words
+    groups: list[list[str]] = []
+    for word in words:
+        if groups and _is_ports(word) and (groups[-1][1:] or split_ports(groups[-1][0])[1]):
+            groups[-1].append(word)
+        else:
+            groups.append([word])
+    return list(map(",".join, groups))
 
 
 def without_prefix(word: str) -> str:

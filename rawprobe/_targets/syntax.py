@@ -10,7 +10,7 @@ from .._errors import TargetError
 from .._net.addresses import BITS, Address, with_port
 from .._text import UNDECODABLE, quoted
 from .address_lists import AddressList, gather_addresses
-from .endpoints import PortsFrom, TableEndpoint, as_pair, own_ports, split_ports
+from .endpoints import PortsFrom, TableEndpoint, as_pair, own_ports, split_endpoints, split_ports
 from .tokenize import MAX_NESTED, prefix_of, refuse_url, split_targets
 from .types import FileTargets, OneTarget
 
@@ -217,7 +217,7 @@ def parse_targets(
     elif isinstance(targets, TableEndpoint):
         yield parse_word(targets, default_zone, ports_from)
     elif isinstance(targets, str):
-        words = split_targets(targets, takes_ports)
+        words = split_endpoints(targets) if takes_ports else split_targets(targets)
         if not words:
             raise TargetError("a target is empty")
         yield from parse_words(words, default_zone, in_bulk and len(words) > 1, ports_from)

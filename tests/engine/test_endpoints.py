@@ -58,6 +58,8 @@ def test_ways_to_write_endpoints():
     assert places(rawprobe.tcp((A, 80))) == [(A, 80)]
     assert places(rawprobe.tcp((A, B), 80)) == [(A, 80), (B, 80)]
     assert places(rawprobe.tcp([f"{A}:1-2", B], 22)) == [(A, 1), (A, 2), (B, 22)]
+    several = [(A, 80), (A, 1), (A, 2), (B, 22), (C, 81), (C, 82)]
+    assert places(rawprobe.tcp(f"{A}:80,1-2,{B},[{C}]:81, 82", 22)) == several
     assert places(rawprobe.tcp("198.18.0.6/31:80")) == [("198.18.0.6", 80), (A, 80)]
     assert places(rawprobe.tcp([(A, 80), (B, 81)], syn=True, workers=2)) == [(A, 80), (B, 81)]
 
@@ -69,6 +71,7 @@ def test_ways_to_write_endpoints():
         ([A, B], f"'{A}' has no port of its own"),
         (f"{C}:80", rf"has no port of its own, as '\[{C}:80\]:443' has"),
         (f"{A}:", "is not a port"),
+        (f"{C},443", "has no port of its own"),
         ((A, 0), "port 0 is out of range"),
         ((A, 80.5), "80.5 is not a port"),
         ((f"{A}:80", 81), "has a port"),

@@ -135,8 +135,8 @@ def test_an_inventory_of_interface_addresses(saved, planned):
 
 def test_every_kind_of_prefix_can_be_stripped(saved, planned):
     path = saved(f"ip,port\n{C}/64,80\n{A}/255.255.255.0,81\n")
-    assert planned("tcp", "-f", path, "--strip-prefix", f"{B}/24:82") == [
-        (B, 1, "82"),
+    assert planned("tcp", "-f", path, "--strip-prefix", f"{B}/24:82,84") == [
+        (B, 1, "82 84"),
         (C, 1, "80"),
         (A, 1, "81"),
     ]
@@ -189,6 +189,7 @@ def test_given_ports_replace_a_port_column_but_not_an_endpoints_own(saved, plann
         (f'ip,port\n{A},"5,432"\n', "line 2: '5,432' could be one port or two"),
         (f"ip,port\n{A}:80,81\n", "line 2: .* has a port, and so has the port column"),
         (f"{A}:80\n{B}:0\n", f"line 2: '{B}:0': port 0 is out of range"),
+        (f"{A}:80,3\n", "line 1: '3' .*; write a port as host:port"),
         (f"{A} 80\n{B} 81\n", "line 1: .*--column 1:2"),
     ],
 )
