@@ -153,5 +153,5 @@ def run_probes(
         listing.sum_up_hosts(_settled_hosts(results, listing.shown, begun if is_ping else None))
     listing.sum_up(run.records.counters["seconds"], "address" if is_ping else "port")
     if tally.slots == 1 and rounds > 1 and tally.answered_slots and not args.summary:
-        tell(probes.round_trips(Host(results[:begun])))
+        tell(hosts.round_trips(Host(results[:begun])))
     return listing.status(interrupt.happened)

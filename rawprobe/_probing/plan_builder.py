@@ -11,7 +11,7 @@ from .._targets.endpoints import PortsFrom
 from .._targets.exclusions import Exclusions
 from .._targets.syntax import Target, missing_port, parse_target, parse_targets, too_many
 from .._text import plural, quoted
-from .options import Options, only_family, source_address
+from .options import Options, only_family, pace_notes, source_address
 from .plan import Plan
 
 _NO_EXCLUSIONS = Exclusions()
@@ -85,11 +85,8 @@ class PlanBuilder:
     def note_pace(self, interval: float, rate: float | None) -> None:
         """Adds a note if the rate cannot send a round within the interval."""
         slots = _native.MAX_PROBES // self._rounds - self._room
-        if self._rounds > 1 and rate and 0 < interval < slots / rate:
-            self._notes.append(
-                f"a round of {plural(slots, 'probe')} takes {slots / rate:.3g} s at a rate of"
-                f" {rate:,g} a second, so the interval of {interval:g} s cannot be kept"
-            )
+        if self._rounds > 1:
+            self._notes += pace_notes(slots, interval, rate)
 
     @property
     def targets(self) -> Sequence[Target]:
@@ -108,12 +105,9 @@ class PlanBuilder:
         return (*self._notes, f"{plural(self._excluded, 'host')} excluded")
 
     def named_span(self, target: Target, lookup: Lookup) -> Span:
-        for address in lookup.addresses:
-            if self._family in (None, address.family) and address.value:
-                return Span(target.text, self._protocol, address)
-        kind = f"IPv{self._family}" if self._family else "usable"
-        failure = lookup.detail or f"it has no {kind} address"
-        return Span(target.text, self._protocol, None, failure=failure)
+        if usable := lookup.usable(self._family):
+            return Span(target.text, self._protocol, usable[0])
+        return Span(target.text, self._protocol, None, failure=lookup.lack(self._family))
 
     def resolve_exclusions(self, lookups: Lookups) -> None:
         """Takes out the addresses of the excluded names as well."""

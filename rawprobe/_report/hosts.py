@@ -7,7 +7,6 @@ from .._results.outcome import Outcome
 from .._results.results import Host, Results
 from .._targets.ports import format_ports
 from .._text import printable
-from .probes import RoundTrips, round_trips
 from .rows import csv_line, data_line
 
 _SUMS = ("sent", "received", "loss", "min_rtt", "avg_rtt", "max_rtt", "jitter", "stddev")
@@ -16,7 +15,7 @@ CSV_HEADER = csv_line(
 )
 
 
-class HostStatistics(RoundTrips, Protocol):
+class HostStatistics(Protocol):
     """A `Host`, or what a monitor keeps of one."""
 
     @property
@@ -30,7 +29,20 @@ class HostStatistics(RoundTrips, Protocol):
     @property
     def loss(self) -> float: ...
     @property
+    def min_rtt(self) -> float | None: ...
+    @property
+    def avg_rtt(self) -> float | None: ...
+    @property
+    def max_rtt(self) -> float | None: ...
+    @property
+    def jitter(self) -> float | None: ...
+    @property
     def stddev(self) -> float | None: ...
+
+
+def round_trips(host: HostStatistics) -> str:
+    times = {"min": host.min_rtt, "avg": host.avg_rtt, "max": host.max_rtt, "jitter": host.jitter}
+    return "round trip: " + ", ".join(f"{n} {(t or 0) * 1000:.3f} ms" for n, t in times.items())
 
 
 def _ports(probes: Results) -> Intervals:

@@ -2,13 +2,11 @@
 
 from collections.abc import Container, Iterator
 from json import dumps
-from typing import Protocol
 
 from .._net.addresses import with_port
 from .._results.lines import FIXED_SECONDS, MILLISECONDS, Fields, Layout, LineWriter, Mark
 from .._results.outcome import Outcome
-from .._results.results import Host, Results
-from .._results.totals import Totals
+from .._results.results import Results
 from .._text import printable
 from .rows import csv_cell, csv_line
 
@@ -62,25 +60,3 @@ def as_csv(results: Results) -> Iterator[str]:
     return _pieces(
         results, Layout(lambda probe, _: csv_line(probe.values()), csv_cell, FIXED_SECONDS)
     )
-
-
-class RoundTrips(Protocol):
-    @property
-    def min_rtt(self) -> float | None: ...
-    @property
-    def avg_rtt(self) -> float | None: ...
-    @property
-    def max_rtt(self) -> float | None: ...
-    @property
-    def jitter(self) -> float | None: ...
-
-
-def round_trips(host: RoundTrips) -> str:
-    times = {"min": host.min_rtt, "avg": host.avg_rtt, "max": host.max_rtt, "jitter": host.jitter}
-    return "round trip: " + ", ".join(f"{n} {(t or 0) * 1000:.3f} ms" for n, t in times.items())
-
-
-def host_summary(host: Host, totals: Totals) -> str:
-    name = host.target if host.address in ("", host.target) else f"{host.target} ({host.address})"
-    line = f"{name}: {totals.sent:,} sent, {totals.received:,} answered, {totals.loss:.1%} loss"
-    return f"{line}; {round_trips(totals)}" if totals.received else line

@@ -1,4 +1,4 @@
-"""Sums of a host's probes, which can be carried from one run to the next."""
+"""Sums of a host's probes, as C gives them."""
 
 from typing import NamedTuple
 
@@ -16,22 +16,6 @@ class Totals(NamedTuple):
     jitter_sum: int = 0
     first: int = 0
     last: int = 0
-
-    def then(self, later: "Totals") -> "Totals":
-        """What one run of these probes and then those would have given."""
-        sent = self.sent + later.sent
-        if not (self.received and later.received):
-            return (self if self.received else later)._replace(sent=sent)
-        return Totals(
-            sent=sent,
-            received=self.received + later.received,
-            min=min(self.min, later.min),
-            max=max(self.max, later.max),
-            sum=self.sum + later.sum,
-            jitter_sum=self.jitter_sum + abs(later.first - self.last) + later.jitter_sum,
-            first=self.first,
-            last=later.last,
-        )
 
     def _mean(self, nanoseconds: int, count: int = 1) -> float | None:
         return nanoseconds / (max(count, 1) * _SECOND) if self.received else None

@@ -1,7 +1,6 @@
 """Counting, filtering and sums in C, against the same done over `Probe` objects."""
 
 import copy
-import functools
 import itertools
 import pickle
 import random
@@ -16,10 +15,9 @@ import pytest
 from bulk.record_tables import RECORD, plan_of, record, results_of, varied_results
 
 import rawprobe
-from rawprobe import Host, Outcome, _native
+from rawprobe import Outcome, _native
 from rawprobe._report import probes
 from rawprobe._results import results as results_module
-from rawprobe._results.totals import Totals
 
 
 def test_counts_and_where(view):
@@ -47,21 +45,6 @@ def test_hosts_come_in_order_of_appearance_with_their_sums(view):
             assert host.jitter == pytest.approx(statistics.mean(steps), abs=1e-13)
         else:
             assert host.min_rtt is host.avg_rtt is host.max_rtt is host.jitter is None
-
-
-def test_totals_of_successive_runs_add_up_to_those_of_one():
-    chance = random.Random(2)
-    outcomes = [Outcome.ANSWERED, Outcome.TIMEOUT]
-    for _ in range(50):
-        records = [record(chance.choice(outcomes), chance.randrange(10**6)) for _ in range(8)]
-        whole = Host(results_of(plan_of("192.0.2.1", rounds=8), b"".join(records)))
-        runs = [
-            results_of(plan_of("192.0.2.1", rounds=len(part)), b"".join(part))
-            for part in (records[:1], records[1:5], records[5:])
-        ]
-        added = functools.reduce(Totals.then, (Host(run)._totals for run in runs), Totals())
-        assert added == whole._totals
-        assert probes.round_trips(added) == probes.round_trips(whole)
 
 
 def test_slots_count_once_however_many_rounds_answered():
