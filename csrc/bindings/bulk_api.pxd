@@ -19,7 +19,7 @@ cdef extern from "results/view.h" nogil:
 
     ctypedef struct rp_totals:
         uint32_t sent, received
-        uint64_t min, max, sum, jitter_sum, first, last
+        uint64_t min, max, sum, jitter_sum
 
     bint rp_view_is_in_bounds(const rp_view *view)
     rp_record rp_record_read(const rp_record *record)
@@ -32,7 +32,6 @@ cdef extern from "results/view.h" nogil:
     uint32_t rp_view_host_end(const rp_view *view, uint32_t position)
     bint rp_view_has_any(const rp_view *view, uint32_t start, uint32_t end, uint32_t mask)
     void rp_view_gather_hosts(const rp_view *view, uint32_t *gathered, uint64_t *scratch)
-    uint32_t rp_count_answered_slots(const rp_plan *plan, const rp_record *records)
     size_t rp_column_size(rp_column column)
     void rp_view_column(const rp_view *view, rp_column column, uint8_t *values)
 

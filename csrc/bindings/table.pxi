@@ -86,10 +86,6 @@ cdef class Table:
         rp_view_row(&view, 0, &row)
         return row_tuple(&row)
 
-    def count_answered_slots(self):
-        """How many addresses and ports answered in at least one round."""
-        return rp_count_answered_slots(&self.plan, self.records)
-
 
 # A view points into its table and its indices, so the collector must not clear them first.
 @cython.no_gc
@@ -136,7 +132,7 @@ cdef class View:
     def totals(self):
         cdef rp_totals t
         rp_view_total(&self.view, &t)
-        return t.sent, t.received, t.min, t.max, t.sum, t.jitter_sum, t.first, t.last
+        return t.sent, t.received, t.min, t.max, t.sum, t.jitter_sum
 
     def host_stretches(self, uint32_t outcome_mask):
         """The packed start and end of each host's probes, if any of them has such an outcome."""

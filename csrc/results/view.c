@@ -66,17 +66,18 @@ uint32_t rp_view_select(const rp_view *view, uint32_t mask, uint32_t *chosen, ui
 
 void rp_view_total(const rp_view *view, rp_totals *totals) {
     *totals = (rp_totals){0};
+    uint64_t previous = 0;
     for (uint32_t position = 0; position < view->count; position++) {
         rp_record record = rp_record_read(&view->records[index_at(view, position)]);
         if (record.flags & RP_WAS_SENT) totals->sent++;
         if (record.state != RP_ANSWERED) continue;
         uint64_t rtt = record.flags & RP_HAS_RTT ? (uint64_t)record.time : 0;
-        if (totals->received++ == 0) totals->min = totals->first = totals->last = rtt;
+        if (totals->received++ == 0) totals->min = previous = rtt;
         if (rtt < totals->min) totals->min = rtt;
         if (rtt > totals->max) totals->max = rtt;
         totals->sum += rtt;
-        totals->jitter_sum += rtt > totals->last ? rtt - totals->last : totals->last - rtt;
-        totals->last = rtt;
+        totals->jitter_sum += rtt > previous ? rtt - previous : previous - rtt;
+        previous = rtt;
     }
 }
 
@@ -122,16 +123,6 @@ void rp_view_gather_hosts(const rp_view *view, uint32_t *gathered, uint64_t *scr
     }
     qsort(scratch, view->count, sizeof *scratch, compare);
     for (uint32_t i = 0; i < view->count; i++) gathered[i] = index_at(view, (uint32_t)scratch[i]);
-}
-
-uint32_t rp_count_answered_slots(const rp_plan *plan, const rp_record *records) {
-    uint32_t answered = 0;
-    for (uint32_t start = 0; start < plan->probe_count; start += plan->rounds) {
-        uint32_t round = 0;
-        while (round < plan->rounds && outcome_of(&records[start + round]) != RP_ANSWERED) round++;
-        if (round < plan->rounds) answered++;
-    }
-    return answered;
 }
 
 size_t rp_column_size(rp_column column) {

@@ -27,7 +27,7 @@ typedef struct {
 /* Of the answered probes, in nanoseconds. `jitter_sum` sums the changes from one to the next. */
 typedef struct {
     uint32_t sent, received;
-    uint64_t min, max, sum, jitter_sum, first, last;
+    uint64_t min, max, sum, jitter_sum;
 } rp_totals;
 
 typedef enum {
@@ -73,9 +73,6 @@ bool rp_view_has_any(const rp_view *view, uint32_t start, uint32_t end, uint32_t
 /* Writes the indices with each host's side by side, hosts and probes in order of appearance.
    `gathered` and `scratch` hold the view's count. */
 void rp_view_gather_hosts(const rp_view *view, uint32_t *gathered, uint64_t *scratch);
-
-/* How many addresses and ports answered in at least one round. */
-uint32_t rp_count_answered_slots(const rp_plan *plan, const rp_record *records);
 
 size_t rp_column_size(rp_column column);
 /* A missing value is NaN or -1. */

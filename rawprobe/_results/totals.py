@@ -14,8 +14,6 @@ class Totals(NamedTuple):
     max: int = 0
     sum: int = 0
     jitter_sum: int = 0
-    first: int = 0
-    last: int = 0
 
     def _mean(self, nanoseconds: int, count: int = 1) -> float | None:
         return nanoseconds / (max(count, 1) * _SECOND) if self.received else None

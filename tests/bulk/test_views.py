@@ -47,12 +47,6 @@ def test_hosts_come_in_order_of_appearance_with_their_sums(view):
             assert host.min_rtt is host.avg_rtt is host.max_rtt is host.jitter is None
 
 
-def test_slots_count_once_however_many_rounds_answered():
-    records = b"".join(record(Outcome.ANSWERED if c == "a" else Outcome.CLOSED) for c in "aa.a..a.")
-    table = results_of(plan_of("192.0.2.0", 4, rounds=2), records)._records.table
-    assert table.count_answered_slots() == 3
-
-
 def test_a_million_probes_are_counted_and_summed_without_a_list_of_them():
     records = record(Outcome.ANSWERED, 5) + record(Outcome.TIMEOUT) * 999_999
     results = results_of(plan_of("198.18.0.0", 10, rounds=100_000), records)
