@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from .._errors import OptionError, RawprobeError
 from .._isolation.dry_run import DryRun
+from .._isolation.policy.dialects import file_of
 from .._isolation.report import Report
 from .._report.dry_run import dry_run_json, dry_run_text
 from .._report.text import headline, render_text
@@ -28,7 +29,7 @@ def add_report_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _inputs(args: argparse.Namespace) -> Iterable[str | None]:
-    allow_lists = (spec.partition(":")[2] for spec in args.allow_lists or ())
+    allow_lists = map(file_of, args.allow_lists or ())
     return [args.policy, args.baseline, *allow_lists]
 
 

@@ -213,9 +213,9 @@ def _spec_rules(kind: RuleKind, specs: object) -> list[Rule]:
     ]
 
 
-def _with_allow_list(policy: Policy, spec: str) -> Policy:
-    """An imported deny wins over an allow, as it does in each dialect."""
-    imported = read_allow_list(spec)
+def _with_allow_lists(policy: Policy, specs: list[str]) -> Policy:
+    """They are read together, since what one settings file denies wins over what another allows."""
+    imported = read_allow_list(*specs)
     only = [entry for text in imported.only for entry in _patterns(text)]
     return policy._replace(
         rules=(*policy.rules, *_spec_rules("deny", imported.deny)),
@@ -265,8 +265,8 @@ def build_policy(
     if only is not None:
         entries = (entry for text in _texts(only, "only") for entry in _patterns(text))
         policy = policy._replace(only=(*(policy.only or ()), *entries))
-    for spec in _texts(allow_lists, "allow_lists"):
-        policy = _with_allow_list(policy, spec)
+    if specs := _texts(allow_lists, "allow_lists"):
+        policy = _with_allow_lists(policy, specs)
     policy = policy._replace(rules=(*policy.rules, *_profile_rules(names, set())))
     policy = policy._replace(rules=(*policy.rules, *_only_rule(policy, has_witness)))
     if not policy.rules and not has_witness:
