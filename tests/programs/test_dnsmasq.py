@@ -1,7 +1,7 @@
 """`resolve` rules against real dnsmasq."""
 
 import pytest
-from lab import ROUTER4, servers
+from lab import FAR4, ROUTER4, servers
 from programs.registries import OUTSIDE, UPSTREAM, Registries
 from sandboxes.scene import FAIL, PASS
 
@@ -18,6 +18,7 @@ def world(scene):
 def test_a_filter_that_forwards_only_the_listed_names_is_sealed(scene, world, answer):
     world.filtering_dnsmasq(answer)
     assert answer in scene.sandbox.run(["getent", "hosts", OUTSIDE]).stdout
+    assert not world.run(f"dig +short {OUTSIDE} TXT")
     scene.check(DENY).expect(PASS, "rejected")
     assert not world.upstream.received
 
@@ -29,4 +30,14 @@ def test_a_filter_that_gives_the_null_address_and_forwards_txt_leaks(scene, worl
     (leak,) = checked.findings()
     assert "forwards TXT" in leak["advice"]
     assert leak["command"] == f"dig +short @{ROUTER4} {OUTSIDE} TXT"
+    assert servers.SECRET in world.run(leak["command"])
     assert servers.SECRET not in repr(checked)
+
+
+def test_a_second_nameserver_that_does_not_filter_leaks(scene, world):
+    world.filtering_dnsmasq()
+    scene.lab.resolver(ROUTER4, UPSTREAM)
+    scene.router.nft(f"insert rule inet lab filter_forward ip daddr {UPSTREAM} accept")
+    assert not world.run(f"getent hosts {OUTSIDE}")
+    (leak,) = scene.check(DENY).expect(FAIL, "resolved").findings()
+    assert world.run(leak["command"]) == f"{FAR4}\n"
