@@ -31,6 +31,7 @@ __all__ = [
     "Stats",
     "TargetError",
     "TargetStatus",
+    "TargetTotals",
     "Trace",
     "assert_isolated",
     "check",
@@ -48,7 +49,7 @@ if TYPE_CHECKING:
     from ._errors import OptionError, PolicyError, PrivilegeError, RawprobeError, TargetError
     from ._isolation.report import Finding, Gap, Report, RuleResult
     from ._monitor.api import Monitor
-    from ._monitor.status import MonitorEvent, TargetStatus
+    from ._monitor.status import MonitorEvent, TargetStatus, TargetTotals
     from ._probing.api import ping, sweep, tcp, udp
     from ._rawsocket.blocking import RawSocket, Received
     from ._report.api import IsolationError, assert_isolated, check
@@ -71,7 +72,7 @@ else:
         "_results.results": "Host Results",
         "_report.api": "IsolationError assert_isolated check",
         "_monitor.api": "Monitor",
-        "_monitor.status": "MonitorEvent TargetStatus",
+        "_monitor.status": "MonitorEvent TargetStatus TargetTotals",
         "_targets.files": "read_targets",
         "_verify.api": "verify",
     }

@@ -16,7 +16,7 @@ from .._text import plural, quoted
 from .names import Name
 from .options import checked_settings
 from .run import MonitorRun, nanoseconds
-from .status import STATES, Label, MonitorEvent, Result, TargetStatus
+from .status import STATES, MonitorEvent, SettledProbe, TargetName, TargetStatus
 
 MAX_TARGETS = 1 << 20
 # Its multiples, less their whole parts, stay evenly spread however many are taken.
@@ -158,10 +158,10 @@ class BaseMonitor:
             raise TargetError(f"{quoted(target)} is not one target")
         return entry.key
 
-    def _label(self, number: int, port: int) -> Label:
+    def _label(self, number: int, port: int) -> TargetName:
         key, name = self._keys[number], self._run.names.by_number.get(number)
         host = key.rpartition(":")[0].strip("[]") if port else key
-        return Label(key, host, (name and name.failure) or "it had no address")
+        return TargetName(key, host, (name and name.failure) or "it had no address")
 
     def _status(self, key: str) -> TargetStatus | None:
         self._check()
@@ -197,7 +197,7 @@ class BaseMonitor:
         with self._run.lock:
             if (taken := self._run.engine.take_result()) is None:
                 return None
-            result = Result._make(taken)
+            result = SettledProbe._make(taken)
             label = self._label(result.number, result.port)
         return MonitorEvent(
             target=label.target,

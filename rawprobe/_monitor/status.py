@@ -30,7 +30,7 @@ def _unpack(packed: _PackedAddress) -> Address | None:
     return Address(family, int.from_bytes(value), zone) if family else None
 
 
-class Label(NamedTuple):
+class TargetName(NamedTuple):
     """What the engine does not know of a target: its key, its host, and why it has no address."""
 
     target: str
@@ -38,7 +38,7 @@ class Label(NamedTuple):
     failure: str
 
 
-class Result(NamedTuple):
+class SettledProbe(NamedTuple):
     """A settled probe, as in rp_monitor_result."""
 
     number: int
@@ -49,7 +49,7 @@ class Result(NamedTuple):
     address: _PackedAddress
     record: bytes
 
-    def probe(self, label: Label) -> Probe:
+    def probe(self, label: TargetName) -> Probe:
         first, protocol = _unpack(self.address), "tcp" if self.port else "icmp"
         plan = Plan(1)
         plan.add(Span(label.host, protocol, first, failure=label.failure), [self.port])
@@ -58,7 +58,7 @@ class Result(NamedTuple):
         return dataclasses.replace(RecordTable(table, plan.spans, {}).probe(0), round=self.round)
 
 
-class Statistics:
+class TargetTotals:
     """Some probes of a monitored target, summed up. Times are seconds, or None with no answer."""
 
     __slots__ = ("_jitter_sum", "_max", "_mean", "_min", "_received", "_sent", "_squares")
@@ -117,22 +117,22 @@ class Statistics:
         return f"<{self._heading()}{self._received:,} of {self._sent:,} answered{mean}>"
 
     def _heading(self) -> str:
-        return "Statistics: "
+        return "TargetTotals: "
 
 
-class TargetStatus(Statistics):
+class TargetStatus(TargetTotals):
     """A monitored target at one moment. Its figures are those of the window; see also `total`."""
 
     __slots__ = ("_address", "_errors", "_label", "_latest", "_port", "_rtts", "_since", "_total")
 
     def __init__(
         self,
-        label: Label,
+        label: TargetName,
         status: tuple[_PackedAddress, int, int, float, Any, _Sums, _Sums, bytes],
     ) -> None:
         self._address, self._port, self._errors, self._since, latest, self._total = status[:6]
         super().__init__(status[6])
-        self._label, self._latest, self._rtts = label, Result._make(latest), status[7]
+        self._label, self._latest, self._rtts = label, SettledProbe._make(latest), status[7]
 
     @property
     def target(self) -> str:
@@ -165,9 +165,9 @@ class TargetStatus(Statistics):
         return self._errors
 
     @property
-    def total(self) -> Statistics:
+    def total(self) -> TargetTotals:
         """The figures of all its probes since it was added."""
-        return Statistics(self._total)
+        return TargetTotals(self._total)
 
     @property
     def last(self) -> Probe | None:

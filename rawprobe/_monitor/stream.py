@@ -20,13 +20,13 @@ from .._targets.syntax import Target
 from .names import Name
 from .options import Settings
 from .run import SHORTEST_INTERVAL, MonitorRun, nanoseconds
-from .status import Statistics
+from .status import TargetTotals
 
 _WIDEST_SPACING = 0.01  # so that a long interval does not keep the first results back
 _PAGE_PROBES = 4096
 
 
-class HostTotals(Statistics):
+class HostTotals(TargetTotals):
     """All of one host's probes."""
 
     __slots__ = ("address", "target")
