@@ -2,7 +2,9 @@
  * the input where the kernel's answer to recvmmsg would be. */
 #define _GNU_SOURCE
 #include <errno.h>
+#include <stdarg.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
 #include "check.h"
 #include "input.h"
@@ -14,7 +16,7 @@ static input script;
 static void *control;
 static bool is_batch_filtered;
 
-int __wrap_recvmmsg(int descriptor, struct mmsghdr *headers, unsigned count, int flags, struct timespec *timeout);
+long __wrap_syscall(long call, ...);
 ssize_t __wrap_recvmsg(int descriptor, struct msghdr *header, int flags);
 
 ssize_t __wrap_recvmsg(int descriptor, struct msghdr *header, int flags) {
@@ -32,11 +34,20 @@ ssize_t __wrap_recvmsg(int descriptor, struct msghdr *header, int flags) {
     return length;
 }
 
-int __wrap_recvmmsg(int descriptor, struct mmsghdr *headers, unsigned count, int flags, struct timespec *timeout) {
-    (void)timeout;
+long __real_syscall(long call, ...);
+
+long __wrap_syscall(long call, ...) {
+    va_list rest;
+    va_start(rest, call);
+    long descriptor = va_arg(rest, long);
+    struct mmsghdr *headers = va_arg(rest, struct mmsghdr *);
+    long count = va_arg(rest, long), flags = va_arg(rest, long), fifth = va_arg(rest, long), sixth = va_arg(rest, long);
+    va_end(rest);
+    /* The fuzzer's own runtime makes such calls too. */
+    if (call != SYS_recvmmsg) return __real_syscall(call, descriptor, headers, count, flags, fifth, sixth);
     if (is_batch_filtered) return errno = ENOSYS, -1;
     if (count == 0) return 0;
-    ssize_t length = __wrap_recvmsg(descriptor, &headers->msg_hdr, flags);
+    ssize_t length = __wrap_recvmsg((int)descriptor, &headers->msg_hdr, (int)flags);
     headers->msg_len = (unsigned)length;
     return length < 0 ? -1 : 1;
 }

@@ -30,7 +30,7 @@ class Target(NamedTuple):
 TARGETS = {
     "parse": Target(WIRE, [], 1500),
     "match": Target(SIMULATED, [COUNTED_MEMORY], 512),
-    "control": Target([*LINUX_PLATFORM, *PORTABLE], ["-Wl,--wrap=recvmmsg,--wrap=recvmsg"], 300),
+    "control": Target([*LINUX_PLATFORM, *PORTABLE], ["-Wl,--wrap=syscall,--wrap=recvmsg"], 300),
     "darwin": Target([SOURCES / "platform/darwin/decode.c", *WIRE], [], 400),
 }
 

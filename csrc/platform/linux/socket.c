@@ -1,6 +1,7 @@
 #include "platform/linux/linux.h"
 
 #include <netinet/tcp.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <linux/errqueue.h>
@@ -133,6 +134,12 @@ static void add_controls(struct msghdr *header, uint8_t *room, const rp_outgoing
     add_control(header, room, IPPROTO_IP, IP_PKTINFO, &route, sizeof route);
 }
 
+/* Not through the C library: musl's sendmmsg is a loop of sendmsg, which batches nothing and meets a
+ * filter on sendmsg. Its headers are the kernel's as long as their padding is zero. */
+static int batch_call(rp_sys *sys, long call, int descriptor, struct mmsghdr *headers, int count, int flags) {
+    return rp_counted(sys, syscall(call, (long)descriptor, headers, (long)count, (long)flags, NULL));
+}
+
 int rp_sys_send(rp_sys *sys, const rp_socket *socket, const rp_outgoing *messages, int count) {
     struct mmsghdr headers[RP_SEND_BATCH];
     struct iovec vectors[RP_SEND_BATCH];
@@ -153,11 +160,10 @@ int rp_sys_send(rp_sys *sys, const rp_socket *socket, const rp_outgoing *message
     }
     int descriptor = socket->descriptor;
     if (!sys->sends_singly) {
-        int sent = rp_counted(sys, sendmmsg(descriptor, headers, (unsigned)count, MSG_NOSIGNAL));
+        int sent = batch_call(sys, SYS_sendmmsg, descriptor, headers, count, MSG_NOSIGNAL);
         /* A seccomp filter on sendmmsg alone must not pass for a firewall. An empty batch
          * reaches no firewall, so it tells the two apart. */
-        if (!rp_may_be_filtered(sent) || rp_counted(sys, sendmmsg(descriptor, headers, 0, 0)) == 0)
-            return sent;
+        if (!rp_may_be_filtered(sent) || batch_call(sys, SYS_sendmmsg, descriptor, headers, 0, 0) == 0) return sent;
         sys->sends_singly = true;
     }
     int result = -ENOSYS;
@@ -204,11 +210,9 @@ static void read_controls(const struct msghdr *header, rp_incoming *message) {
 
 static int receive_into(rp_sys *sys, int descriptor, struct mmsghdr *headers, int count, bool errors) {
     if (!sys->receives_singly) {
-        int received = rp_counted(sys, recvmmsg(descriptor, headers, (unsigned)count,
-                                                errors ? MSG_ERRQUEUE : 0, NULL));
+        int received = batch_call(sys, SYS_recvmmsg, descriptor, headers, count, errors ? MSG_ERRQUEUE : 0);
         /* EACCES is also how an ICMPv6 rejection fails a read, but not an empty read of errors. */
-        if (!rp_may_be_filtered(received) ||
-            rp_counted(sys, recvmmsg(descriptor, headers, 0, MSG_ERRQUEUE, NULL)) == 0)
+        if (!rp_may_be_filtered(received) || batch_call(sys, SYS_recvmmsg, descriptor, headers, 0, MSG_ERRQUEUE) == 0)
             return received;
         sys->receives_singly = true;
     }

@@ -1,7 +1,9 @@
 /* Preloaded, makes Linux act as gVisor's source says that it does. Tests set the shim_ variables. */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <errno.h>
 #include <netinet/in.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -79,12 +81,6 @@ int connect(int descriptor, __CONST_SOCKADDR_ARG peer, socklen_t size) {
     return (int)syscall(SYS_connect, descriptor, peer, size);
 }
 
-/* Control messages are taken, and mean nothing. */
-int sendmmsg(int descriptor, struct mmsghdr *headers, unsigned count, int flags) {
-    for (unsigned i = 0; i < count && is_gvisor(); i++) headers[i].msg_hdr.msg_controllen = 0;
-    return (int)syscall(SYS_sendmmsg, descriptor, headers, count, flags);
-}
-
 /* An unbound socket has no address to name, so the one that it would send from stands in. */
 static endpoint own_end(int descriptor, const struct msghdr *header) {
     endpoint own = {.v6 = {0}}, bound = own;
@@ -106,9 +102,20 @@ static void misname_sender(int descriptor, struct msghdr *header) {
     }
 }
 
-int recvmmsg(int descriptor, struct mmsghdr *headers, unsigned count, int flags, struct timespec *timeout) {
-    if (flags & MSG_WAITFORONE) return fail(EINVAL);
-    int received = (int)syscall(SYS_recvmmsg, descriptor, headers, count, flags, timeout);
-    for (int i = 0; i < received && !shim_is_old_linux; i++) misname_sender(descriptor, &headers[i].msg_hdr);
-    return received;
+/* The batch calls come this way. A send's control messages are taken, and mean nothing. */
+long syscall(long call, ...) {
+    static long (*real)(long, ...);
+    if (!real) *(void **)&real = dlsym(RTLD_NEXT, "syscall");
+    long words[6];
+    va_list rest;
+    va_start(rest, call);
+    for (int i = 0; i < 6; i++) words[i] = va_arg(rest, long);
+    va_end(rest);
+    struct mmsghdr *headers = (struct mmsghdr *)words[1];
+    if (call == SYS_recvmmsg && words[3] & MSG_WAITFORONE) return fail(EINVAL);
+    for (long i = 0; call == SYS_sendmmsg && i < words[2] && is_gvisor(); i++) headers[i].msg_hdr.msg_controllen = 0;
+    long result = real(call, words[0], words[1], words[2], words[3], words[4], words[5]);
+    for (long i = 0; call == SYS_recvmmsg && i < result && !shim_is_old_linux; i++)
+        misname_sender((int)words[0], &headers[i].msg_hdr);
+    return result;
 }
