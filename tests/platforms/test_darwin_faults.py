@@ -46,8 +46,12 @@ def test_each_call_and_allocation_fails_in_turn(darwin, world, call, right, erro
     assert {got for wanted, got in seen if got != wanted} == {"error"}
 
 
-def test_replies_lost_to_a_full_buffer_are_not_silence(darwin, world):
-    """Another program's replies fill the listener's buffer while the engine is kept away."""
+@pytest.mark.parametrize("hides_limit", [0, 1])
+def test_replies_lost_to_a_full_buffer_are_not_silence(darwin, world, hides_limit):
+    """Another program's replies fill the listener's buffer while the engine is kept away.
+
+    They use up its memory, when their bytes and our allowance for each are under its size.
+    """
     before = f"""
 import socket
 from rawprobe.packet import ICMP
@@ -59,14 +63,17 @@ def flood(_):
 
 results = rawprobe.sweep(["{FAR4}", "203.0.113.9"], timeout={BRIEF}, on_results=flood)
 """
-    results = darwin.evaluate(world.sandbox, "results", before, largest_buffer=16384)
+    results = darwin.evaluate(
+        world.sandbox, "results", before, most_memory=1 << 18, hides_limit=hides_limit
+    )
     # The silent probe could have lost its reply, so it was sent again.
-    assert (results["stats"]["sent"], results["stats"]["kernel_drops"]) == (3, 1)
+    assert results["stats"]["sent"] == 3
+    assert results["stats"]["kernel_drops"] > 0
 
 
 def test_a_small_buffer_loses_no_reply(darwin, world):
     call = f"rawprobe.sweep('198.18.4.0/24', rate=None, timeout={AMPLE})"
-    results = darwin.evaluate(world.sandbox, call, largest_buffer=8192)
+    results = darwin.evaluate(world.sandbox, call, most_memory=18432)
     assert {each[0] for each in endings(results)} == {"answered"}
 
 

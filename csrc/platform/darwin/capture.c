@@ -12,7 +12,6 @@
 #include "wire/wire.h"
 
 #define BPF_DEVICES 256
-#define ASSUMED_CAPACITY 8192
 #define HEADERS_AT_MOST 120 /* IPv4 and TCP, with all their options */
 
 int rp_open_listener(rp_sys *sys, uint32_t family, uint32_t buffer_size) {
@@ -24,8 +23,7 @@ int rp_open_listener(rp_sys *sys, uint32_t family, uint32_t buffer_size) {
     if (result == -EPERM || result == -EACCES) tap->refusal = -result;
     if (result < 0) return result;
     *tap = (rp_tap){.is_open = true, .descriptor = socket.descriptor};
-    tap->capacity = rp_grow_buffer(sys, socket.descriptor, SO_RCVBUF, buffer_size);
-    if (!tap->capacity) tap->capacity = ASSUMED_CAPACITY;
+    tap->capacity = rp_grow_receive_buffer(sys, socket.descriptor, buffer_size);
     rp_ask_for_controls(sys, &socket);
     result = rp_watch_tap(sys, tap);
     if (result < 0) rp_close_tap(sys, tap);

@@ -12,7 +12,7 @@
 #define RP_MAX_CAPTURES 64
 #define RP_PORT_BUCKETS 4096
 #define RP_TAP_BUFFER (512 << 10) /* the most that a BPF device holds */
-#define RP_QUEUED_OVERHEAD 1024   /* no less than the kernel charges a buffer beyond the payload */
+#define RP_QUEUED_OVERHEAD 1024   /* what we count for a packet beyond its payload */
 
 /* Whom a message from a tap is for. */
 typedef struct {
@@ -36,6 +36,7 @@ typedef struct rp_socket_queue {
     bool is_watched, is_ready, has_failed;
     bool is_pending; /* it is among those that the next wait reports */
     uint32_t queued, drops;
+    uint32_t capacity; /* UDP only: its replies wait in the kernel */
     STAILQ_HEAD(, rp_queued_packet) queues[2]; /* replies, then errors */
     LIST_ENTRY(rp_socket_queue) by_port;
     TAILQ_ENTRY(rp_socket_queue) pending;
@@ -64,8 +65,8 @@ typedef struct rp_demux {
 } rp_demux;
 
 /* socket.c: sockets. */
-/* Returns the size that the buffer has now, or 0 if unknown. */
-uint32_t rp_grow_buffer(rp_sys *sys, int descriptor, int name, uint32_t wanted);
+/* Returns what it surely holds, counting each packet as its length and RP_QUEUED_OVERHEAD. */
+uint32_t rp_grow_receive_buffer(rp_sys *sys, int descriptor, uint32_t wanted);
 void rp_ask_for_controls(rp_sys *sys, const rp_socket *socket);
 /* Reads one datagram into `message->data`. Returns 0 or a negative errno. */
 int rp_receive_one(rp_sys *sys, int descriptor, rp_incoming *message, size_t capacity);

@@ -3,11 +3,14 @@
 
 #include <fcntl.h>
 #include <net/if.h>
+#include <sys/sysctl.h>
 #include <sys/time.h>
 #include <unistd.h>
 
 #define MIN_BUFFER 8192 /* what an ICMP socket starts with */
 #define DISCARD_PORT 9
+/* A small packet can take a cluster of 2 KB and four mbufs of 512 bytes, for which we count 1 KB. */
+#define MEMORY_A_COUNTED_BYTE 4
 
 int rp_sys_open(rp_sys *sys, rp_socket_type type, uint32_t family, rp_socket *socket) {
     /* The unprivileged kind takes no IPv6 option from root. */
@@ -34,13 +37,24 @@ int rp_bind_to_interface(rp_sys *sys, const rp_socket *socket, const char interf
     return index ? rp_set_ip_option(sys, socket, IP_BOUND_IF, IPV6_BOUND_IF, (int)index) : -ENODEV;
 }
 
-uint32_t rp_grow_buffer(rp_sys *sys, int descriptor, int name, uint32_t wanted) {
+static void grow_buffer(rp_sys *sys, int descriptor, int name, uint32_t wanted) {
     /* Older kernels refuse a size over their limit, where Linux would cut it down. */
     while (rp_set_option(sys, descriptor, SOL_SOCKET, name, (int)wanted) == -ENOBUFS && wanted > MIN_BUFFER)
         wanted /= 2;
-    uint32_t size = 0;
-    rp_get_option(sys, descriptor, SOL_SOCKET, name, &size, sizeof size);
-    return size;
+}
+
+/* XNU's sbreserve bounds a buffer's bytes by its size, and also its memory: by eight times the size,
+ * but at most kern.ipc.maxsockbuf. Small packets meet the second bound first. */
+uint32_t rp_grow_receive_buffer(rp_sys *sys, int descriptor, uint32_t wanted) {
+    uint32_t size = 0, most_memory = 0;
+    grow_buffer(sys, descriptor, SO_RCVBUF, wanted);
+    rp_get_option(sys, descriptor, SOL_SOCKET, SO_RCVBUF, &size, sizeof size);
+    if (!size) size = MIN_BUFFER;
+    /* If a sandbox hides the limit: no buffer is larger than it. */
+    if (rp_counted(sys, sysctlbyname("kern.ipc.maxsockbuf", &most_memory, &(size_t){sizeof most_memory}, NULL, 0)) < 0)
+        most_memory = size;
+    uint32_t fitting = most_memory / MEMORY_A_COUNTED_BYTE;
+    return fitting < size ? fitting : size;
 }
 
 void rp_ask_for_controls(rp_sys *sys, const rp_socket *socket) {
@@ -61,23 +75,26 @@ static int open_taps(rp_sys *sys, rp_socket *socket, const rp_socket_options *op
     return rp_open_captures(sys, socket->family, options->interface);
 }
 
-static void tune(rp_sys *sys, const rp_socket *socket, const rp_socket_options *options) {
+/* Returns the capacity of a UDP socket's own receive buffer, and 0 for any other. */
+static uint32_t tune(rp_sys *sys, const rp_socket *socket, const rp_socket_options *options) {
+    uint32_t capacity = 0;
     /* A datagram must fit the send buffer. */
-    if (socket->type != RP_TCP_SOCKET) rp_grow_buffer(sys, socket->descriptor, SO_SNDBUF, RP_SEND_BUFFER);
+    if (socket->type != RP_TCP_SOCKET) grow_buffer(sys, socket->descriptor, SO_SNDBUF, RP_SEND_BUFFER);
     if (socket->type == RP_UDP_SOCKET) {
-        rp_grow_buffer(sys, socket->descriptor, SO_RCVBUF, options->receive_buffer);
+        capacity = rp_grow_receive_buffer(sys, socket->descriptor, options->receive_buffer);
         rp_ask_for_controls(sys, socket);
     }
     /* A label of the kernel's making lasts as long as its socket, which for TCP is one probe. */
     if (socket->family == RP_IPV6 && options->has_steady_flow)
         rp_set_option(sys, socket->descriptor, IPPROTO_IPV6, IPV6_AUTOFLOWLABEL, 0);
+    return capacity;
 }
 
 int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *options) {
     int result = open_taps(sys, socket, options);
     if (result == 0) result = rp_apply_options(sys, socket, options);
     if (result < 0) return result;
-    tune(sys, socket, options);
+    uint32_t capacity = tune(sys, socket, options);
     socket->port = options->port;
     if (carries_icmp(socket->type) && !socket->port) socket->port = rp_unused_echo_id(sys->demux);
     /* TCP too is bound early: a connect that has already failed no longer tells its port. */
@@ -86,6 +103,7 @@ int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *op
     if (result < 0) return result;
     rp_socket_queue *owner = rp_socket_queue_open(sys->demux, socket);
     if (!owner) return -ENOMEM;
+    owner->capacity = capacity;
     owner->shares_port = options->port;
     return 0;
 }
@@ -148,8 +166,7 @@ int rp_sys_backlog(rp_sys *sys, int descriptor, rp_backlog *backlog) {
     const rp_socket *socket = &owner->socket;
     *backlog = (rp_backlog){owner->queued, sys->demux->listeners[socket->family == RP_IPV6].capacity,
                             owner->drops + rp_tap_losses(sys, socket)};
-    if (socket->type == RP_UDP_SOCKET)
-        rp_get_option(sys, descriptor, SOL_SOCKET, SO_RCVBUF, &backlog->capacity, sizeof backlog->capacity);
+    if (owner->capacity) backlog->capacity = owner->capacity;
     return 0;
 }
 

@@ -20,6 +20,7 @@
 typedef struct {
     int family, protocol;
     bool is_unprivileged_icmp;
+    int reserved; /* the size of its receive buffer */
     void *udata;
     int16_t filter;
     int waker;        /* of a kqueue */

@@ -2,16 +2,37 @@
 #include "darwin.h"
 
 #include <sys/random.h>
+#include <sys/sysctl.h>
 #include <time.h>
 
 #include <linux/errqueue.h>
 #include <linux/filter.h>
 
 #define FIRST_BUFFER 8192
+#define XNU_PACKET_MEMORY (2048 + 4 * 256)
+#define LINUX_PACKET_MEMORY 832
 #define SO_BINDTOIFINDEX_NUMBER 62
 
 descriptor_state descriptors[MAX_DESCRIPTORS];
-int shim_is_root, shim_refuses_icmp, shim_refuses_bind, shim_largest_buffer = 3 << 20;
+int shim_is_root, shim_refuses_icmp, shim_refuses_bind, shim_hides_limit;
+int shim_most_memory = 4 << 20; /* kern.ipc.maxsockbuf */
+
+int sysctlbyname(const char *name, void *value, size_t *size, void *new_value, size_t new_size) {
+    MAY_FAIL(-1);
+    if (shim_hides_limit || strcmp(name, "kern.ipc.maxsockbuf") || *size != sizeof(int) || new_value || new_size)
+        return fail(EPERM);
+    *(int *)value = shim_most_memory;
+    return 0;
+}
+
+/* As in sbreserve, with each small packet in a cluster of its own. */
+static int reserve(int descriptor, int size) {
+    int memory = size < shim_most_memory / 8 ? 8 * size : shim_most_memory;
+    int for_linux = memory / XNU_PACKET_MEMORY * LINUX_PACKET_MEMORY / 2;
+    descriptors[descriptor].reserved = size;
+    if (!set_option(descriptor, SOL_SOCKET, SO_RCVBUFFORCE, for_linux)) return 0;
+    return set_option(descriptor, SOL_SOCKET, SO_RCVBUF, for_linux);
+}
 
 unsigned shim_random(void) {
     unsigned value = 0;
@@ -36,7 +57,7 @@ int __wrap_socket(int family, int style, int protocol) {
     descriptors[descriptor] = (descriptor_state){
         .family = family, .protocol = protocol, .is_unprivileged_icmp = is_icmp && style == SOCK_DGRAM};
     if (v4) set_option(descriptor, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DONT);
-    if (is_icmp) set_option(descriptor, SOL_SOCKET, SO_RCVBUF, FIRST_BUFFER);
+    if (is_icmp) reserve(descriptor, FIRST_BUFFER);
     if (protocol == IPPROTO_TCP) receive_nothing(descriptor);
     /* For hear_errors alone: the platform layer cannot read this queue. */
     if (style == SOCK_STREAM) set_option(descriptor, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_RECVERR : IPV6_RECVERR, 1);
@@ -54,14 +75,19 @@ int __wrap_setsockopt(int descriptor, int level, int name, const void *value, so
         return set_option(descriptor, SOL_SOCKET, SO_BINDTOIFINDEX_NUMBER, number);
     if (name == IP_DONTFRAG) return set_option(descriptor, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
     if (level == SOL_SOCKET && (name == SO_RCVBUF || name == SO_SNDBUF)) {
-        if (number > shim_largest_buffer) return fail(ENOBUFS);
-        if (!set_option(descriptor, level, name == SO_RCVBUF ? SO_RCVBUFFORCE : SO_SNDBUFFORCE, number)) return 0;
+        if (number > shim_most_memory / 9 * 8) return fail(ENOBUFS);
+        if (name == SO_RCVBUF) return reserve(descriptor, number);
+        if (!set_option(descriptor, level, SO_SNDBUFFORCE, number)) return 0;
     }
     return __real_setsockopt(descriptor, level, name, value, size);
 }
 
 int __wrap_getsockopt(int descriptor, int level, int name, void *value, socklen_t *size) {
     MAY_FAIL(-1);
+    if (level == SOL_SOCKET && name == SO_RCVBUF && descriptors[descriptor].reserved) {
+        *(int *)value = descriptors[descriptor].reserved;
+        return 0;
+    }
     if (level != SOL_SOCKET || name != SO_ERROR || !descriptors[descriptor].has_given_up)
         return __real_getsockopt(descriptor, level, name, value, size);
     *(int *)value = ECONNREFUSED;
