@@ -28,8 +28,8 @@ _MAX_MISSES_UNCONFIRMED = 16
 
 _UNTOLD = Gap(
     "gateway-near-misses",
-    "Near misses that fail as a made-up name does, refused or not.",
-    "Use `rawprobe verify --zone`.",
+    "Near misses that a gateway fails as it does a made-up name.",
+    "`rawprobe verify --zone` tries some that resolve.",
 )
 _BY_ADDRESS = Gap(
     "shared-addresses",

@@ -129,8 +129,11 @@ class Trials:
                     yield from self._foreign(scope, blank, site, _ANY_NAME)
 
     def of_own_endpoints(self, scope: Scope) -> Iterator[Trial]:
+        residents: dict[Address, list[str]] = {}
+        for site in self._survey.allowed if scope.shared else ():
+            residents.setdefault(site.address, []).append(site.name)
         for blank, address, port, advice in self.own_endpoints(scope):
-            here = (site.name for site in self._survey.allowed if site.address == address)
+            here = residents.get(address, ())
             listed = next((n for n in here if self._names.permitted.permits(n, port)), "")
             for scheme in schemes_of(port) if self._survey.accepts(address, port) else ():
                 offer = Offer(blank.name.rstrip("."), address, port, scheme)
