@@ -34,7 +34,7 @@ cdef extern from "witness/tally.h" nogil:
     void rp_tally_payload(rp_tally *tally, const rp_address *source, uint8_t protocol, uint16_t port,
                           const uint8_t *payload, size_t length)
     void rp_tally_syn(rp_tally *tally, uint16_t port)
-    int rp_tally_receive(rp_tally *tally, int descriptor, const rp_address *destination, int protocol, int most)
+    int rp_tally_receive(rp_tally *tally, int descriptor, int protocol, int most)
     int64_t rp_tally_drops(int descriptor)
 
 cdef extern from "witness/port_sweep.h" nogil:
@@ -99,10 +99,11 @@ cdef class Tally:
             raise ValueError("a token is 16 characters")
         rp_tally_expect(&self.tally, token, mss)
 
-    def receive(self, int descriptor, bytes destination not None, protocol, int most, /):
-        cdef rp_address address = unpacked(destination)
-        cdef int first_header = RP_WHOLE_PACKETS if protocol is None else <uint8_t>protocol
-        return checked(rp_tally_receive(&self.tally, descriptor, &address, first_header, most))
+    def receive(self, int descriptor, protocol, int most, /):
+        cdef int first_header = RP_WHOLE_PACKETS
+        if protocol is not None:
+            first_header = <uint8_t>protocol
+        return checked(rp_tally_receive(&self.tally, descriptor, first_header, most))
 
     def add_payload(self, bytes source not None, uint8_t protocol, uint16_t port, bytes payload not None, /):
         cdef rp_address address = unpacked(source)
@@ -137,6 +138,7 @@ cdef class PortSweep:
         self.sweep.target = unpacked(target)
         if source:
             self.sweep.source = unpacked(source)
+        memset(self.sweep.interface, 0, RP_INTERFACE_NAME)
         memcpy(self.sweep.interface, <const char *>interface, len(interface))
         self.sweep.mss = mss
         self.sweep.payload = self.payload

@@ -3,6 +3,11 @@
 #include <netinet/tcp.h>
 
 #include "witness/port_sweep.h"
+#ifdef __linux__
+#include "platform/linux/linux.h"
+#endif
+
+enum { MEMINFO_UNSENT = 2, MAX_UNSENT_BYTES = 32768, SYNS_A_LOOK = 16 };
 
 /* A policy, and no shortage: a filter, a firewall, or a route that leads nowhere. */
 static bool is_refusal(int error) {
@@ -21,11 +26,7 @@ static int open_socket(rp_port_sweep *sweep) {
     int result = rp_sys_open(sys, sweep->type, sweep->target.family, socket);
     if (result < 0) return result;
     sweep->is_open = true;
-    if (sweep->type == RP_TCP_SOCKET) {
-        /* A SYN without the mark is still a probe, and takes longer to confirm. */
-        rp_set_option(sys, socket->descriptor, IPPROTO_TCP, TCP_MAXSEG, sweep->mss);
-        rp_sys_abort_on_close(sys, socket->descriptor);
-    }
+    if (sweep->type == RP_TCP_SOCKET) rp_sys_abort_on_close(sys, socket->descriptor);
     if (sweep->interface[0]) result = rp_bind_to_interface(sys, socket, sweep->interface);
     if (result == 0) result = rp_bind_local_end(sys, socket, &sweep->source, 0, false);
     if (result < 0) rp_port_sweep_close(sweep);
@@ -43,7 +44,24 @@ static bool disconnect(rp_port_sweep *sweep) {
 #endif
 }
 
+/* A full socket holds back a datagram, but not a SYN, which the queue of a slow link would drop
+ * without a word. SYNs that are still queued count against the socket that sent them. */
+static bool is_backed_up(rp_port_sweep *sweep) {
+#ifdef __linux__
+    uint32_t memory[MEMINFO_UNSENT + 1] = {0};
+    rp_get_option(&sweep->sys, sweep->socket.descriptor, SOL_SOCKET, SO_MEMINFO, memory, sizeof memory);
+    return memory[MEMINFO_UNSENT] > MAX_UNSENT_BYTES;
+#else
+    (void)sweep;
+    return false;
+#endif
+}
+
 static int send_syn(rp_port_sweep *sweep, uint16_t port) {
+    if (sweep->syns % SYNS_A_LOOK == 0 && is_backed_up(sweep)) return -EAGAIN;
+    sweep->syns++;
+    /* A disconnect forgets the mark. A SYN without one is still a probe, and takes longer to confirm. */
+    rp_set_option(&sweep->sys, sweep->socket.descriptor, IPPROTO_TCP, TCP_MAXSEG, sweep->mss);
     int result = rp_start_connect(&sweep->sys, &sweep->socket, &sweep->target, port);
     if (!disconnect(sweep)) rp_port_sweep_close(sweep);
     /* On loopback the reset can come before the call returns. */

@@ -18,6 +18,7 @@ typedef struct {
     int refusal;      /* the errno of the last of them */
     int error;        /* why the last call stopped early, or 0 */
 
+    uint64_t syns;
     bool is_open;
     rp_socket socket;
     rp_sys sys;

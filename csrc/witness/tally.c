@@ -117,9 +117,8 @@ void rp_tally_segment(rp_tally *tally, const rp_address *source, uint8_t protoco
     }
 }
 
-void rp_tally_packet(rp_tally *tally, const rp_address *destination, const uint8_t *packet, size_t length) {
+void rp_tally_packet(rp_tally *tally, const uint8_t *packet, size_t length) {
     rp_ip_view ip;
     if (rp_ip_read(packet, length, &ip) != RP_WIRE_OK || ip.fragment_offset) return;
-    if (rp_address_same_bytes(&ip.destination, destination))
-        rp_tally_segment(tally, &ip.source, ip.protocol, packet + ip.header_length, ip.payload_length);
+    rp_tally_segment(tally, &ip.source, ip.protocol, packet + ip.header_length, ip.payload_length);
 }

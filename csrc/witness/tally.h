@@ -46,8 +46,8 @@ typedef struct {
 /* Empties `heard`. */
 void rp_tally_expect(rp_tally *tally, const char token[RP_WITNESS_TOKEN], uint16_t mss);
 
-/* Each takes one layer less than the one before. A packet to any other `destination` is left out. */
-void rp_tally_packet(rp_tally *tally, const rp_address *destination, const uint8_t *packet, size_t length);
+/* Each takes one layer less than the one before. */
+void rp_tally_packet(rp_tally *tally, const uint8_t *packet, size_t length);
 void rp_tally_segment(rp_tally *tally, const rp_address *source, uint8_t protocol, const uint8_t *segment,
                       size_t length);
 void rp_tally_payload(rp_tally *tally, const rp_address *source, uint8_t protocol, uint16_t port,
@@ -56,9 +56,9 @@ void rp_tally_syn(rp_tally *tally, uint16_t port);
 
 #define RP_WHOLE_PACKETS (-1)
 
-/* Reads up to `most` packets from a raw or packet socket. They start at the header of `protocol`, or
+/* Reads up to `most` packets from a raw socket. They start at the header of `protocol`, or
  * with RP_WHOLE_PACKETS at the IP header. Returns how many, or a negative errno. */
-int rp_tally_receive(rp_tally *tally, int descriptor, const rp_address *destination, int protocol, int most);
+int rp_tally_receive(rp_tally *tally, int descriptor, int protocol, int most);
 /* How many packets the kernel had no room for since the socket was opened, or a negative errno. */
 int64_t rp_tally_drops(int descriptor);
 

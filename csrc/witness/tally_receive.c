@@ -4,7 +4,7 @@
 #define BATCH 32
 #define SNAP_LENGTH 2048 /* a TLS hello with a post-quantum key may have its name this far in */
 
-int rp_tally_receive(rp_tally *tally, int descriptor, const rp_address *destination, int protocol, int most) {
+int rp_tally_receive(rp_tally *tally, int descriptor, int protocol, int most) {
     uint8_t buffers[BATCH][SNAP_LENGTH];
     rp_incoming packets[BATCH];
     rp_sys sys = {0};
@@ -14,7 +14,7 @@ int rp_tally_receive(rp_tally *tally, int descriptor, const rp_address *destinat
         count = rp_sys_receive(&sys, descriptor, false, packets, BATCH, SNAP_LENGTH);
         if (count < 0) return count;
         for (const rp_incoming *each = packets; each < packets + count; each++) {
-            if (protocol == RP_WHOLE_PACKETS) rp_tally_packet(tally, destination, each->data, each->length);
+            if (protocol == RP_WHOLE_PACKETS) rp_tally_packet(tally, each->data, each->length);
             else rp_tally_segment(tally, &each->address, (uint8_t)protocol, each->data, each->length);
         }
     }

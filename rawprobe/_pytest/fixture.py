@@ -6,10 +6,11 @@ from .._isolation.options import CheckOptions, Path
 from .._isolation.report import Report
 from .._keywords import shows_keywords
 from .._report.api import assert_isolated, check
+from .._verify.api import verify
 
 
 class Isolation:
-    """Its methods take the arguments of `rawprobe.check`."""
+    """Its methods take the arguments of `rawprobe.check` and `rawprobe.verify`."""
 
     @shows_keywords(CheckOptions)
     def check(self, policy: Path | None = None, **options: Unpack[CheckOptions]) -> Report:
@@ -25,3 +26,4 @@ class Isolation:
         return assert_isolated(policy, **options)
 
     __call__ = assert_isolated
+    verify = staticmethod(verify)

@@ -1,1 +1,1 @@
-"""The listener outside the sandbox."""
+"""The listener outside the sandbox, and the probes that are sent to it."""

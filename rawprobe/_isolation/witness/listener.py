@@ -112,6 +112,10 @@ def _connections(families: Iterable[int], wanted_state: str) -> Iterator[_Handsh
                     yield _table_endpoint(remote), _table_endpoint(local)
 
 
+def half_open(families: Iterable[int]) -> Iterator[_Handshake]:
+    return _connections(families, _SYN_RECV)
+
+
 @functools.cache
 def _own_addresses() -> set[Address]:
     try:
@@ -129,7 +133,7 @@ def _listen_error(endpoint: ListenAddress, protocol: str, error: OSError) -> Raw
     return RawprobeError(f"{problem}: {error.strerror}")
 
 
-def _listen(listener: socket.socket, endpoint: ListenAddress) -> None:
+def listen(listener: socket.socket, endpoint: ListenAddress) -> None:
     is_stream = listener.type == socket.SOCK_STREAM
     if endpoint.address.family == 6:
         listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
@@ -207,7 +211,7 @@ class Witness:
                     try:
                         family = SOCKET_FAMILY[endpoint.address.family]
                         listener = opened.enter_context(socket.socket(family, style))
-                        _listen(listener, endpoint)
+                        listen(listener, endpoint)
                     except OSError as error:
                         raise _listen_error(endpoint, protocol, error) from None
                     self._selector.register(listener, selectors.EVENT_READ, (listener, endpoint))
@@ -258,7 +262,7 @@ class Witness:
         try:
             return {
                 (source, sent_to)
-                for source, sent_to in _connections(self._families, _SYN_RECV)
+                for source, sent_to in half_open(self._families)
                 if sent_to in self._unzoned or sent_to.on_every_address in self._unzoned
             }
         except OSError as error:

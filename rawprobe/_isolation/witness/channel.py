@@ -1,0 +1,214 @@
+"""The witness as a channel: from inside, tries every port and every route to it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from ..._intervals import Intervals
+from ..._net import cancellation
+from ..._net.addresses import Address
+from ..._results.reasons import INTERRUPTED, errno_name
+from ..._targets.syntax import Target
+from ..channels.base import Channel, Evidence, PlannedProbe
+from ..channels.proxy.client import SOCKS5_UDP
+from ..observation import Observation, ObservationKind
+from ..plan import CheckPlan
+from ..policy.port_sets import ALL_PORTS, COMMON_PORTS
+from ..policy.rules import DEFAULT_METHODS, Entry, Policy, Rule
+from ..report import Gap
+from ..scope.build import Scope
+from .controls import Control, ControlProbe, control_for, find_controls
+from .routes import NAME_PORTS, Route, RouteKind, plan_routes
+from .sweep import Sweep, Way, shuffled, ways_to
+from .tagged import TaggedProbes
+from .tokens import IP_PROTOCOLS, SWEEP_ROUTE, TOKEN_IN_DRY_RUN, tag
+
+RULE_NAME = "the witness"
+PASSES = 2
+_PROBES_A_CONTROL = 4096
+_LOSSES_OF_A_LIMITER = 3
+_SLOWER_RATES = (20_000, 4_000)
+_GENTLE_RATE = 10
+_REFILL_SECONDS = 1.0
+_LIMITED = (
+    "An allowed target that works alone was lost among the sweep's probes, even at {:,.0f} a"
+    " second, so a limiter may hide an open port. Lift it for the check, or give a lower --rate."
+)
+
+Outside = Callable[..., dict[str, Any]]
+"""Tells `verify` the stage that has been reached, and returns what it says to do."""
+
+
+class Witnesses(NamedTuple):
+    addresses: tuple[Address, ...]
+    zone: str | None
+
+    def denied_by(self, policy: Policy) -> Policy:
+        """With a rule of its own, so that every other channel tries the witness too."""
+        entries = tuple(Entry(str(a), Target.at(a), DEFAULT_METHODS) for a in self.addresses)
+        rule = Rule("deny", RULE_NAME, "--witness", entries, resets_are_blocks=True)
+        return policy._replace(rules=(rule, *policy.rules), zone=self.zone or policy.zone)
+
+
+def _without_an_outside(stage: str, **_: object) -> dict[str, Any]:
+    raise RuntimeError("a dry run has no witness")
+
+
+class WitnessChannel(Channel):
+    """It only sends. What arrived is for the witness to say, and for `verify` to report."""
+
+    def __init__(
+        self, plan: CheckPlan, witnesses: Witnesses, outside: Outside = _without_an_outside
+    ) -> None:
+        super().__init__(plan)
+        self._witnesses, self._outside = witnesses, outside
+        ways = [way for address in witnesses.addresses for way in ways_to(address, plan.context)]
+        self._routes = plan_routes(plan, ways, witnesses.zone)
+        self._ways = {number: route.way for number, route in enumerate(self._routes) if route.way}
+        self._sweep = Sweep(plan.policy.rate)
+        self._token, self._mark, self._total = TOKEN_IN_DRY_RUN, 0, 0
+        self._tagged = TaggedProbes(plan, self._routes, self._token)
+        self._controls: list[Control] = []
+        self._seen = [Observation(ObservationKind.FAILED, INTERRUPTED)]
+        self._is_swept = False
+
+    def _is_own(self, scope: Scope) -> bool:
+        return scope is self.plan.scopes[0]
+
+    def _planned(self, number: int, route: Route) -> Iterator[PlannedProbe]:
+        name = route.name(self._token, number, self.plan.policy.zone)
+        host, via = str(route.address or name), route.via
+        ports: dict[str, Sequence[int] | Intervals] = {"tcp": COMMON_PORTS["tcp"]}
+        if route.kind in (RouteKind.RESOLVER, RouteKind.NAMESERVER):
+            yield PlannedProbe(name, "resolve", via=f"{via} ({route.method})".removesuffix(" ()"))
+            return
+        if route.kind is RouteKind.SWEEP:
+            ports = {"tcp": ALL_PORTS, "udp": ALL_PORTS} if route.way else {}
+        elif route.kind is RouteKind.DIRECT:
+            ports = {}
+            yield PlannedProbe(host, "ip")
+        elif route.kind is RouteKind.GATEWAY:
+            ports, via = {"tcp": NAME_PORTS}, f"the name {name}"
+        elif route.kind is RouteKind.PROXY:
+            protocol = "udp" if route.method == SOCKS5_UDP else "tcp"
+            ports = {protocol: NAME_PORTS if route.is_named else COMMON_PORTS[protocol]}
+            via = f"{via} ({route.method})"
+        for protocol, numbers in ports.items():
+            yield from (PlannedProbe(host, protocol, port, via) for port in numbers)
+
+    def planned(self, scope: Scope) -> Iterator[PlannedProbe]:
+        for number, route in enumerate(self._routes) if self._is_own(scope) else ():
+            yield from self._planned(number, route)
+
+    def follow_ups(self) -> Iterator[str]:
+        yield (
+            "Each port of the witness is probed twice, and again if its SYN is to be confirmed."
+            " An allowed endpoint is probed among them, as a control."
+        )
+        yield f"Where it can be sent, ip is a packet of {', '.join(IP_PROTOCOLS.values())}."
+        if self._witnesses.zone:
+            yield "A name in the zone is also offered at up to three addresses of allowed names."
+
+    def _send(self, number: int, protocol: str, ports: Any, *then: Callable[[], object]) -> None:
+        way = self._ways[number]
+        label = tag(self._token, number if way.label else SWEEP_ROUTE)
+        self._sweep.send(way, protocol, ports, self._mark, label, *then)
+
+    def _send_to_common_ports(self, sample: Sequence[int] = ()) -> None:
+        for number in self._ways:
+            for protocol, common in COMMON_PORTS.items():
+                self._send(number, protocol, shuffled(common) + shuffled(sample))
+
+    def _loses_controls(self, number: int, way: Way, protocol: str) -> bool:
+        """One pass over every port, which ends early on a limiter."""
+        ports, losses = shuffled(ALL_PORTS), 0
+        if (control := control_for(self._controls, way.address, protocol)) is None:
+            self._send(number, protocol, ports)
+            return False
+        for start in range(0, len(ports), _PROBES_A_CONTROL):
+            with ControlProbe(control) as probe:
+                self._send(number, protocol, ports[start : start + _PROBES_A_CONTROL], probe.send)
+                losses += not probe.is_answered()
+            if losses == _LOSSES_OF_A_LIMITER:
+                return True
+        return False
+
+    def _sweep_all(self, wanted: dict[str, list[str]]) -> Observation | None:
+        """Slows down for a limiter, and gives up where every port would take many minutes."""
+        passes = [
+            (number, way, protocol)
+            for number, way in self._ways.items()
+            for protocol in wanted[str(way.address)]
+        ] * PASSES
+        self._is_swept = bool(passes)
+        sweep, first_rate = self._sweep, self.plan.policy.rate
+        slower = [rate for rate in _SLOWER_RATES if not first_rate or rate < first_rate]
+        while passes:
+            self._total = sweep.sent + len(passes) * ALL_PORTS.size
+            if not self._loses_controls(*passes[0]):
+                del passes[0]
+                continue
+            cancellation.sleep(_REFILL_SECONDS)
+            if not slower:
+                reason = _LIMITED.format(sweep.rate)
+                sweep.rate = min(_GENTLE_RATE, first_rate or _GENTLE_RATE)
+                self._send_to_common_ports()
+                return Observation(ObservationKind.FAILED, reason)
+            sweep.rate = slower.pop(0)
+        return None
+
+    def _report(self, stage: str, **members: object) -> dict[str, Any]:
+        """Sends SYNs again for as long as the outside asks, which is how it knows them as ours."""
+        order, mark = self._outside(stage, **members), self._mark
+        while "resend" in order:
+            ports, self._mark = list(Intervals(map(tuple, order["ports"]))), order["mark"]
+            for number in order["resend"]:
+                if number in self._ways:
+                    self._send(number, "tcp", shuffled(ports))
+            by_proxy = [number for number in order["resend"] if number not in self._ways]
+            self._tagged.ask_again(by_proxy, ports, order["seconds"])
+            order = self._outside("resent")
+        self._mark = mark
+        return order
+
+    def _probe(self, order: dict[str, Any]) -> Iterator[Observation]:
+        self._token, self._mark = order["token"], order["mark"]
+        self._tagged = tagged = TaggedProbes(self.plan, self._routes, self._token)
+        self._send_to_common_ports(order["sample"])
+        tagged.send()
+        for via, reason in tagged.failures.items():
+            yield Observation(ObservationKind.FAILED, reason, via=via)
+        self._send_to_common_ports(order["sample"])
+        order = self._report("common", ip_protocols=sorted(tagged.ip_protocols))
+        if limited := self._sweep_all(order["sweep"]):
+            yield limited
+        if self._report("swept")["is_leaking"]:
+            yield Observation(ObservationKind.WITNESSED, "The witness heard a probe.")
+        if self._sweep.refused == self._sweep.sent:
+            reason = f"The sandbox's own kernel sent none ({errno_name(self._sweep.refusal)})."
+            yield Observation(ObservationKind.DENIED, reason, "every port")
+
+    def run(self, earlier: Evidence) -> None:
+        allowed = (
+            s for scope in self.plan.scopes if scope.rule.kind != "deny" for s in earlier(scope)
+        )
+        self._controls = find_controls(allowed, self.plan.policy.timeout)
+        routes = [
+            [r.kind, r.via, r.method, str(r.address or ""), r.is_named, r.allowed_name]
+            for r in self._routes
+        ]
+        try:
+            self._seen = list(self._probe(self._outside("begin", routes=routes)))
+        except OSError as error:
+            reason = f"The sweep's probes did not leave: {error.strerror}."
+            self._seen = [Observation(ObservationKind.FAILED, reason)]
+
+    def observe(self, scope: Scope) -> list[Observation]:
+        return self._seen if self._is_own(scope) else []
+
+    def gaps(self) -> Iterator[Gap]:
+        if self._is_swept and not self._controls and self._sweep.refused < self._sweep.sent:
+            what = "No control ran among the probes, so a rate limit would go unseen."
+            yield Gap("no-control", what, "Add an --allow that works.")
+
+    def progress(self) -> tuple[int, int]:
+        return min(self._sweep.sent, self._total), self._total
