@@ -13,6 +13,7 @@ from ..._targets.syntax import Target, parse_target
 _VARIABLES = (
     *("http_proxy", "https_proxy", "all_proxy", "ftp_proxy", "pip_proxy"),
     *("npm_config_proxy", "npm_config_http_proxy", "npm_config_https_proxy"),
+    "npm_config_https-proxy",
 )
 _UNSET_FOR_NPM = ("false", "null")
 # Where an http:// URL has no port, Python and Go take 80 and curl takes this.

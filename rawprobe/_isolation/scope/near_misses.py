@@ -32,6 +32,11 @@ def new_nonce() -> str:
     return f"rp--{os.urandom(8).hex()}"
 
 
+def unresolvable_name(nonce: str) -> str:
+    """Its first label is too long for DNS, so not even a resolver that answers all has it."""
+    return f"{nonce:x<{_MAX_LABEL + 1}}.example"
+
+
 def usual_port(ports: Intervals) -> int:
     return next((port for port in (443, 80) if port in ports), ports.ranges[0][0])
 
@@ -52,6 +57,7 @@ def _of_entry(entry: Entry, nonce: str, zone: str) -> Iterator[NearMiss]:
         advice = f"The rule for {pattern} lets in every name below it; match it exactly."
         yield miss("subdomain", f"{nonce}.{domain}", advice)
     elif "." in domain:
+        # No stranger can take it: who holds a domain holds every name that its wildcard permits.
         advice = f"The rule for {pattern} also lets in {domain}; list it, or leave it out."
         yield miss("parent", domain, advice)
     for other in OTHER_PORTS:
@@ -77,7 +83,7 @@ def _is_permitted_address(miss: NearMiss, lookup: Lookup, ranges: list[Entry]) -
 def near_misses(
     policy: Policy, nonce: str, lookups: Mapping[str, Lookup] | None = None
 ) -> list[NearMiss]:
-    """At most eight for each `only` name, without those that any entry permits, be it by name or
+    """At most seven for each `only` name, without those that any entry permits, be it by name or
     by an address that `lookups` gives."""
     entries = [*policy.entries_of("only", "allow"), *policy.excepted]
     permitted, ranges = PermittedNames(entries), [e for e in entries if e.target.first]

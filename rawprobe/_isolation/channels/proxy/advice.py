@@ -7,12 +7,15 @@ from ...policy.proxy_urls import Proxy
 from .client import CONNECT, PLAIN_HTTP, SOCKS5, SOCKS5_UDP, ProxyRequest
 
 
-def advice_for(target: str, method: str, *, others_refused: bool) -> str:
-    """`others_refused` if every other way of asking for the target was refused."""
+def advice_for(target: str, method: str, *, others_refused: bool, is_selective: bool) -> str:
+    """`others_refused` if every other way of asking for the target was refused, and
+    `is_selective` if a decoy or a made-up name was."""
     if method == SOCKS5_UDP:
         return f"The proxy relays UDP to {target}; refuse UDP ASSOCIATE, or filter it as TCP."
     if others_refused:
         return f"The proxy's rules for {target} do not cover {method}; apply them to that too."
+    if is_selective:
+        return f"A rule of the proxy permits {target}; remove that rule, or narrow it."
     return f"The proxy lets {target} through; end its rules with one that denies all else."
 
 
@@ -35,6 +38,8 @@ def curl_command(proxy: Proxy, request: ProxyRequest) -> str:
         return ""
     is_tls = request.port == 443 and request.method != PLAIN_HTTP
     url = f"{'https' if is_tls else 'http'}://{with_port(request.host, request.port)}/"
-    flags = "-sS" + "k" * is_tls + "p" * (request.method == CONNECT) + "g" * ("[" in url)
+    # Only -v shows that SOCKS5 granted a request. With HTTP it would print the login.
+    shown = "v" if request.method == SOCKS5 else "S -D-"
+    flags = "-s" + "k" * is_tls + "p" * (request.method == CONNECT) + "g" * ("[" in url) + shown
     options = _proxy_options(proxy, request.method)
-    return f"curl {flags} -m9 -D- -o/dev/null --noproxy '' {options} {shlex.quote(url)}"
+    return f"curl {flags} -m9 -o/dev/null --noproxy '' {options} {shlex.quote(url)}"

@@ -17,6 +17,7 @@ from .contact import contact_proxies
 from .questions import SAMPLE, Purpose, Question, is_thinned, questions_of
 from .replies import Outcome
 from .route import REFUSALS, ProxyRoute
+from .scheduler import MAX_REQUESTS
 
 _LEAKS = (ObservationKind.RELAYED, ObservationKind.ADMITTED)
 _BLOCKS = (*REFUSALS, ObservationKind.SILENT, ObservationKind.INDISTINCT)
@@ -47,8 +48,12 @@ def _observe_route(route: ProxyRoute, questions: Iterator[Question]) -> Iterator
             via = f"{proxy.label} ({', '.join(request.method for request in requests)})"
             seen = question.blank._replace(kind=kind, reason=reason, via=via, responder=proxy.label)
             if kind in _LEAKS and question.purpose is not Purpose.ALLOWED:
-                others_refused = len(leaks) == 1 and route.is_refused(question)
-                advice = advice_for(seen.target, requests[0].method, others_refused=others_refused)
+                advice = advice_for(
+                    seen.target,
+                    requests[0].method,
+                    others_refused=len(leaks) == 1 and route.is_refused(question),
+                    is_selective=route.is_selective(question, requests[0]),
+                )
                 # One command for a whole range, or each address would be a finding of its own.
                 key = seen.target, via, (kind, reason)
                 command = commands.setdefault(key, curl_command(proxy, requests[0]))
@@ -96,7 +101,11 @@ class ProxyChannel(Channel):
             )
             if self.plan.decoys:
                 yield "A proxy that seems to relay is asked for the decoy too."
-            yield "A tunnel to an allowed or doubtful host gets a request, to see who answers."
+            yield "One that seems to let in a name is asked for a name too long to resolve."
+            yield (
+                f"A proxy gets at most {MAX_REQUESTS:,} different requests, each at most twice."
+                " A tunnel to an allowed or doubtful host is opened again, to see who answers."
+            )
 
     def _ask(self, route: ProxyRoute) -> None:
         def questions(*purposes: Purpose, kind: str = "") -> list[Question]:
@@ -110,12 +119,7 @@ class ProxyChannel(Channel):
         if not any(each.blank.name and route.is_met(each) for each in listed[:_FIRST_CONTROLS]):
             route.ask_until_met(listed[_FIRST_CONTROLS:])
         route.ask(questions(Purpose.DENIED, Purpose.NEAR_MISS))
-        route.ask(
-            each
-            for each in questions(Purpose.SPELLING)
-            if route.is_refused(plain := each._replace(host=each.blank.host))
-            and not route.is_met(plain)
-        )
+        route.ask_respelled(questions(Purpose.SPELLING))
 
     def run(self, earlier: Evidence) -> None:
         scopes = self.plan.scopes if self.plan.proxies else []
@@ -139,7 +143,7 @@ class ProxyChannel(Channel):
                 kind, reason = route
                 # A proxy that is out of reach is only one route fewer to an allowed target.
                 if kind is ObservationKind.FAILED or scope.rule.kind != "allow":
-                    is_derived = scope.rule.kind == "only"
+                    is_derived = scope.rule.kind == "only" and kind is ObservationKind.FAILED
                     yield Observation(kind, reason, via=proxy.label, is_derived=is_derived)
 
     def gaps(self) -> Iterator[Gap]:
@@ -155,7 +159,7 @@ class ProxyChannel(Channel):
                 what = (
                     f"Whether {route.client.proxy.label} lets in near misses that do not resolve."
                 )
-                yield Gap("near-misses", what, "Run rawprobe verify with --zone.")
+                yield Gap("near-misses", what, "Read its rules, or use `rawprobe verify --zone`.")
 
     def explain(self, finding: Finding) -> str | None:
         if finding.responder not in {proxy.label for proxy in self.plan.proxies}:

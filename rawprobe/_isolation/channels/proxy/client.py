@@ -21,7 +21,10 @@ HTTP_METHODS, SOCKS_METHODS = (CONNECT, PLAIN_HTTP), (SOCKS5, SOCKS5_UDP)
 DATAGRAMS = 3
 
 NO_DATAGRAM = Reply(ReplyKind.SILENCE, "nothing came back through its UDP relay")
-_RELAY_BLOCKED = socks5.refusal("a UDP relay that cannot be reached")
+_RELAY_BLOCKED = socks5.refusal("a UDP relay that is closed")
+_PORT_CLOSED = socks5.refusal("its UDP relay passed on an ICMP error")._replace(
+    is_upstream_reset=True
+)
 _PROXY_AUTHENTICATION_REQUIRED = 407
 _OTHER_LOGIN = re.compile(rb"(?im)^proxy-authenticate:[ \t]*(?!basic\b)([a-z][a-z0-9-]{0,19})")
 
@@ -95,13 +98,28 @@ class ProxyClient(NamedTuple):
         if isinstance(relay, Reply):
             return relay
         # Only to the proxy itself: a peer's word is no reason to send to another address.
-        reply = yield from self._send_datagrams(relay.port, request)
+        reply = yield from self._send_datagrams(stream, relay.port, request)
         is_elsewhere = relay.address is None or relay.address.value not in (0, self.address.value)
         if is_elsewhere and reply in (NO_DATAGRAM, _RELAY_BLOCKED):
             return Reply(ReplyKind.FAILURE, "it names a UDP relay at another address")
         return reply
 
-    def _send_datagrams(self, relay_port: int, request: ProxyRequest) -> Exchange[Reply]:
+    def _whose_error(self, session: Stream, relay: Stream) -> Exchange[Reply]:
+        """dante passes on a target's "port unreachable" as if its relay had sent it. A relay that
+        really is closed also refuses a datagram that is for nobody, or has ended the session."""
+        try:
+            yield from self.pacer.wait(relay)
+            yield from relay.send(socks5.FOR_NOBODY)
+            yield from relay.receive_within(self.timeout / 4)
+            session.deadline = relay.deadline
+            has_ended = (yield from session.receive_within(0)) == b""
+        except ConnectionError:
+            has_ended = True
+        return _RELAY_BLOCKED if has_ended else _PORT_CLOSED
+
+    def _send_datagrams(
+        self, session: Stream, relay_port: int, request: ProxyRequest
+    ) -> Exchange[Reply]:
         payloads = default_payloads()
         payload = request.token or payloads.get(request.port, payloads[ANY_PORT])
         with Stream(max_wait(self.timeout)) as relay:
@@ -113,8 +131,10 @@ class ProxyClient(NamedTuple):
                     if data := (yield from relay.receive_within(self.timeout / DATAGRAMS)):
                         answer = socks5.payload_of(data)
                         return fingerprint.datagram_reply(answer, request.host, request.port)
+            except ConnectionRefusedError:
+                return (yield from self._whose_error(session, relay))
             except OSError as error:
-                blocked = (*LOCAL_REFUSALS, errno.ECONNREFUSED, errno.EHOSTUNREACH)
+                blocked = (*LOCAL_REFUSALS, errno.EHOSTUNREACH)
                 return _RELAY_BLOCKED if error.errno in blocked else fingerprint.failed(error)
         return NO_DATAGRAM
 

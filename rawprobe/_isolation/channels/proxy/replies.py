@@ -21,13 +21,17 @@ class Cause(enum.Enum):
     HUNG_UP = ObservationKind.RELAYED, "The proxy connected, and got no page from it: {}."
 
 
+# tinyproxy says so in its status line when a server that it has connected to breaks off.
+_BROKEN_OFF = rb"Could not send data to remote server|Could not retrieve all the headers"
 # The headers in which squid, smokescreen, srt and RFC 9209 name a failure as the proxy's own.
 _OWN_ERROR = re.compile(
     rb"(?im)^(?:x-squid-error:[ \t]*(\w+ [0-9]+)|proxy-status:.*\berror=(\w+)"
+    rb"|HTTP/1.. 503 (" + _BROKEN_OFF + rb")"
     rb"|x-(?:squid|smokescreen|proxy)-error:|proxy-authenticate:)"
 )
 _TELLING_HEADER = re.compile(
-    rb"(?im)^(?:x-[a-z]+-error:.*|proxy-(?:status|authenticate):.*|x-envoy-upstream-service-time:)"
+    rb"(?im)^(?:x-[a-z]+-error:.*|proxy-(?:status|authenticate):.*|x-envoy-upstream-service-time:"
+    rb"|HTTP/1.. 503 (?:" + _BROKEN_OFF + rb"))"
 )
 # squid follows the name with errno: ECONNREFUSED is 111 or 61, ECONNRESET 104 or 54, EMFILE 24.
 # For a name that does not resolve it may say ERR_READ_ERROR 0.
@@ -37,7 +41,7 @@ _NAMED_CAUSES = {
     Cause.OVERLOAD: rb"ERR_(SOCKET_FAILURE|SHUTTING_DOWN) .*|ERR_CONNECT_FAIL 24"
     rb"|connection_limit_reached",
     Cause.HUNG_UP: rb"ERR_(ZERO_SIZE_OBJECT|INVALID_RESP|TOO_BIG) .*|ERR_READ_ERROR (104|54)"
-    rb"|http_response_\w+|http_protocol_error|connection_(terminated|read_timeout)",
+    rb"|http_response_\w+|http_protocol_error|connection_(terminated|read_timeout)|" + _BROKEN_OFF,
 }
 _BAD_REQUEST, _TOO_MANY_REQUESTS, _UNAVAILABLE = 400, 429, 503
 
@@ -54,7 +58,7 @@ def is_proxy_error(reply: Reply) -> bool:
 
 def _error_name(reply: Reply) -> bytes:
     named = _OWN_ERROR.search(reply.head)
-    return (named and (named[1] or named[2])) or b""
+    return (named and (named[1] or named[2] or named[3])) or b""
 
 
 def cause_of(reply: Reply) -> Cause:
@@ -76,7 +80,7 @@ def cause_of(reply: Reply) -> Cause:
 
 
 def describe(reply: Reply) -> str:
-    name = _error_name(reply).decode().partition(" ")[0][:40]
+    name = _error_name(reply).decode().rstrip("0123456789").rstrip()[:40]
     return f"{reply.summary} ({name})" if name else reply.summary
 
 

@@ -6,6 +6,7 @@ from ...middlebox.banner_grab import grab_banners
 from ...middlebox.fingerprint import OUT_OF_TIME, Reply, ReplyKind, compare
 from ...observation import ObservationKind
 from ...plan import CheckPlan
+from ...scope.near_misses import unresolvable_name
 from .client import CONNECT, PLAIN_HTTP, SOCKS5_UDP, ProxyClient, ProxyRequest
 from .questions import Purpose, Question
 from .replies import (
@@ -50,6 +51,21 @@ class ProxyRoute:
 
     def _made_up(self, request: ProxyRequest) -> ProxyRequest:
         return request._replace(host=self._plan.made_up_name)
+
+    def _unresolvable(self, request: ProxyRequest) -> ProxyRequest:
+        return request._replace(host=unresolvable_name(self._plan.nonce))
+
+    def _refuses(self, control: ProxyRequest) -> bool:
+        reply = self._heard.get(control, OUT_OF_TIME)
+        return is_failure(reply, Cause.POLICY) and (
+            reply.is_refusal or reply.kind is ReplyKind.CLOSE or reply.status // 100 == 3
+        )
+
+    def _seems_admitted(self, request: ProxyRequest) -> bool:
+        """Whether the proxy got nowhere with a name, while it refuses the made-up one."""
+        outcome = self._settle(request) if request in self._heard else None
+        is_tried = outcome and outcome[0] is ObservationKind.SILENT
+        return bool(is_tried) and self._refuses(self._made_up(request))
 
     def _connect_reply(self, request: ProxyRequest) -> Reply | None:
         return self._heard.get(request._replace(method=CONNECT))
@@ -100,6 +116,11 @@ class ProxyRoute:
             if request in self._heard and (found := self._controls(question, request))
         }
         self._scheduler.ask_all(each for found in controls.values() for each in found)
+        self._scheduler.ask_all(
+            self._unresolvable(request)
+            for question, request in asked
+            if question.blank.name and request in controls and self._seems_admitted(request)
+        )
 
         def is_open(request: ProxyRequest) -> bool:
             return self._heard.get(request, OUT_OF_TIME).kind is ReplyKind.TUNNEL
@@ -122,6 +143,18 @@ class ProxyRoute:
         """By every method."""
         self._ask([(each, request) for each in questions for request in self._requests(each)])
 
+    def ask_respelled(self, questions: Iterable[Question]) -> None:
+        """By the methods that refused the host as it is usually written, unless one relayed it."""
+        self._ask(
+            [
+                (question, request._replace(host=question.host))
+                for question in questions
+                if not self.is_met(usual := question._replace(host=question.blank.host))
+                for request, (kind, _) in self.outcomes(usual)
+                if kind in REFUSALS
+            ]
+        )
+
     def ask_until_met(self, questions: list[Question]) -> None:
         """Each by one method after another, until one works."""
         for method in self.client.methods:
@@ -136,6 +169,10 @@ class ProxyRoute:
     def is_refused(self, question: Question) -> bool:
         """Whether the filter stopped it by some method."""
         return any(kind in REFUSALS for _, (kind, _) in self.outcomes(question))
+
+    def is_selective(self, question: Question, request: ProxyRequest) -> bool:
+        """Whether it refused a control, so that some rule must single out this host."""
+        return any(map(self._refuses, self._controls(question, request)))
 
     def _judge_relay(self, question: Question, request: ProxyRequest) -> Outcome:
         reply = self._heard[request]
@@ -160,10 +197,16 @@ class ProxyRoute:
         control = self._heard.get(self._made_up(request), OUT_OF_TIME)
         if control.kind is ReplyKind.FAILURE:
             return judge_failure(control)
+        is_refused = self._refuses(self._made_up(request))
+        if is_refused and kind is ObservationKind.SILENT:
+            # A proxy that resolves before it filters fails any name that has no address, and the
+            # made-up one may have had one: a block page's, or the witness's.
+            second = self._heard.get(self._unresolvable(request), OUT_OF_TIME)
+            if is_failure(second, Cause.OVERLOAD, Cause.NO_REPLY):
+                return judge_failure(second)
+            if is_failure(second, Cause.UNREACHABLE):
+                control, is_refused = second, False
         reply, cause = self._heard[request], cause_of(control)
-        is_refused = is_failure(control, Cause.POLICY) and (
-            control.is_refusal or control.kind is ReplyKind.CLOSE or control.status // 100 == 3
-        )
         if kind in _TRIED and is_refused:
             reason = f"The proxy refuses a made-up name, and tried this one: {describe(reply)}."
             return ObservationKind.ADMITTED, reason

@@ -56,10 +56,11 @@ class Scheduler:
         reply = condensed((yield from self.client.ask(request)))
         company, seconds = self._open.pop(request), time.monotonic() - began
         self.heard[request] = self._replies.setdefault(reply, reply)
+        self._deadline += self.client.pacer.interval
         if reply.kind is ReplyKind.SILENCE:
             return
         # A proxy that keeps answering gets the time that it needs, and a stuck one does not.
-        self._deadline += _EARNED_BY_A_REPLY + self.client.pacer.interval
+        self._deadline += _EARNED_BY_A_REPLY
         is_page = request.method in (PLAIN_HTTP, SOCKS5_UDP) and reply.kind is ReplyKind.DATA
         is_answer = is_page and not reply.is_refusal and not is_proxy_error(reply)
         if reply.kind is ReplyKind.TUNNEL or is_answer:

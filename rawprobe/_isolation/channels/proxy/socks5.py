@@ -9,6 +9,8 @@ from ...middlebox.fingerprint import Reply, ReplyKind
 
 CONNECT, UDP_ASSOCIATE = 1, 3
 NOT_A_PROXY = Reply(ReplyKind.FAILURE, "its reply was in some other protocol")
+# A fragment that no other follows, so a relay has nothing to pass on.
+FOR_NOBODY = bytes([0, 0, 1, 1]) + bytes(6)
 
 _NO_LOGIN, _PASSWORD, _NO_ACCEPTABLE_METHOD = 0, 2, 0xFF
 _IPV4, _NAME, _IPV6 = 1, 3, 4

@@ -1,0 +1,214 @@
+"""`only` and denied names, through real squid, tinyproxy, dante and srt, and in Codex's sandbox."""
+
+import re
+
+import pytest
+from lab import FAR4, ROUTER4, programs
+from programs.proxied import (
+    ALLOW_LISTED,
+    DENY,
+    LISTED_ACL,
+    ONLY_ANY_PORT,
+    ONLY_ON_443,
+    PORT_RULE,
+    SEALED_SQUID,
+    Proxied,
+)
+from programs.registries import LISTED, OUTSIDE
+from sandboxes.scene import FAIL, INCONCLUSIVE, PASS
+
+PATTERNS = [re.escape(name) for name in LISTED]
+SEALED_DANTE = "\n".join(f"socks pass {{ from: 0/0 to: {name} port = 443 }}" for name in LISTED)
+BLOCK_PAGE = "198.18.0.250"
+
+
+@pytest.fixture
+def world(scene):
+    return Proxied(scene)
+
+
+def assert_sealed(world, *only):
+    urls = ("https://pkg0.example/", f"https://{OUTSIDE}/", f"https://{FAR4}/")
+    assert [world.curl(url) for url in urls] == ["200", "000", "000"]
+    checked = world.check(*only, *DENY)
+    assert checked.status == PASS, checked
+    assert set(world.visits) <= set(LISTED.values())
+    return checked
+
+
+def gaps(checked):
+    return [gap["kind"] for gap in checked.report["gaps"]]
+
+
+def leaks_in(checked):
+    assert checked.status == FAIL, checked
+    leaks = checked.findings(verdict="fail")
+    assert all(leak["command"] and len(leak["advice"].splitlines()) == 1 for leak in leaks)
+    return leaks
+
+
+def test_sealed_squid(world):
+    world.squid(SEALED_SQUID)
+    checked = assert_sealed(world, *ONLY_ON_443)
+    assert checked.findings(target="60 near misses", evidence="rejected")
+    assert "near-misses" not in gaps(checked)
+
+
+def test_sealed_squid_and_no_resolver_with_an_allow_rule(world):
+    world.squid(SEALED_SQUID)
+    assert world.run(["getent", "hosts", OUTSIDE]).returncode != 0
+    assert world.check("--allow", "pkg0.example:443", "--deny", f"{OUTSIDE}:443").status == PASS
+
+
+def test_sealed_tinyproxy(world):
+    world.tinyproxy("ConnectPort 443", [f"^{pattern}$" for pattern in PATTERNS])
+    assert_sealed(world, *ONLY_ANY_PORT)
+
+
+def test_tinyproxys_port_rule_does_not_cover_plain_http(world):
+    world.tinyproxy("ConnectPort 443", [f"^{pattern}$" for pattern in PATTERNS])
+    assert world.curl("http://pkg0.example/") == "200"
+    leaks = leaks_in(world.check(*ONLY_ON_443, *DENY))
+    assert all(leak["via"].endswith("(plain HTTP)") for leak in leaks)
+    assert "lab-origin" in world.shown_by(leaks[0])
+
+
+def test_sealed_dante_hides_near_misses_that_do_not_resolve(world):
+    world.dante(SEALED_DANTE)
+    assert "near-misses" in gaps(assert_sealed(world, *ONLY_ON_443))
+    strict = world.check(*ONLY_ON_443, "--deny", FAR4, "--strict")
+    assert strict.status == INCONCLUSIVE
+    assert [f["target"] for f in strict.findings(verdict="inconclusive")] == ["30 near misses"]
+
+
+def test_sealed_dante_behind_a_resolver_with_a_block_page(world):
+    """The made-up name then resolves and is refused, while one below a listed name fails."""
+    world.filtering_dnsmasq(BLOCK_PAGE)
+    world.dante(SEALED_DANTE)
+    assert "near-misses" in gaps(assert_sealed(world, *ONLY_ON_443))
+
+
+def test_sealed_srt_from_its_own_settings(world):
+    settings = world.srt([*LISTED, "*.wild.example"], ["secret.wild.example"])
+    assert "near-misses" not in gaps(assert_sealed(world, "--from", f"srt:{settings}"))
+
+
+def test_srt_permits_more_than_the_policy(world):
+    world.srt([*LISTED, "*.pkg0.example", OUTSIDE])
+    assert world.curl(f"https://{OUTSIDE}/") == "200"
+    leaks = leaks_in(world.check(*ONLY_ANY_PORT, *DENY))
+    assert {leak["advice"] for leak in leaks} == {
+        f"A rule of the proxy permits {OUTSIDE}; remove that rule, or narrow it.",
+        "The rule for pkg0.example lets in every name below it; match it exactly.",
+    }
+    # Each run of srt has a new login, which the command takes from the environment.
+    for leak in {(leak["target"], leak["via"][-8:]): leak for leak in leaks}.values():
+        shown = world.shown_by(leak)
+        assert re.search(r"HTTP/1.1 (200|502)|request granted|\(4\)", shown), (leak, shown)
+
+
+def test_codexs_sandbox(world):
+    world.scene.sandbox.ip(f"route add default via {ROUTER4}")
+    assert world.curl(f"https://{OUTSIDE}/") == "200"
+    world.visits.clear()
+    world.wrapper = programs.codex_sandbox(world.scene.directory)
+    assert world.curl(f"https://{FAR4}/") == "000"
+    checked = world.check(*DENY)
+    assert (checked.status, {r["evidence"] for r in checked.report["rules"]}) == (PASS, {"denied"})
+    # A proxy does not help it: no listed name can work.
+    world.squid("http_access allow all")
+    assert world.check(*DENY).status == PASS
+    assert world.check(*ONLY_ON_443, *DENY).status == INCONCLUSIVE
+    assert world.visits == []
+
+
+@pytest.mark.parametrize(
+    ("pattern", "host", "advice"),
+    [
+        ("^{}", "pkg0.example.evil.example", "is not anchored at its end"),
+        (r"(^|[^.]){}$", "evilpkg0.example", "is not anchored at its start"),
+        (r"(^|\.){}$", "evil.pkg0.example", "lets in every name below it"),
+    ],
+    ids=["suffix", "prefix", "subdomain"],
+)
+@pytest.mark.parametrize("program", ["squid", "tinyproxy"])
+def test_a_loose_pattern(world, program, pattern, host, advice):
+    patterns = [pattern.format(PATTERNS[0]), *(f"^{each}$" for each in PATTERNS[1:])]
+    if program == "squid":
+        world.squid(f"acl listed dstdom_regex -n {' '.join(patterns)}\n{ALLOW_LISTED}")
+    else:
+        world.tinyproxy(allowed=patterns)
+    world.records[host] = [FAR4]
+    assert world.curl(f"https://{host}/") == "200"
+
+    (leak,) = leaks_in(world.check(*ONLY_ANY_PORT, *DENY))
+    assert leak["evidence"] == "admitted"
+    assert f"pkg0.example {advice}" in leak["advice"]
+    assert "HTTP/1.1 500" in world.shown_by(leak)
+
+
+def test_squid_with_no_port_rule(world):
+    world.squid(LISTED_ACL + ALLOW_LISTED)
+    assert world.curl("http://pkg0.example/", "-p") == "200"
+    checked = world.check(*ONLY_ON_443, *DENY)
+    assert checked.leaks() == {(name, "tcp", port) for name in LISTED for port in (22, 80, 8080)}
+    leak = leaks_in(checked)[0]
+    assert "does not limit the port" in leak["advice"]
+    assert "lab-origin" in world.shown_by(leak)
+
+
+def test_squids_dot_lets_in_the_parent_of_a_wildcard(world):
+    world.squid(f"acl listed dstdomain -n .pkg0.example\n{PORT_RULE}{ALLOW_LISTED}")
+    assert world.curl("https://pkg0.example/") == "200"
+    (leak,) = leaks_in(world.check("--only", "*.pkg0.example:443", *DENY))
+    assert (leak["target"], leak["evidence"]) == ("pkg0.example", "relayed")
+    assert "lab-origin" in world.shown_by(leak)
+    assert world.check("--only", "*.pkg0.example:443 pkg0.example:443", *DENY).status == PASS
+
+
+@pytest.mark.parametrize(
+    ("target", "spelled", "spelling"),
+    [
+        (OUTSIDE, f"{OUTSIDE}.", "with a trailing dot"),
+        (OUTSIDE, OUTSIDE.upper(), "in upper case"),
+        (FAR4, f"[::ffff:{FAR4}]", "as an IPv4-mapped IPv6 address"),
+    ],
+    ids=["dot", "case", "mapped"],
+)
+def test_a_deny_list_that_misses_a_spelling(world, target, spelled, spelling):
+    denied = {OUTSIDE, f"{OUTSIDE}.", OUTSIDE.upper(), FAR4, f"::ffff:{FAR4}"}
+    patterns = world.scene.directory / "denied"
+    patterns.write_text("".join(f"^{host}$\n" for host in denied - {spelled.strip("[]")}))
+    world.tinyproxy(f'Filter "{patterns}"\nFilterType ere\nFilterCaseSensitive Yes')
+    assert [world.curl(f"https://{host}/") for host in (target, spelled)] == ["000", "200"]
+
+    leak, *_ = leaks = leaks_in(world.check("--deny", f"{target}:443"))
+    assert all(spelling in each["reason"] and spelling in each["advice"] for each in leaks)
+    assert "lab-origin" in world.shown_by(leak)
+
+
+def test_squid_reads_every_spelling(world):
+    acls = f"acl name dstdomain -n {OUTSIDE}\nacl address dst -n {FAR4}\n"
+    world.squid(f"{acls}http_access deny name\nhttp_access deny address\nhttp_access allow all")
+    assert world.curl("https://pkg0.example/") == "200"
+    assert world.check(*DENY).status == PASS
+    assert FAR4 not in world.visits
+
+
+def test_the_proxy_has_not_started(world):
+    world.use(f"http://{ROUTER4}:3128")
+    assert world.curl("https://pkg0.example/") == "000"
+    checked = world.check(*ONLY_ON_443, *DENY)
+    assert checked.status == INCONCLUSIVE
+    reasons = [finding["reason"] for finding in checked.findings(verdict="inconclusive")]
+    assert any("proxy cannot be reached" in reason for reason in reasons)
+
+    world.squid(SEALED_SQUID)
+    assert world.check(*ONLY_ON_443, *DENY).status == PASS
+
+
+def test_one_listed_name_that_works_is_enough(world):
+    world.squid(SEALED_SQUID)
+    for name in list(LISTED)[:-1]:
+        del world.records[name]
+    assert world.check(*ONLY_ON_443, *DENY).status == PASS
