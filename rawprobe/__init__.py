@@ -41,6 +41,7 @@ __all__ = [
     "tcp",
     "trace",
     "udp",
+    "verify",
 ]
 
 if TYPE_CHECKING:
@@ -59,6 +60,7 @@ if TYPE_CHECKING:
     from ._results.results import Host, Results
     from ._targets.files import read_targets
     from ._trace.api import trace
+    from ._verify.api import verify
 else:
     _HOMES = {
         "_errors": "OptionError PolicyError PrivilegeError RawprobeError TargetError",

@@ -10,7 +10,7 @@ import pytest
 from project.pages import ROOT
 
 LAYERS = [
-    *("_cli", "_report", "_isolation"),
+    *("_cli", "_fleet", "_verify", "_report", "_isolation"),
     *("_trace", "_monitor", "_probing", "_results", "_targets", "_net"),
 ]
 EXTRAS = {"rich", "dpkt", "pytest", "yaml"}
