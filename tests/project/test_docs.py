@@ -119,6 +119,12 @@ def test_links(page):
     assert broken == []
 
 
+@pytest.mark.parametrize("name", ["README.md", "SKILL.md"])
+def test_the_first_example_is_the_one_that_real_squid_is_held_to(name):
+    guide, page = (BLOCKS[ROOT / each][0] for each in ("docs/allow-lists.md", name))
+    assert page.text == guide.text
+
+
 def test_examples_are_found():
     text = "```sh\nmake\nsudo rawprobe ping a \\\n -c 1 2>b | rawprobe ping -f - # c\n```\n"
     found, marked = pages.blocks(f"{text}<!-- not run -->\n{text}")
