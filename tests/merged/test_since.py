@@ -98,11 +98,14 @@ def test_a_leak_whose_report_is_unreadable_has_not_closed(compare):
 
 
 def test_what_only_looks_different_is_no_change(compare):
-    def leak(name, address, method):
-        via = f"http://192.0.2.1:3128 ({method})"
+    def leak(name, address, proxy):
+        via = f"http://127.0.0.1:{proxy}"
         return report(rule(name, finding("fail", "a.example", addresses=[address], via=via)))
 
-    before, now = leak("old name", "198.18.0.1", "GET"), leak("new name", "198.18.0.2", "CONNECT")
+    before, now = (
+        leak("old name", "198.18.0.1", "43077 (GET)"),
+        leak("new name", "198.18.0.2", "51210 (CONNECT)"),
+    )
     assert changes(compare({"a": before}, {"a": now})) == []
 
 

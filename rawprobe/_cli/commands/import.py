@@ -24,9 +24,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="POLICY", help="write it here, atomically")
 
 
-def _array(key: str, specs: list[str]) -> list[str]:
-    items = [f"  {json.dumps(spec, ensure_ascii=False)}," for spec in specs]
-    return [f"{key} = [", *items, "]"] if items else [f"{key} = []"]
+def _string(spec: str) -> str:
+    return json.dumps(spec, ensure_ascii=False)
 
 
 def _policy_lines(lists: list[str], imported: ImportedList) -> Iterator[str]:
@@ -37,10 +36,10 @@ def _policy_lines(lists: list[str], imported: ImportedList) -> Iterator[str]:
     yield "# or add a [[deny]] rule with a host that you run."
     yield '# include = ["internet"]'
     yield ""
-    yield from _array("only", imported.only)
-    if imported.deny:
-        yield from ("", "[[deny]]", 'name = "denied by the allow list"')
-        yield from _array("targets", imported.deny)
+    items = [f"  {_string(spec)}," for spec in imported.only]
+    yield from ["only = [", *items, "]"] if items else ["only = []"]
+    for spec in imported.deny:
+        yield from ("", "[[deny]]", f"targets = [{_string(spec)}]")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -23,7 +23,6 @@ STATES: dict[State, str] = {
     "unproven": "not proven",
     "passed": "passed",
 }
-_ANY_NONCE = re.compile("(?i)rp--[0-9a-f]{16}")
 _Shared = TypeVar("_Shared", bound=Hashable)
 
 
@@ -80,6 +79,13 @@ class Sandbox:
         return {name: value for name, value in facts.items() if value}
 
 
+def _without_chance(text: str) -> str:
+    """What is picked anew for each check would keep like findings apart, and look like a change:
+    the made-up name, and the port of a proxy that the sandbox starts for itself, as Codex does."""
+    text = re.sub("rp--[0-9a-f]{16}", NONCE, text)
+    return re.sub(r"(://(?:127\.0\.0\.1|localhost|\[::1\]):)[3-6][0-9]{4}\b", r"\1PORT", text)
+
+
 class _Reader:
     """Most sandboxes say the same, so what is alike is kept once."""
 
@@ -100,8 +106,7 @@ class _Reader:
     def read(self, file: str, short_file: str) -> Sandbox:
         try:
             text = read_text(file, "report", MAX_REPORT_BYTES, ReportError)
-            # Each check makes up another name, which would keep like findings apart.
-            report = report_from_json(_ANY_NONCE.sub(NONCE, text))
+            report = report_from_json(_without_chance(text))
         except ReportError as error:
             cause = str(error).replace(f" report {file}", " report", 1)
             is_there = file == "-" or os.path.exists(file)

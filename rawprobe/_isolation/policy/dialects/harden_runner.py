@@ -1,7 +1,6 @@
 """The `harden-runner` dialect: the text of `allowed-endpoints`, or a workflow that has it."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from ...._targets.tokenize import refuse_url
@@ -11,6 +10,8 @@ from .source import ImportedList, Source, host_spec, split_port
 _KEY = "allowed-endpoints"
 _ACTION = "step-security/harden-runner"
 _YAML_KEY = r"(?m)^[ \t-]*+[A-Za-z_-]++:(?:[ \t]|$)"
+
+_Steps = dict[int, dict[str, Any]]
 
 
 def _workflow(source: Source, text: str) -> object:
@@ -27,24 +28,25 @@ def _workflow(source: Source, text: str) -> object:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
         place = f"line {mark.line + 1}" if mark else ""
         raise source.error(f"this is not YAML: {printable(str(problem))}", place) from None
-    except RecursionError:
-        raise source.error("this is nested deeper than a workflow is") from None
 
 
-def _inputs(node: object, seen: set[int]) -> Iterator[dict[str, Any]]:
-    """The `with` of each step that uses the action. An alias is followed only once."""
-    if not isinstance(node, dict | list) or id(node) in seen:
-        return
-    seen.add(id(node))
+def _inputs(node: object, seen: dict[int, _Steps]) -> _Steps:
+    """The `with` of each step that uses the action. What aliases share is searched only once."""
+    if not isinstance(node, dict | list):
+        return {}
+    if id(node) in seen:
+        return seen[id(node)]
+    found = seen[id(node)] = {}
     uses = node.get("uses") if isinstance(node, dict) else None
     if isinstance(node, dict) and isinstance(uses, str):
         if uses.lower().startswith(_ACTION):
-            yield node["with"] if isinstance(node.get("with"), dict) else {}
+            found[id(node)] = node["with"] if isinstance(node.get("with"), dict) else {}
     elif isinstance(node, dict) and (_KEY in node or "egress-policy" in node):
-        yield node
+        found[id(node)] = node
     else:
         for child in node.values() if isinstance(node, dict) else node:
-            yield from _inputs(child, seen)
+            found.update(_inputs(child, seen))
+    return found
 
 
 def _endpoints_in_workflow(source: Source, text: str) -> tuple[str, str]:
@@ -56,12 +58,13 @@ def _endpoints_in_workflow(source: Source, text: str) -> tuple[str, str]:
             listed = abridged([quoted(name) for name in jobs], 8) or "none"
             raise source.error(f"there is no job {quoted(source.choice)}; it has {listed}")
         jobs = {source.choice: jobs[source.choice]}
-    seen = set[int]()
-    steps = [
-        (n, each) for n, job in (jobs or {"": workflow}).items() for each in _inputs(job, seen)
-    ]
+    seen = dict[int, _Steps]()
+    by_job = {name: _inputs(job, seen) for name, job in (jobs or {"": workflow}).items()}
+    steps = [(name, each) for name, found in by_job.items() for each in found.values()]
     if not steps:
         raise source.error(f"it has no allow list: no step uses {_ACTION}")
+    if others := [quoted(name) for name, found in by_job.items() if not found]:
+        source.note(f"No step of {abridged(others, 8)} uses the action.")
     job, inputs = steps[0]
     if len(steps) > 1 and len({_text_inputs(each) for _, each in steps}) > 1:
         listed = abridged([quoted(name) for name, _ in steps], 8)
@@ -89,7 +92,10 @@ def _text_inputs(inputs: dict[str, Any]) -> tuple[str, str]:
 def read(source: Source) -> ImportedList:
     text = source.text()
     if source.choice is not None or re.search(_YAML_KEY, text):
-        parts = [_endpoints_in_workflow(source, text)]
+        try:
+            parts = [_endpoints_in_workflow(source, text)]
+        except RecursionError:
+            raise source.error("this is nested deeper than a workflow is") from None
     else:
         lines = enumerate(text.split("\n"), 1)
         parts = [(line.partition("#")[0], f"line {number}") for number, line in lines]

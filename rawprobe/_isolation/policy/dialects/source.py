@@ -64,12 +64,14 @@ class Source:
         import difflib
 
         by_lower = {key.lower(): key for key in known}
-        for key in keys:
-            if key not in known:
-                cutoff = 0.4 if "domain" in key.lower() else 0.8
-                for close in difflib.get_close_matches(key.lower()[:80], by_lower, 1, cutoff):
-                    problem = f"unknown key {quoted(key)}; did you mean {by_lower[close]!r}?"
-                    raise self.error(problem, place)
+        lists = [key for key in by_lower if "domain" in key]
+        for key in (key for key in keys if key not in known):
+            lower = key.lower()[:80]
+            # Any key about domains was meant as one of the lists.
+            among, cutoff = (lists, 0.0) if "domain" in lower and lists else (list(by_lower), 0.8)
+            for close in difflib.get_close_matches(lower, among, 1, cutoff):
+                problem = f"unknown key {quoted(key)}; did you mean {by_lower[close]!r}?"
+                raise self.error(problem, place)
 
     def check_settings(
         self, table: dict[str, Any], place: str, known: Collection[str], lost: Collection[str]

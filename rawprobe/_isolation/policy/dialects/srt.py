@@ -11,6 +11,7 @@ from ...._text import quoted
 from .source import ImportedList, Source, host_spec, split_port
 
 _LISTS = ("allowedDomains", "deniedDomains")
+_WEAKER = "enableWeakerNetworkIsolation"
 _OTHER_PROXIES = ("httpProxyPort", "socksProxyPort")
 # These change nothing about which hosts are permitted.
 _NEUTRAL = (
@@ -25,6 +26,8 @@ _LOST = (
 
 def _spec(entry: str, is_denied: bool, is_srt: bool) -> str:
     refuse_url(entry)
+    if entry != entry.strip():
+        raise TargetError(f"{quoted(entry)} matches no request; leave out the spaces")
     host, port = split_port(entry)
     if host == "*":
         if not is_denied:
@@ -80,8 +83,8 @@ def _document(source: Source) -> dict[str, Any]:
         document = json.loads(source.text())
     except json.JSONDecodeError as error:
         raise source.error(f"this is not JSON: {error.msg}", f"line {error.lineno}") from None
-    except RecursionError:
-        raise source.error("this is nested deeper than settings are") from None
+    except (RecursionError, ValueError):
+        raise source.error("this is nested deeper, or has longer numbers, than settings") from None
     if not isinstance(document, dict):
         raise source.error("these are not settings; they begin with {")
     return document
@@ -98,6 +101,8 @@ def read(source: Source) -> ImportedList:
         if network.get(key):
             problem = "it hands the filtering to another proxy; give that proxy's list"
             raise source.error(problem, f"{at}.{key}")
+    if holder.get(_WEAKER):
+        source.note(f"Not carried over: {_WEAKER}, which opens a way round the proxy on macOS.")
     allowed, denied = (list(_texts(source, network, key, at)) for key in _LISTS)
     if not is_srt:
         source.refuse_misspelt(document, ("network", "sandbox", "permissions"), "")
