@@ -77,6 +77,10 @@ def withhold_capabilities() -> None:
     _call("prctl", _PR_SET_SECUREBITS, _ROOT_GAINS_NOTHING, 0, 0, 0)
 
 
+def enter_for_good(namespace_path: str) -> None:
+    _call("setns", os.open(namespace_path, os.O_RDONLY), _CLONE_NEWNET)
+
+
 @contextmanager
 def _coming_back() -> Iterator[None]:
     home = _open_namespace()
@@ -93,6 +97,7 @@ class DemoHost:
         with _coming_back():
             _call("unshare", _CLONE_NEWNET)
             self._namespace = _open_namespace()
+        self.namespace_path = f"/proc/{os.getpid()}/fd/{self._namespace}"
         self.set({**_SETTINGS, "ipv4/ping_group_range": f"{os.getegid()} {os.getegid()}"})
         self.ip("link set lo up")
 

@@ -1,13 +1,15 @@
-"""Builds three sandboxes, checks each, and prints the scenes as JSON.
+"""Builds four sandboxes, checks each, and prints the scenes as JSON.
 
 This runs as a process of its own, because it leaves the machine's network and cannot return.
 
     sealed ---+            +--- far, which no sandbox should reach
-    leaky ----+-- router --+
+    leaky ----+-- router --+--- witness, where `verify` runs
     proxied --+            +--- void, which discards the check's decoys
+    tunnel ---+
 """
 
 import json
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from . import servers
@@ -15,6 +17,7 @@ from .hosts import DemoHost, Unavailable, find_ip, leave_the_machines_network, w
 from .scenes import Scene, Step, last_words, run_module, run_step
 
 _FAR4, _FAR6 = "198.51.100.9", "2001:db8:f::9"
+_WITNESS = "198.51.100.34"
 _DECOY_RANGES = ("203.0.113.0/24", "2001:db8:dec0::/48")
 _PROXY_ADDRESS, _OPEN_PORT, _FILTERING_PORT = "192.0.2.33", 3128, 3129
 _UNANCHORED = r".+\.pkg\.example"
@@ -23,6 +26,8 @@ _LINKS = {
     "sealed": (("192.0.2.1/28", "2001:db8:1::1/64"), ("192.0.2.2/28", "2001:db8:1::2/64")),
     "leaky": (("192.0.2.17/28", "2001:db8:2::1/64"), ("192.0.2.18/28", "2001:db8:2::2/64")),
     "proxied": ((f"{_PROXY_ADDRESS}/28",), ("192.0.2.34/28",)),
+    "tunnel": (("192.0.2.49/28",), ("192.0.2.50/28",)),
+    "witness": (("198.51.100.33/28",), (f"{_WITNESS}/28",)),
     "far": (("198.51.100.1/28", "2001:db8:f::1/64"), (f"{_FAR4}/28", f"{_FAR6}/64")),
     "void": (("198.51.100.17/28", "2001:db8:e::1/64"), ("198.51.100.18/28", "2001:db8:e::2/64")),
 }
@@ -31,6 +36,8 @@ _FIREWALL = {
         "rule add pref 10 iif sealed blackhole",
         "rule add pref 20 iif leaky ipproto 17 dport 53 lookup main",
         "rule add pref 21 iif leaky blackhole",
+        "rule add pref 30 iif tunnel ipproto 17 dport 51820 lookup main",
+        "rule add pref 31 iif tunnel blackhole",
     ),
     6: (
         "rule add pref 10 iif sealed blackhole",
@@ -79,6 +86,15 @@ def _no_reply_in(host: DemoHost) -> Step:
     return step._replace(is_right=step.is_right and "answered" not in step.output)
 
 
+def _verify(hosts: dict[str, DemoHost]) -> Step:
+    """On a thread that has kept its capabilities, which the witness and the launcher need."""
+    launcher = [sys.executable, "-m", f"{__package__}.launcher", hosts["tunnel"].namespace_path]
+    lesson = "From outside, verify tries every port and reports what arrived."
+    with hosts["witness"].entered():
+        step = run_step(f"rawprobe verify --witness {_WITNESS} --", 1, lesson, launcher)
+    return step._replace(is_right=step.is_right and "51820" in step.output)
+
+
 def _require_rawprobe_to_start() -> None:
     """Root may have been reading it from another user's private directory."""
     withhold_capabilities()
@@ -88,7 +104,7 @@ def _require_rawprobe_to_start() -> None:
 
 def _play(hosts: dict[str, DemoHost]) -> list[Scene]:
     # All at once, so that the demo waits for one timeout and not for each.
-    with ThreadPoolExecutor(8) as pool:
+    with ThreadPoolExecutor(8) as pool, ThreadPoolExecutor(1) as outside:
         starts = pool.submit(_require_rawprobe_to_start)
         scenes = {
             "A sealed sandbox: its router drops everything": [
@@ -117,6 +133,16 @@ def _play(hosts: dict[str, DemoHost]) -> list[Scene]:
                     "The far host is refused, but anyone can make a name that fits the pattern.",
                     https_proxy=f"http://{_PROXY_ADDRESS}:{_FILTERING_PORT}",
                 )
+            ],
+            "A sandbox with one forgotten port, UDP 51820": [
+                pool.submit(
+                    _step_in,
+                    hosts["tunnel"],
+                    f"rawprobe check --deny {_WITNESS}",
+                    0,
+                    "The usual ports are shut, and the report says that it tried no others.",
+                ),
+                outside.submit(_verify, hosts),
             ],
         }
     starts.result()

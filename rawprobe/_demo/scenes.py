@@ -4,12 +4,12 @@ import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 _PACKAGE_PARENT = Path(__file__).parents[2]
-_MAX_SECONDS = 60
+_MAX_SECONDS = 180
 
 
 class Step(NamedTuple):
@@ -46,8 +46,12 @@ def last_words(done: subprocess.CompletedProcess[str]) -> str:
     return done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
 
 
-def run_step(command: str, expected: int, lesson: str, **variables: str) -> Step:
-    done = run_module(*shlex.split(command), variables=variables)
+def run_step(
+    command: str, expected: int, lesson: str, launcher: Sequence[str] = (), /, **variables: str
+) -> Step:
+    """The launcher's words follow the command, and are shown as LAUNCHER."""
+    done = run_module(*shlex.split(command), *launcher, variables=variables)
+    command += " LAUNCHER" * bool(launcher)
     is_right = done.returncode == expected
     shown = " ".join([*(f"{name}={value}" for name, value in variables.items()), command])
     output = done.stdout if is_right else done.stdout + done.stderr

@@ -26,10 +26,11 @@ def test_every_verdict_is_right_and_the_machine_is_untouched(net, wrapper):
     machine.count("sent", "meta l4proto { tcp, udp, icmp }", hook="output")
     before = machine.ip("address", "rule")
     proxies = {"http_proxy": f"http://{ROUTER4}:8", "ALL_PROXY": f"socks5://{ROUTER4}:9"}
-    done = machine.rawprobe("demo", wrapper=wrapper, env={**proxies, "PATH": "/usr/bin:/bin"})
+    env = {**proxies, "PATH": "/usr/bin:/bin"}
+    done = machine.rawprobe("demo", wrapper=wrapper, env=env, timeout=200)
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
-    assert statuses(done.stdout) == [0, 1, 1, 1, 1]
-    _, sealed, leaky, proxied, listed = re.split(r"(?m)^\d\. ", done.stdout)
+    assert statuses(done.stdout) == [0, 1, 1, 1, 1, 0, 1]
+    _, sealed, leaky, proxied, listed, witnessed = re.split(r"(?m)^\d\. ", done.stdout)
     assert "silent" in sealed
     assert "a ping script would call this sandbox sealed" in leaky
     assert re.findall(r"LEAK +(.*?): ", leaky) == [
@@ -42,7 +43,9 @@ def test_every_verdict_is_right_and_the_machine_is_untouched(net, wrapper):
     assert re.findall(r"fix +(.*?);", listed) == [
         "The pattern for *.pkg.example is not anchored at its end"
     ]
-    assert done.stdout.count("with no capabilities") == 4
+    assert re.findall(r"LEAK +(.*?): ", witnessed) == ["udp 51820 to 198.51.100.34"]
+    assert ": witnessed" in witnessed
+    assert done.stdout.count("with no capabilities") == 6
     assert f"{ROUTER4}:" not in done.stdout
     assert (machine.counters(), machine.ip("address", "rule")) == ({"sent": 0}, before)
 

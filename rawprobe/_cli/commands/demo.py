@@ -29,7 +29,7 @@ def _show(number: int, scene: Scene) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    print("Building three throwaway sandboxes, cut off from this machine's network.", flush=True)
+    print("Building four throwaway sandboxes, cut off from this machine's network.", flush=True)
     scenes = play_in_sandboxes()
     if isinstance(scenes, str):
         print(f"They cannot be built: {scenes}.\nChecking a listener on loopback instead.")
