@@ -1,6 +1,7 @@
 """Other programs' allow lists: what each means, what is refused, and what is said."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -146,6 +147,20 @@ REFUSED = [
     ("srt", '["a.example"]', "these are not settings"),
     ("codex", srt("a.example"), "this is not TOML"),
     ("harden-runner", "jobs: [\n", "this is not YAML"),
+    # As people type and paste
+    ("list", "a.example the registry\n", "line 1: 'the' is no host"),
+    ("list", "Allowed hosts:\n- a.example\n", "begin other text with #"),
+    ("harden-runner", "a.example 443\n", "write each as HOST:PORT"),
+    ("harden-runner", WORKFLOW.replace("on: push", "on:\u00a0push"), "no-break or wide space"),
+    ("srt", "", "the file is empty"),
+    ("srt", f"```json\n{srt()}\n```", "Markdown fence"),
+    ("srt", f"// ours\n{srt()}", "no such comment"),
+    ("srt", srt("a.example").replace('"]', '",\n]'), "comma after the last item"),
+    (
+        "codex",
+        CODEX.replace('"deny"', "\u201cdeny\u201d"),
+        "line 16: this is not TOML: retype the curly",
+    ),
     # Entries
     ("list", "a.example\nb.example:99999\n", "line 2: port 99999 is out of range"),
     ("list", b"b\xfccher.example\n", "UTF-8"),
@@ -184,6 +199,7 @@ def test_it_is_refused_with_the_cause(dialect, text, cause, write_policy, capsys
 
 
 NOTED = [
+    ("list", "domain\na.example:80, 443\n", "not for a heading: 'domain'"),
     ("squid", "a.example\n*.b.example\nc.example:443\n", "'*.b.example' (line 2), 'c.example:443'"),
     ("squid", "-n\na.example\n2001:db8::9\n", "matches no name with '2001:db8::9'"),
     ("srt", srt(), "is empty, so nothing is permitted"),
@@ -277,3 +293,11 @@ def test_a_damaged_file_is_read_or_refused(name, tmp_path_factory, data):
     assert status in (0, 2)
     if status == 0:
         assert build_policy(policy, deny="198.18.0.9").only is not None
+
+
+def test_the_manuals_examples_are_read(read):
+    page = (FOLDER.parents[2] / "docs/allow-list-formats.md").read_text()
+    blocks = re.findall(r"(?ms)^## ([a-z-]+)(?:(?!^## ).)*?^```\w+\n(.*?)^```", page)
+    assert len(blocks) == 5
+    for dialect, text in blocks:
+        assert any(spec.startswith("*.cdn.example") for spec in read(dialect, text).only)

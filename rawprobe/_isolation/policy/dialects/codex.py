@@ -29,7 +29,9 @@ def _document(source: Source) -> dict[str, Any]:
             raise RecursionError
         return tomllib.loads(text)
     except ValueError as error:
-        raise source.error(f"this is not TOML: {printable(str(error))}") from None
+        problem, _, place = str(error).partition(" (at ")
+        line = re.match("line ([0-9]+)", place)
+        raise source.syntax_error("TOML", problem, text, int(line[1]) if line else 0) from None
     except RecursionError:
         raise source.error("this is nested deeper than settings are") from None
 

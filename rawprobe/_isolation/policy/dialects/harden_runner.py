@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from ...._targets.tokenize import refuse_url
-from ...._text import abridged, printable, quoted
-from .source import ImportedList, Source, host_spec, split_port
+from ...._text import abridged, quoted
+from .source import ImportedList, Source, host_spec, refuse_prose, split_port
 
 _KEY = "allowed-endpoints"
 _ACTION = "step-security/harden-runner"
@@ -26,8 +26,8 @@ def _workflow(source: Source, text: str) -> object:
         return yaml.load(text, yaml.BaseLoader)
     except yaml.YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
-        place = f"line {mark.line + 1}" if mark else ""
-        raise source.error(f"this is not YAML: {printable(str(problem))}", place) from None
+        line = mark.line + 1 if mark else 0
+        raise source.syntax_error("YAML", str(problem), text, line) from None
 
 
 def _inputs(node: object, seen: dict[int, _Steps]) -> _Steps:
@@ -102,11 +102,13 @@ def read(source: Source) -> ImportedList:
     only = []
     for endpoints, place in parts:
         with source.reading(place):
+            refuse_prose(endpoints)
             for endpoint in endpoints.split():
                 refuse_url(endpoint, with_port=True)
                 host, port = split_port(endpoint)
                 only.append(host_spec(source.widened(host), "443" if port is None else port))
     if not only:
         raise source.error("it lists no endpoint")
+    source.note_bare_words(spec.removesuffix(":443") for spec in only)
     source.note("harden-runner also permits hosts of GitHub Actions and of StepSecurity.")
     return ImportedList(only, [], source.notes)

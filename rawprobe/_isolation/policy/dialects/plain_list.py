@@ -5,7 +5,7 @@ from ...._targets.tokenize import split_words
 from ...._text import quoted
 from ..rules import EVERY_METHOD
 from ..specs import parse_specs
-from .source import ImportedList, Source
+from .source import ImportedList, Source, refuse_prose
 
 
 def _specs(line: str) -> list[str]:
@@ -13,6 +13,7 @@ def _specs(line: str) -> list[str]:
         raise TargetError("this looks like settings and not a list; name their dialect")
     if line.startswith("."):
         raise TargetError(f"{quoted(line)} has squid's leading dot; use the squid dialect")
+    refuse_prose(line)
     return [entry.text for entry in parse_specs(line, EVERY_METHOD, wildcards=True)]
 
 
@@ -24,4 +25,5 @@ def read(source: Source) -> ImportedList:
                 only += _specs(text)
     if not only:
         raise source.error("it lists nothing; to permit nothing, write `only = []` in a policy")
-    return ImportedList(only, [], [])
+    source.note_bare_words(only)
+    return ImportedList(only, [], source.notes)

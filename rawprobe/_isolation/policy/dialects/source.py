@@ -1,16 +1,24 @@
 """What the dialects share: the file being read, with errors and notes that name the place."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from ...._errors import OptionError, PolicyError, TargetError
-from ...._text import MEBIBYTE, UNDECODABLE, abridged, file_label, quoted, read_text
+from ...._text import MEBIBYTE, UNDECODABLE, abridged, file_label, printable, quoted, read_text
 from ..rules import EVERY_METHOD
 from ..specs import parse_spec
 
 MAX_LIST_BYTES = MEBIBYTE
+# Looked for in the lines up to the one that a parser stopped at.
+_SYNTAX_CAUSES = (
+    (r"(?m)^```", "take away the Markdown fence"),
+    (r"[\u00a0\u202f\u3000].*\n?.*\Z", "retype the no-break or wide space here"),
+    (r"[\u201c\u201d\u2018\u2019].*\Z", "retype the curly quotes here"),
+    (r"(?m)^[ \t]*+(?://|/\*).*\Z", "it takes no such comment"),
+    (r",\s*+[\]}].*\Z", "take away the comma after the last item"),
+)
 
 
 class ImportedList(NamedTuple):
@@ -36,8 +44,19 @@ class Source:
     def error(self, message: str, place: str = "") -> PolicyError:
         return PolicyError(f"{self.label}{', ' * bool(place)}{place}: {message}")
 
+    def syntax_error(self, language: str, problem: str, text: str, line: int) -> PolicyError:
+        """The line is not shown, since settings may hold secrets."""
+        nearby = "\n".join(text.split("\n")[max(0, line - 3) : line])[-1000:]
+        causes = (cause for pattern, cause in _SYNTAX_CAUSES if re.search(pattern, nearby))
+        cause = next(causes, printable(problem)) if text.strip() else "the file is empty"
+        return self.error(f"this is not {language}: {cause}", f"line {line}" if line else "")
+
     def note(self, sentence: str) -> None:
         self.notes.append(f"{self.label}: {sentence}")
+
+    def note_bare_words(self, specs: Iterable[str]) -> None:
+        if words := [quoted(s) for s in specs if not re.search("[.:]", s) and s != "localhost"]:
+            self.note(f"Taken for a host's name, not for a heading: {abridged(words, 5)}.")
 
     @contextmanager
     def reading(self, place: str) -> Iterator[None]:
@@ -90,6 +109,16 @@ class Source:
             raise TargetError(f"{quoted(pattern)} permits any domain, so it filters nothing")
         self.note(f"{quoted(pattern)} is read as {quoted(f'*{domain}')}, which permits more.")
         return f"*{domain}"
+
+
+def refuse_prose(line: str) -> None:
+    """Each word of a heading or a description would pass for the name of a host."""
+    words = re.sub(r",\s+", ",", line).split()
+    for word in words if len(words) > 1 else ():
+        if not re.search("[.:]", word):
+            raise TargetError(
+                f"{quoted(word)} is no host; write each as HOST:PORT, and begin other text with #"
+            )
 
 
 def host_spec(host: str, port: str | None = None) -> str:

@@ -79,10 +79,11 @@ def _check_claude_code(source: Source, sandbox: dict[str, Any], network: dict[st
 
 
 def _document(source: Source) -> dict[str, Any]:
+    text = source.text()
     try:
-        document = json.loads(source.text())
+        document = json.loads(text)
     except json.JSONDecodeError as error:
-        raise source.error(f"this is not JSON: {error.msg}", f"line {error.lineno}") from None
+        raise source.syntax_error("JSON", error.msg, text, error.lineno) from None
     except (RecursionError, ValueError):
         raise source.error("this is nested deeper, or has longer numbers, than settings") from None
     if not isinstance(document, dict):
