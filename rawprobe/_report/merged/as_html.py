@@ -114,7 +114,9 @@ class _Page:
         if not rules:
             return "<td></td>"
         state = _state(rules)
-        words = f"✓ {rules[0].evidence}" if state == "passed" and len(rules) == 1 else SIGNS[state]
+        # How a deny rule passed matters: silence is weaker evidence than a rejection.
+        is_block = state == "passed" and [rule.kind for rule in rules] == ["deny"]
+        words = f"✓ {rules[0].evidence}" if is_block else SIGNS[state]
         return f'<td><a class="{state}" href="#e{self._panel(rules)}">{escaped(words)}</a></td>'
 
     def _columns(self) -> tuple[list[_Column], int]:
@@ -206,7 +208,7 @@ class _Page:
         yield f"<header><h1>{badge(state_of(merged.verdict), verdict)} {tally.capitalize()}</h1>"
         if merged.is_compared:
             yield f"<p>{escaped(merged.since())}: {merged.change_tally()}.</p>"
-        checked = f"Network isolation, checked by rawprobe {merged.period()}".strip()
+        checked = f"Network isolation, as rawprobe found it, {merged.period()}".rstrip(", ")
         links = " ".join(f'<a href="#{_anchor(each)}">{each}</a>' for each in self._headings)
         yield f'<p class="quiet">{escaped(checked)}.</p><nav>{links}</nav></header>\n'
 
