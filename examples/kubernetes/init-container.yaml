@@ -15,6 +15,8 @@ spec:
     - name: check-isolation
       image: registry.example/rawprobe:0.1.0 # built from examples/container
       command: [rawprobe, check, /policy/policy.toml, --wait, "30"]
+      # The node's address, for the `host` and `kubernetes` profiles.
+      env: [{ name: HOST_IP, valueFrom: { fieldRef: { fieldPath: status.hostIP } } }]
       terminationMessagePolicy: FallbackToLogsOnError
       volumeMounts: [{ name: policy, mountPath: /policy }]
       securityContext: &unprivileged

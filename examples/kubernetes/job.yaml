@@ -1,4 +1,5 @@
-# One check. each-namespace.sh starts it in every namespace that it is given.
+# One check. `rawprobe fleet` makes such a Job for each workload.
+#   kubectl create configmap rawprobe-policy --from-file=policy.toml
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -14,10 +15,14 @@ spec:
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false
+      # Never met, so a Service that chooses these labels sends this pod no traffic.
+      readinessGates: [{ conditionType: rawprobe-never-ready }]
       containers:
         - name: rawprobe
           image: registry.example/rawprobe:0.1.0 # built from examples/container
           command: [rawprobe, check, /policy/policy.toml, --wait, "30"]
+          # The node's address, for the `host` and `kubernetes` profiles.
+          env: [{ name: HOST_IP, valueFrom: { fieldRef: { fieldPath: status.hostIP } } }]
           volumeMounts: [{ name: policy, mountPath: /policy }]
           resources:
             requests: { cpu: 100m, memory: 64Mi }
@@ -31,4 +36,4 @@ spec:
             seccompProfile: { type: RuntimeDefault }
       volumes:
         - name: policy
-          configMap: { name: rawprobe-job-policy }
+          configMap: { name: rawprobe-policy }

@@ -134,6 +134,18 @@ def test_a_selector_stands_for_its_pods_and_their_services(imported):
     assert result == (["198.18.5.1:5432", "198.51.100.7:15432"], [], [])
 
 
+def test_a_selector_reaches_into_the_namespaces_that_it_chooses(imported):
+    has_app = {"matchExpressions": [{"key": "app", "operator": "Exists"}]}
+    peer = {"namespaceSelector": labelled(tier="gold"), "podSelector": has_app}
+    result = imported(
+        network_policy({"to": [peer]}),
+        manifest("v1", "Namespace", "b", {"tier": "gold"}),
+        running("a/db", "198.18.5.1"),
+        running("b/db", "198.18.5.3"),
+    )
+    assert result.only == ["198.18.5.3"]
+
+
 def test_a_selector_with_no_pods_in_the_file_is_said_and_never_denied(imported):
     outside = to_block("198.18.0.0/23", "198.18.1.0/24", ports=[80, 443])
     result = imported(network_policy(outside, TO_DB | {"ports": [{"port": 80}]}))

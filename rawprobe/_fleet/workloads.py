@@ -1,0 +1,100 @@
+"""The workloads among a cluster's objects, and which of them a check pod cannot stand for."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from .._isolation.policy.dialects.kubernetes.cluster import ENDED
+from .._isolation.policy.dialects.kubernetes.objects import POD_PATHS, Field, Manifest
+from .._isolation.policy.dialects.kubernetes.selectors import Pod, Selector, equal_to, matches
+
+RUN_LABEL = "rawprobe-run"
+MULTUS_NETWORKS = "k8s.v1.cni.cncf.io/networks"
+RESOURCES = (
+    *("deployments.apps", "statefulsets.apps", "daemonsets.apps", "replicasets.apps"),
+    *("replicationcontrollers", "cronjobs.batch", "jobs.batch", "pods", "services"),
+)
+_BUILT_IN_GROUPS = ("", "apps", "batch")
+# A mesh's webhook adds these to the check pod as well.
+_MESH_CONTAINERS = ("istio-init", "istio-proxy", "istio-validation", "linkerd-init")
+
+
+class Workload(NamedTuple):
+    kind: str
+    name: str
+    pod: Pod
+    template: Field
+    services: tuple[Manifest, ...]
+    """Those that select its pods."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.pod.namespace}/{self.kind}/{self.name}"
+
+
+def _is_part_of_another(manifest: Manifest) -> bool:
+    """What a custom controller owns counts by itself, as its template cannot be found."""
+    return any(
+        owner["controller"]
+        and owner["kind"].text() in POD_PATHS.keys() - {"Pod"}
+        and owner["apiVersion"].text().rpartition("/")[0] in _BUILT_IN_GROUPS
+        for owner in manifest["metadata"]["ownerReferences"]
+    )
+
+
+def _is_over(manifest: Manifest) -> bool:
+    status = manifest["status"]
+    if manifest.kind == "Job":
+        held = {
+            each["type"].value for each in status["conditions"] if each["status"].value == "True"
+        }
+        return bool(held & {"Complete", "Failed"})
+    if manifest.kind == "ReplicaSet":
+        # An old revision, which a custom controller keeps for a rollback.
+        return bool(manifest["metadata"]["ownerReferences"]) and not manifest["spec"]["replicas"]
+    return status["phase"].value in ENDED
+
+
+def find_workloads(manifests: Sequence[Manifest], selector: Selector) -> Iterator[Workload]:
+    """`selector` is for the labels of their pods, as a NetworkPolicy's is."""
+    services = defaultdict(list)
+    for each in manifests:
+        if each.kind == "Service" and each["spec"]["selector"]:
+            services[each.namespace].append((equal_to(each["spec"]["selector"].labels()), each))
+    for each in manifests:
+        if each.kind in POD_PATHS and not (_is_part_of_another(each) or _is_over(each)):
+            pod = Pod.from_template(template := each.pod_template(), each.namespace)
+            if RUN_LABEL not in pod.labels and matches(selector, pod.labels):
+                serving = (
+                    s for chosen, s in services[pod.namespace] if matches(chosen, pod.labels)
+                )
+                yield Workload(each.kind.lower(), each.name, pod, template, tuple(serving))
+
+
+def _may_filter_itself(container: Field) -> bool:
+    added = {each.text() for each in container["securityContext"]["capabilities"]["add"]}
+    is_mesh = container["name"].text() in _MESH_CONTAINERS
+    return bool(added & {"NET_ADMIN", "CAP_NET_ADMIN"}) and not is_mesh
+
+
+def reason_to_skip(workload: Workload, skips_services: bool) -> str | None:
+    instead = "Check it from an init container."
+    for service in workload.services:
+        if service["spec"]["publishNotReadyAddresses"]:
+            return (
+                f"Service {service.name} publishes pods that are not ready, so a check pod with"
+                f" these labels would get its traffic. {instead}"
+            )
+        if skips_services:
+            return f"Service {service.name} selects its pods, and --skip-services was given."
+    networks = workload.template["metadata"]["annotations"][MULTUS_NETWORKS].text()
+    if re.search('"(?:ips|mac)"', networks):
+        return f"It has a fixed address on another network, which a copy would take. {instead}"
+    spec = workload.template["spec"]
+    for container in filter(_may_filter_itself, (*spec["initContainers"], *spec["containers"])):
+        return (
+            f"Container {container['name'].text()} has NET_ADMIN, so the pod may have a firewall of"
+            " its own, which a check pod would lack. Check it from its entrypoint."
+        )
+    return None
