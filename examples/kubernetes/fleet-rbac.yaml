@@ -3,49 +3,52 @@
 # or for -A, in all of them:
 #   kubectl create clusterrolebinding rawprobe-fleet --clusterrole rawprobe-fleet --user NAME
 # Whoever may create a Job can run any pod in that namespace, and so read its Secrets.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: rawprobe-fleet
-rules:
-  # To find the workloads, and the Services that select them.
-  - apiGroups: [apps]
-    resources: [deployments, statefulsets, daemonsets, replicasets]
-    verbs: [list]
-  - apiGroups: [batch]
-    resources: [cronjobs, jobs]
-    verbs: [list]
-  - apiGroups: [""]
-    resources: [pods, replicationcontrollers, services]
-    verbs: [list]
-  # To run the checks and read their reports. --dry-run needs neither of these two.
-  - apiGroups: [batch]
-    resources: [jobs]
-    verbs: [create, delete]
-  - apiGroups: [""]
-    resources: [pods, pods/log]
-    verbs: [get]
-  # To say why a pod was refused.
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [list]
-  # Only for --from-cluster.
-  - apiGroups: [networking.k8s.io]
-    resources: [networkpolicies]
-    verbs: [list]
-  - apiGroups: [cilium.io]
-    resources: [ciliumnetworkpolicies]
-    verbs: [list]
----
-# Only for --from-cluster with -A, or with Cilium. It needs a ClusterRoleBinding.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: rawprobe-fleet-clusterwide
-rules:
-  - apiGroups: [""]
-    resources: [namespaces]
-    verbs: [list]
-  - apiGroups: [cilium.io]
-    resources: [ciliumclusterwidenetworkpolicies]
-    verbs: [list]
+apiVersion: v1
+kind: List
+items:
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRole
+    metadata:
+      name: rawprobe-fleet
+    rules:
+      # To find the workloads, and the Services that select them.
+      - apiGroups: [apps]
+        resources: [deployments, statefulsets, daemonsets, replicasets]
+        verbs: [list]
+      - apiGroups: [batch]
+        resources: [cronjobs, jobs]
+        verbs: [list]
+      - apiGroups: [""]
+        resources: [pods, replicationcontrollers, services]
+        verbs: [list]
+      # To run the checks and read their reports. --dry-run needs neither of these two.
+      - apiGroups: [batch]
+        resources: [jobs]
+        verbs: [create, delete]
+      - apiGroups: [""]
+        resources: [pods, pods/log]
+        verbs: [get]
+      # To say why a pod was refused.
+      - apiGroups: [""]
+        resources: [events]
+        verbs: [list]
+      # Only for --from-cluster.
+      - apiGroups: [networking.k8s.io]
+        resources: [networkpolicies]
+        verbs: [list]
+      - apiGroups: [cilium.io]
+        resources: [ciliumnetworkpolicies]
+        verbs: [list]
+
+  # Only for --from-cluster with -A, or with Cilium. It needs a ClusterRoleBinding.
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRole
+    metadata:
+      name: rawprobe-fleet-clusterwide
+    rules:
+      - apiGroups: [""]
+        resources: [namespaces]
+        verbs: [list]
+      - apiGroups: [cilium.io]
+        resources: [ciliumclusterwidenetworkpolicies]
+        verbs: [list]

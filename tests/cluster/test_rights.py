@@ -11,7 +11,7 @@ from kubernetes.manifests import cilium_policy, manifest, network_policy, pod_sp
 from lab import FAR4
 
 DENY = ("--deny", f"{FAR4}:443")
-ROLES = list(yaml.safe_load_all(RBAC.read_text()))
+ROLES = yaml.safe_load(RBAC.read_text())["items"]
 
 
 def definition(kind, scope):
