@@ -6,6 +6,7 @@ import random
 import pytest
 from lab import FAR4, servers
 from merged.made_up import finding, report, rule, save, web
+from verify.rig import WITNESS4, Rig
 
 from rawprobe._targets.ports import parse_ports
 
@@ -62,6 +63,38 @@ def test_real_checks_on_two_days(net, run, merge, tmp_path):
         "  missing: old",
         "  new and passed: fresh",
     ]
+
+
+def test_what_a_witness_heard_can_close(lab, tmp_path, compare):
+    rig = Rig(lab, tmp_path)
+    rig.passes_only("tcp dport 443")
+    leaking = rig.verify().report
+    rig.router.nft("flush ruleset")
+    rig.passes_only()
+    sealed = rig.verify().report
+    found = changes(compare({"a": leaking}, {"a": sealed}))
+    assert {(kind, target, *ports) for kind, target, ports, _ in found} == {
+        ("closed", WITNESS4, 443)
+    }
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "now", "change"),
+    [
+        ("only", "a.example", {}, "closed"),
+        ("only", "a.example", {"policy_digest": "other"}, "untested"),
+        ("only", "a.example", {"interrupted": True}, "untested"),
+        ("deny", "the witness", {}, "closed"),
+        ("deny", "the witness", {"gaps": [{"kind": "dns", "what": "", "remedy": ""}]}, "untested"),
+        ("deny", "web", {}, "untested"),
+    ],
+)
+def test_a_probe_that_reports_sum_up_closes_only_if_it_was_made(compare, kind, name, now, change):
+    before, after = (
+        report(rule(name, finding(verdict, target), kind=kind), policy_digest="same")
+        for verdict, target in (("fail", "NONCE.a.example"), ("pass", "9 near misses"))
+    )
+    assert [each[0] for each in changes(compare({"a": before}, {"a": after | now}))] == [change]
 
 
 def test_a_missing_sandbox_is_never_a_pass(compare):

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 
 from ..._intervals import Intervals
 from ..._isolation.report import Finding, Report, RuleResult
+from ..._isolation.witness.channel import RULE_NAME as WITNESS_RULE
 from ..._net.addresses import Address
 from ..._targets.ports import port_ranges
 
@@ -118,10 +119,10 @@ def _changes_at(
             yield "untested", position, changed - passed
 
 
-def _changes_among(alike: list[_Probes], retested: bool) -> Iterator[Change]:
+def _changes_among(alike: list[_Probes], is_retested: bool) -> Iterator[Change]:
     ports = defaultdict[tuple[ChangeKind, int, Intervals], list[tuple[int, int]]](list)
     for ends, held in _by_ports(alike):
-        for key in _changes_at({position: alike[position] for position in held}, retested):
+        for key in _changes_at({position: alike[position] for position in held}, is_retested):
             if key[2]:
                 ports[key].append(ends)
     for (kind, position, addresses), ranges in ports.items():
@@ -138,11 +139,17 @@ def _subject(rule: RuleResult, finding: Finding) -> tuple[object, ...]:
     return rule.kind == "allow", finding.target, finding.protocol
 
 
-def _list_was_retested(before: Report, now: Report) -> bool:
-    """A report need not list each near miss that was refused, but the same policy has the same."""
-    findings = [f for rule in now.rules if rule.kind == "only" for f in rule.findings]
-    is_settled = bool(findings) and all(f.verdict != "inconclusive" for f in findings)
-    return is_settled and not now.interrupted and before.policy_digest == now.policy_digest
+def _retested_rules(before: Report, now: Report) -> set[tuple[str, str]]:
+    """Those that do not list each probe that was blocked, but are known to have made the same."""
+    if now.interrupted or before.policy_digest != now.policy_digest:
+        return set()
+    has_new_gap = bool({gap.kind for gap in now.gaps} - {gap.kind for gap in before.gaps})
+    return {
+        (rule.kind, rule.name)
+        for rule in now.rules
+        if all(finding.verdict != "inconclusive" for finding in rule.findings)
+        if rule.kind == "only" or (rule.name == WITNESS_RULE and rule and not has_new_gap)
+    }
 
 
 def changes_between(before: Report, now: Report) -> Iterator[Change]:
@@ -157,7 +164,7 @@ def changes_between(before: Report, now: Report) -> Iterator[Change]:
         if (alike := failing.get(_subject(rule, finding))) is not None:
             ports = Intervals(port_ranges(finding.ports)) or _WHOLE
             alike.append(_Probes(is_new, rule, finding, _addresses(finding), ports))
-    was_retested = _list_was_retested(before, now)
+    retested = _retested_rules(before, now)
     for alike in failing.values():
-        is_derived = all(each.rule.kind == "only" for each in alike)
-        yield from _changes_among(alike, was_retested and is_derived)
+        rules = {(each.rule.kind, each.rule.name) for each in alike}
+        yield from _changes_among(alike, rules <= retested)
