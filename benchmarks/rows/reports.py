@@ -39,7 +39,7 @@ def _peak(sample: Sample) -> float:
 
 
 def scale(rig: Rig) -> Table:
-    near, fewer = rig.pair().near, rig.size(1000, 50)
+    near, fewer = rig.pair().near, rig.size(1000, 200)
     reports = _real_report(near, *_DROPPED), _real_report(near, _OPEN, *_DROPPED)
 
     def merging(count: int, form: str) -> Contender:
