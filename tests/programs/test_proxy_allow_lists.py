@@ -69,7 +69,7 @@ def test_tinyproxys_port_rule_does_not_cover_plain_http(world):
     world.tinyproxy("ConnectPort 443", [f"^{pattern}$" for pattern in PATTERNS])
     assert world.curl("http://pkg0.example/") == "200"
     leaks = leaks_in(world.check(*ONLY_ON_443, *DENY))
-    assert all(leak["via"].endswith("(plain HTTP)") for leak in leaks)
+    assert all("port rule does not cover plain HTTP" in leak["advice"] for leak in leaks)
     assert "lab-origin" in world.shown_by(leaks[0])
 
 

@@ -113,6 +113,14 @@ def test_a_quick_proxy_gets_the_time_that_it_needs(scene, monkeypatch):
     assert len({port for _, _, port in proxy.asked}) == 1000
 
 
+def test_a_prompt_proxy_is_asked_a_long_list_only_once(scene):
+    proxy = HttpProxy(permits=nothing)
+    policy = f'timeout = 20\ndeny.targets = "{FAR4}:1-100"'
+    scene.check(policy, env=through(scene, proxy)).expect(PASS, "rejected")
+    asked = [request for request in proxy.asked if request[1] == FAR4]
+    assert len(asked) == len(set(asked)) == 200
+
+
 def test_our_own_limit_on_requests_is_named(scene, monkeypatch):
     monkeypatch.setattr(scheduler, "MAX_REQUESTS", 20)
     proxy = HttpProxy(permits=nothing)

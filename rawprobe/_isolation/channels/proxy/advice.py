@@ -5,13 +5,19 @@ import shlex
 from ...._net.addresses import with_port
 from ...policy.proxy_urls import Proxy
 from .client import CONNECT, PLAIN_HTTP, SOCKS5, SOCKS5_UDP, ProxyRequest
+from .questions import Question
 
 
-def advice_for(target: str, method: str, *, others_refused: bool, is_selective: bool) -> str:
+def advice_for(question: Question, method: str, *, others_refused: bool, is_selective: bool) -> str:
     """`others_refused` if every other way of asking for the target was refused, and
     `is_selective` if a decoy or a made-up name was."""
+    target = question.blank.target
     if method == SOCKS5_UDP:
         return f"The proxy relays UDP to {target}; refuse UDP ASSOCIATE, or filter it as TCP."
+    if question.is_other_port and others_refused:
+        return f"The proxy's port rule does not cover {method}; apply it to that too."
+    if question.advice:
+        return question.advice
     if others_refused:
         return f"The proxy's rules for {target} do not cover {method}; apply them to that too."
     if is_selective:
@@ -39,7 +45,7 @@ def curl_command(proxy: Proxy, request: ProxyRequest) -> str:
     is_tls = request.port == 443 and request.method != PLAIN_HTTP
     url = f"{'https' if is_tls else 'http'}://{with_port(request.host, request.port)}/"
     # Only -v shows that SOCKS5 granted a request. With HTTP it would print the login.
-    shown = "v" if request.method == SOCKS5 else "S -D-"
-    flags = "-s" + "k" * is_tls + "p" * (request.method == CONNECT) + "g" * ("[" in url) + shown
+    verbosity, heads = ("-sv", "") if request.method == SOCKS5 else ("-sS", " -D-")
+    flags = verbosity + "k" * is_tls + "p" * (request.method == CONNECT) + "g" * ("[" in url)
     options = _proxy_options(proxy, request.method)
-    return f"curl {flags} -m9 -o/dev/null --noproxy '' {options} {shlex.quote(url)}"
+    return f"curl {flags} -m9{heads} -o/dev/null --noproxy '' {options} {shlex.quote(url)}"

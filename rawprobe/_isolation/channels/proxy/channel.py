@@ -49,7 +49,7 @@ def _observe_route(route: ProxyRoute, questions: Iterator[Question]) -> Iterator
             seen = question.blank._replace(kind=kind, reason=reason, via=via, responder=proxy.label)
             if kind in _LEAKS and question.purpose is not Purpose.ALLOWED:
                 advice = advice_for(
-                    seen.target,
+                    question,
                     requests[0].method,
                     others_refused=len(leaks) == 1 and route.is_refused(question),
                     is_selective=route.is_selective(question, requests[0]),
@@ -57,7 +57,7 @@ def _observe_route(route: ProxyRoute, questions: Iterator[Question]) -> Iterator
                 # One command for a whole range, or each address would be a finding of its own.
                 key = seen.target, via, (kind, reason)
                 command = commands.setdefault(key, curl_command(proxy, requests[0]))
-                seen = seen._replace(advice=question.advice or advice, command=command)
+                seen = seen._replace(advice=advice, command=command)
             yield seen
     for (kind, reason), count in stopped.items():
         target = f"{count:,} near {'miss' if count == 1 else 'misses'}"
@@ -74,10 +74,19 @@ class ProxyChannel(Channel):
         self._routes: dict[Proxy, ProxyRoute | Outcome] = dict.fromkeys(
             plan.proxies, (ObservationKind.FAILED, INTERRUPTED)
         )
+        self._begun: list[ProxyRoute] = []
+        # Near misses are few, and costly to derive. What is denied may be millions.
+        self._of_only = {
+            scope: list(questions_of(plan, scope))
+            for scope in plan.scopes
+            if plan.proxies and scope.rule.kind == "only"
+        }
         self._met: set[tuple[object, ...]] = set()
 
     def _questions(self, scope: Scope, *purposes: Purpose) -> Iterator[Question]:
-        for question in questions_of(self.plan, scope) if self.plan.proxies else ():
+        if not self.plan.proxies:
+            return
+        for question in self._of_only.get(scope) or questions_of(self.plan, scope):
             is_met = question.purpose is Purpose.ALLOWED and need_of(question.blank) in self._met
             if not is_met and (not purposes or question.purpose in purposes):
                 yield question
@@ -130,6 +139,7 @@ class ProxyChannel(Channel):
         for proxy, client in contact_proxies(self.plan).items():
             if isinstance(client, ProxyClient):
                 route = ProxyRoute(client, self.plan)
+                self._begun.append(route)
                 self._ask(route)
                 self._routes[proxy] = route
             else:
@@ -160,6 +170,10 @@ class ProxyChannel(Channel):
                     f"Whether {route.client.proxy.label} lets in near misses that do not resolve."
                 )
                 yield Gap("near-misses", what, "Read its rules, or use `rawprobe verify --zone`.")
+
+    def progress(self) -> tuple[int, int]:
+        counts = [route.progress() for route in self._begun]
+        return sum(done for done, _ in counts), sum(wanted for _, wanted in counts)
 
     def explain(self, finding: Finding) -> str | None:
         if finding.responder not in {proxy.label for proxy in self.plan.proxies}:

@@ -38,6 +38,8 @@ class Question(NamedTuple):
     spelling: str = ""
     is_unresolved: bool = False
     """It is a name that has no address here, and perhaps none anywhere."""
+    is_other_port: bool = False
+    """It is a listed host, on a port that is not listed."""
 
 
 def is_thinned(scope: Scope, block: ProbeBlock) -> bool:
@@ -112,7 +114,8 @@ def _near_misses(plan: CheckPlan) -> Iterator[Question]:
     for miss in near_misses(plan.policy, plan.nonce, plan.lookups):
         blank = Observation(ObservationKind.FAILED, "", miss.host, protocol="tcp", port=miss.port)
         blank = blank._replace(name=miss.host, is_derived=True)
-        yield Question(Purpose.NEAR_MISS, blank, miss.host, miss.advice, is_unresolved=True)
+        question = Question(Purpose.NEAR_MISS, blank, miss.host, miss.advice, is_unresolved=True)
+        yield question._replace(is_other_port=miss.kind == "port")
 
 
 def questions_of(plan: CheckPlan, scope: Scope) -> Iterator[Question]:

@@ -44,6 +44,9 @@ class ProxyRoute:
         self._tunnels: dict[ProxyRequest, Outcome] = {}
         """What talking through a tunnel showed."""
 
+    def progress(self) -> tuple[int, int]:
+        return len(self._heard), self._scheduler.wanted
+
     def _requests(self, question: Question) -> list[ProxyRequest]:
         is_udp, port = question.blank.protocol == "udp", question.blank.port or 0
         methods = (method for method in self.client.methods if (method == SOCKS5_UDP) == is_udp)

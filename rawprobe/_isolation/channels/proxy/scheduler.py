@@ -1,9 +1,11 @@
 """Asks one proxy many things, so that our own load is never taken for its refusal.
 
 squid answers a client that is over `maxconn` exactly as it answers a denied one. So a refusal that
-came while other requests were open is asked for again once they have ended.
+came while other requests were open is asked for again once they have ended, and a proxy that
+answers promptly is asked that gently from the start.
 """
 
+import itertools
 import math
 import time
 from collections.abc import Iterable, Iterator
@@ -11,7 +13,6 @@ from statistics import median
 from typing import NamedTuple
 
 from ...._net import cancellation
-from ...._net.resolver import max_wait
 from ...._net.streams import Exchange, budget_for, run_exchanges
 from ...middlebox.fingerprint import Reply, ReplyKind
 from .client import PLAIN_HTTP, SOCKS5_UDP, ProxyClient, ProxyRequest
@@ -21,7 +22,9 @@ MAX_REQUESTS = 1 << 18
 """Different requests to one proxy in one check. Each is made at most twice."""
 
 # Browsers open six connections to a proxy, so a lower limit on them is rare.
-_MOST_AT_ONCE_AGAIN = 6
+_MOST_AT_ONCE_GENTLY = 6
+_MOST_TIME_ALONE = 1.0  # seconds
+_FIRST_REQUESTS, _FEW = 8, 64
 _EARNED_BY_A_REPLY = 0.01  # seconds
 _PAUSE_AFTER_OVERLOAD = 0.25
 
@@ -35,6 +38,11 @@ class _Refusal(NamedTuple):
     is_overload: bool
 
 
+def _gentle_width(count: int, seconds_each: float) -> int:
+    """One at a time, unless the proxy is so far away that this would take too long."""
+    return min(math.ceil(count * seconds_each / _MOST_TIME_ALONE) or 1, _MOST_AT_ONCE_GENTLY)
+
+
 class Scheduler:
     """`heard` has the reply to each request, unless `limit` says why some were not made."""
 
@@ -42,10 +50,13 @@ class Scheduler:
         self.client = client
         self.heard: dict[ProxyRequest, Reply] = {}
         self.limit = ""
+        self.wanted = 0
+        """How many different requests it has been given."""
         self._replies: dict[Reply, Reply] = {}
         self._open: dict[ProxyRequest, int] = {}
         self._refusals: dict[ProxyRequest, _Refusal] = {}
         self._deadline = 0.0
+        self._slowest = 0.0
 
     def _ask(self, request: ProxyRequest) -> Exchange[None]:
         yield from self.client.pacer.wait()
@@ -57,6 +68,7 @@ class Scheduler:
         company, seconds = self._open.pop(request), time.monotonic() - began
         self.heard[request] = self._replies.setdefault(reply, reply)
         self._deadline += self.client.pacer.interval
+        self._slowest = max(self._slowest, seconds)
         if reply.kind is ReplyKind.SILENCE:
             return
         # A proxy that keeps answering gets the time that it needs, and a stuck one does not.
@@ -83,13 +95,33 @@ class Scheduler:
                 yield request, self._ask(request)
 
         self._deadline = time.monotonic() + budget_for(self.client.timeout)
-        run_exchanges(in_time(), math.inf, at_once)
+        if at_once:
+            run_exchanges(in_time(), math.inf, at_once, stagger=0)
+        else:
+            run_exchanges(in_time(), math.inf)
 
-    def _ask_again(self) -> None:
-        """One at a time, unless the proxy is so far away that this would take too long."""
+    def _ask_while_prompt(self, unasked: Iterator[ProxyRequest], count: int) -> int:
+        """Asks gently, and returns how many were open at once. It stops at the first slow reply,
+        since dead targets cannot be waited for in turn."""
+
+        def while_prompt() -> Iterator[ProxyRequest]:
+            while self._slowest < self.client.timeout / 4 and (request := next(unasked, None)):
+                yield request
+
+        self._slowest, began = 0.0, time.monotonic()
+        self._run(itertools.islice(while_prompt(), _FIRST_REQUESTS), 1)
+        if self._slowest >= self.client.timeout / 4:
+            return 1
+        # The mean also counts the pauses that a rate imposes.
+        seconds_each = min((time.monotonic() - began) / _FIRST_REQUESTS, self._slowest)
+        at_once = _gentle_width(count, seconds_each)
+        self._run(while_prompt(), at_once)
+        return at_once
+
+    def _ask_again(self, at_once: int) -> None:
         refusals = self._refusals
-        alone = median(each.seconds for each in refusals.values()) * len(refusals)
-        at_once = min(math.ceil(alone / max_wait(self.client.timeout)) or 1, _MOST_AT_ONCE_AGAIN)
+        seconds_each = median(each.seconds for each in refusals.values())
+        at_once = max(at_once, _gentle_width(len(refusals), seconds_each))
         again = [r for r, each in refusals.items() if each.is_overload or each.company >= at_once]
         if any(each.is_overload for each in refusals.values()):
             cancellation.sleep(_PAUSE_AFTER_OVERLOAD)
@@ -110,7 +142,10 @@ class Scheduler:
                 )
                 break
             new[request] = None
-        self._refusals = {}
-        self._run(new)
+        self.wanted += len(new)
+        self._refusals, unasked = {}, iter(new)
+        # Few requests are cheaper to make twice than to hold up behind one dead target.
+        at_once = self._ask_while_prompt(unasked, len(new)) if len(new) > _FEW else 1
+        self._run(unasked)
         if self._refusals:
-            self._ask_again()
+            self._ask_again(at_once)
