@@ -47,7 +47,7 @@ dist: dist-tools $(DIST)/requirements
 dist-matrix: dist-tools $(DIST)/requirements
 	$(DIST)/bin/python scripts/distcheck --matrix $(DIST_PYTHONS)
 
-bench: bench-tools $(DEV)/installed $(DEV)/bench-requirements
+bench: bench-tools $(DEV)/installed $(DEV)/bench-requirements $(PROGRAMS)/fetched
 	$(IN_DEV) python -m benchmarks $(BENCH_ARGS)
 
 fuzz: test-tools $(DEV)/installed
