@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._isolation.policy.dialects.kubernetes.objects import Field
-from .workloads import MULTUS_NETWORKS, RUN_LABEL, Workload
+from .workloads import MULTUS_NETWORKS, RUN_LABEL, Workload, own_containers
 
 CONTAINER = "rawprobe"
 JOB_LABEL = "rawprobe-job"
@@ -57,8 +57,8 @@ def _proxy_variables(spec: Field) -> list[dict[str, Any]]:
 
 
 def _user(spec: Field) -> int:
-    """A platform may admit only the user IDs that it gave to the namespace."""
-    holders = (*spec["containers"], spec)
+    """A platform may admit only certain user IDs. A mesh lets its sidecar's go round it."""
+    holders = (*own_containers(spec, "containers")[:1], spec)
     return next(filter(None, (h["securityContext"]["runAsUser"].value for h in holders)), _NOBODY)
 
 

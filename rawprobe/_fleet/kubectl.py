@@ -59,8 +59,8 @@ class Kubectl:
                 encoding="utf-8",
                 errors="replace",
                 timeout=_MAX_SECONDS,
-                # Ctrl-C must not end it halfway, or Jobs could appear after the clean-up.
-                start_new_session=True,
+                # Ctrl-C must not end a change halfway, or Jobs could appear after the clean-up.
+                start_new_session=objects is not None,
             )
         except subprocess.TimeoutExpired:
             return Ran("", f"kubectl {arguments[0]} did not finish in {_MAX_SECONDS} s")

@@ -17,7 +17,7 @@ RESOURCES = (
 )
 _BUILT_IN_GROUPS = ("", "apps", "batch")
 # A mesh's webhook adds these to the check pod as well.
-_MESH_CONTAINERS = ("istio-init", "istio-proxy", "istio-validation", "linkerd-init")
+_MESH_CONTAINERS = "istio-init", "istio-proxy", "istio-validation", "linkerd-init", "linkerd-proxy"
 
 
 class Workload(NamedTuple):
@@ -72,10 +72,13 @@ def find_workloads(manifests: Sequence[Manifest], selector: Selector) -> Iterato
                 yield Workload(each.kind.lower(), each.name, pod, template, tuple(serving))
 
 
+def own_containers(spec: Field, *keys: str) -> list[Field]:
+    return [c for key in keys for c in spec[key] if c["name"].text() not in _MESH_CONTAINERS]
+
+
 def _may_filter_itself(container: Field) -> bool:
     added = {each.text() for each in container["securityContext"]["capabilities"]["add"]}
-    is_mesh = container["name"].text() in _MESH_CONTAINERS
-    return bool(added & {"NET_ADMIN", "CAP_NET_ADMIN"}) and not is_mesh
+    return bool(added & {"NET_ADMIN", "CAP_NET_ADMIN"})
 
 
 def reason_to_skip(workload: Workload, skips_services: bool) -> str | None:
@@ -92,7 +95,9 @@ def reason_to_skip(workload: Workload, skips_services: bool) -> str | None:
     if re.search('"(?:ips|mac)"', networks):
         return f"It has a fixed address on another network, which a copy would take. {instead}"
     spec = workload.template["spec"]
-    for container in filter(_may_filter_itself, (*spec["initContainers"], *spec["containers"])):
+    for container in filter(
+        _may_filter_itself, own_containers(spec, "initContainers", "containers")
+    ):
         return (
             f"Container {container['name'].text()} has NET_ADMIN, so the pod may have a firewall of"
             " its own, which a check pod would lack. Check it from its entrypoint."

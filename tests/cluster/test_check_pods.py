@@ -149,7 +149,7 @@ def test_without_its_readiness_gate_it_would_get_traffic(cluster, fleet):
     del job["spec"]["template"]["spec"]["readinessGates"]
     cluster.create(job)
     wait_for_an_endpoint(cluster, "gateless", "rawprobe-")
-    cluster.kubectl("delete", "-f-", input=fleet.stdout)
+    cluster.kubectl("delete", "--wait=false", "-f-", input=fleet.stdout)
 
 
 def test_a_custom_controllers_pod_is_a_workload_and_an_ended_one_is_not(cluster, fleet):

@@ -23,7 +23,7 @@ class Dialect(NamedTuple):
 
 
 def _read_kubernetes(source: Source) -> ImportedList:
-    # Seven modules, which `check` would otherwise load at every start of a sandbox.
+    # A package that `check` would otherwise load at every start of a sandbox.
     from .kubernetes.policy_file import read
 
     return read(source)

@@ -8,17 +8,13 @@ from typing import NamedTuple
 from ....._intervals import Intervals
 from ...rules import Methods
 from .addresses import read_addresses
+from .destinations import Destination, merged
 from .objects import Field, Manifest
 from .policies import EgressPolicy, EgressRule, egress_policies, is_readable_policy
 from .selectors import NAMESPACE, NAMESPACE_NAME, Pod, Selector, equal_to, matches
 
 ENDED = ("Succeeded", "Failed")
 _NAMESPACE_KEYS = (NAMESPACE, NAMESPACE_NAME)
-
-
-class Destination(NamedTuple):
-    addresses: Intervals
-    methods: Methods
 
 
 class _RunningPod(NamedTuple):
@@ -64,6 +60,7 @@ class Cluster:
     ) -> None:
         self._has_every_pod = has_every_pod
         self._by_kind: dict[str, list[Manifest]] = defaultdict(list)
+        self._resolved: dict[object, list[Destination]] = {}
         self.policies: list[EgressPolicy] = []
         self.notes: list[str] = []
         for each in manifests:
@@ -104,8 +101,13 @@ class Cluster:
                 found[service.namespace].append((selector, service))
         return found
 
-    def resolve(self, peer: Selector, rule: EgressRule) -> Iterator[Destination]:
+    def resolve(self, peer: Selector, rule: EgressRule) -> list[Destination]:
         """The pods that `peer` chooses, and their Services. Nothing if some may be unknown."""
+        if (key := (peer, rule.methods, *rule.named_ports)) not in self._resolved:
+            self._resolved[key] = merged(self._resolve(peer, rule))
+        return self._resolved[key]
+
+    def _resolve(self, peer: Selector, rule: EgressRule) -> Iterator[Destination]:
         in_one = any(
             r.key in _NAMESPACE_KEYS and len(r.values) == 1 and not r.is_negated for r in peer
         )

@@ -4,7 +4,6 @@ Where a manifest leaves something open, fewer deny targets are derived, so that 
 enforces its policies is not called leaky. A note says so each time.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from ....._errors import TargetError
@@ -14,35 +13,14 @@ from ....._text import abridged
 from ...rules import DEFAULT_METHODS, EVERY_METHOD, Methods
 from ...specs import parse_spec
 from .addresses import EVERYWHERE, LINK_LOCAL, addresses_in, blocks_in, target_of, union
-from .cluster import Cluster, Destination
+from .cluster import Cluster
+from .destinations import Destination, without
 from .policies import EgressPolicy, EgressRule
 from .selectors import NAMESPACE_LABEL, Pod, describe, matches
 
 # By IP version. A sample of a shorter prefix than any private range has would probe strangers.
 _SHORTEST_PROBED = {4: 8, 6: 7}
 _USUAL = Methods(tcp=DEFAULT_METHODS.tcp, udp=DEFAULT_METHODS.udp)
-
-
-def _merged(destinations: Iterable[Destination]) -> list[Destination]:
-    by_methods = defaultdict(list)
-    for addresses, methods in destinations:
-        if addresses and methods.size:
-            by_methods[methods].append(addresses)
-    return [Destination(union(sets), methods) for methods, sets in by_methods.items()]
-
-
-def _without(kept: Iterable[Destination], taken: Iterable[Destination]) -> list[Destination]:
-    left = _merged(kept)
-    for hole in _merged(taken):
-        left = _merged(
-            part
-            for addresses, methods in left
-            for part in (
-                Destination(addresses - hole.addresses, methods),
-                Destination(addresses & hole.addresses, methods.without(hole.methods)),
-            )
-        )
-    return left
 
 
 def _worth_probing(methods: Methods) -> Methods:
@@ -117,7 +95,7 @@ class Egress:
         side.names += [(name, rule.methods) for name in rule.names]
         unresolved = list(rule.unresolved)
         for peer in rule.peers:
-            side.pods += (found := list(self._cluster.resolve(peer, rule)))
+            side.pods += (found := self._cluster.resolve(peer, rule))
             if not found:
                 unresolved.append(f"the pods with {describe(peer)}" if peer else "the pods")
         for what in unresolved:
@@ -158,8 +136,8 @@ class Egress:
     def _permitted(self) -> list[Destination]:
         """Cilium's CIDR rules do not apply to pods, so a denied block takes no pod away."""
         allowed, denied = self._allowed, self._denied
-        blocks = _without(allowed.blocks, denied.blocks)
-        return _without([*blocks, *allowed.pods], denied.pods)
+        blocks = without(allowed.blocks, denied.blocks)
+        return without([*blocks, *allowed.pods], denied.pods)
 
     def allowed_names(self) -> list[str]:
         specs = (spec for name, ports in self._allowed.names for spec in self._specs(name, ports))
@@ -175,7 +153,7 @@ class Egress:
     def _near_pods(self, suspects: Iterable[Destination]) -> Iterator[Destination]:
         """Pods come and go, so a range with one that may be reached may soon have another."""
         ranges = union(addresses for addresses, _ in suspects).ranges
-        for addresses, methods in _without(self._allowed.pods, self._denied.pods):
+        for addresses, methods in without(self._allowed.pods, self._denied.pods):
             yield Destination(Intervals(r for r in ranges if addresses.within(*r)), methods)
 
     def _narrow(self, addresses: Intervals) -> Intervals:
@@ -192,9 +170,9 @@ class Egress:
             for addresses, methods in (*self._allowed.exceptions, *self._denied.blocks)
         ]
         suspects += self._other_ports() if other_ports else ()
-        denied = _without(suspects, self._permitted())
-        certain = _without(denied, [*self._allowed.maybe, *self._near_pods(suspects)])
-        if doubtful := self._address_specs(_without(denied, certain)):
+        denied = without(suspects, self._permitted())
+        certain = without(denied, [*self._allowed.maybe, *self._near_pods(suspects)])
+        if doubtful := self._address_specs(without(denied, certain)):
             listed = abridged(doubtful, 4, " ")
             self.note(f"Not denied, since what a policy allows may be there: {listed}")
         return self._address_specs(certain)
