@@ -1,14 +1,12 @@
 import json
 import threading
-from pathlib import Path
 
 import pytest
-from cluster.control_plane import ControlPlane, wait_for
+from cluster.control_plane import RBAC, ControlPlane, wait_for
 from cluster.nodes import IMAGE, Nodes
 from kubernetes.manifests import as_list, manifest
 from lab import FAR_RANGE, RAWPROBE, Lab, Network, servers
 
-RBAC = Path(__file__).parents[2] / "examples/kubernetes/fleet-rbac.yaml"
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
 
 

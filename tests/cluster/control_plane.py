@@ -10,6 +10,8 @@ import time
 from pathlib import Path
 
 FOLDER = Path(__file__).parents[2] / ".cluster"
+EXAMPLES = FOLDER.parent / "examples/kubernetes"
+RBAC = EXAMPLES / "fleet-rbac.yaml"
 BIN = FOLDER / "control-plane/bin"
 ADDRESS, PORT = "192.0.2.1", 6443
 SERVICE_RANGE = "198.51.100.0/24"

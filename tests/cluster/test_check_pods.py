@@ -2,7 +2,7 @@
 
 import json
 
-from cluster.control_plane import ADDRESS, wait_for
+from cluster.control_plane import ADDRESS, EXAMPLES, wait_for
 from cluster.nodes import placed_on
 from kubernetes.manifests import (
     labelled,
@@ -162,3 +162,10 @@ def test_a_custom_controllers_pod_is_a_workload_and_an_ended_one_is_not(cluster,
     cluster.plane.request("PATCH", "/api/v1/namespaces/custom/pods/ended/status", status)
     assert fleet("-n", "custom", *DENY) == 0
     assert fleet.verdicts == {"custom/pod/owned": "pass"}
+
+
+def test_the_example_manifests_are_admitted(cluster):
+    cluster.create(manifest("v1", "ConfigMap", "team-a/rawprobe-policy"))
+    strictly = ("--dry-run=server", "--validate=strict", "--warnings-as-errors")
+    files = [f"-f{EXAMPLES}/{name}.yaml" for name in ("init-container", "job", "network-policy")]
+    assert len(cluster.kubectl("create", *strictly, "-nteam-a", "-oname", *files).split()) == 3

@@ -5,8 +5,7 @@ import re
 import shlex
 
 import yaml
-from cluster.conftest import RBAC
-from cluster.control_plane import wait_for
+from cluster.control_plane import RBAC, wait_for
 from kubernetes.manifests import cilium_policy, manifest, network_policy, pod_spec, workload
 from lab import FAR4
 

@@ -38,6 +38,7 @@ def test_each_form_gives_the_same(content, imported):
 
 MISTAKES = {
     "": "has no NetworkPolicy",
+    YAML.replace("NetworkPolicy", "networkpolicy"): "it holds 'networkpolicy' of networking",
     "only = []": "is not a Kubernetes object",
     YAML.replace("egress:", "egres:"): "spec has the unknown key 'egres'; did you mean 'egress'",
     YAML.replace("except:", "exept:"): r"egress\[0\].to\[0\].ipBlock has the unknown key",

@@ -156,8 +156,8 @@ def test_a_selector_with_no_pods_in_the_file_is_said_and_never_denied(imported):
 
 def test_another_vendors_policy_is_said_to_be_unread(imported):
     calico = manifest("projectcalico.org/v3", "NetworkPolicy", "a/x", spec={"selector": "all()"})
-    notes = imported(network_policy(), calico).notes
-    assert notes == ["NetworkPolicy a/x of projectcalico.org is not read."]
+    (note,) = imported(network_policy(), calico).notes
+    assert note.endswith("policies: NetworkPolicy a/x of projectcalico.org is not read.")
 
 
 def test_a_check_finds_the_exception_that_is_not_enforced(net, tmp_path):

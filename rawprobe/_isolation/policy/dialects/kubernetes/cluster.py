@@ -1,5 +1,6 @@
 """A cluster as some manifests show it: its policies, and the addresses behind a selector."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -66,7 +67,7 @@ class Cluster:
         for each in manifests:
             if is_readable_policy(each):
                 self.policies += egress_policies(each, default_namespace)
-            elif each.kind.endswith(("NetworkPolicy", "EgressFirewall")):
+            elif re.search("(?i)NetworkPolicy|EgressFirewall", each.kind):
                 self.notes.append(f"{each.title} of {each.group} is not read.")
             elif not each.group:
                 self._by_kind[each.kind].append(each)

@@ -5,6 +5,7 @@ enforces its policies is not called leaky. A note says so each time.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 from ....._errors import TargetError
 from ....._intervals import Intervals
@@ -125,13 +126,10 @@ class Egress:
             if ports:
                 yield f"{target}:{','.join(format_ports(ports))}{ending}"
 
-    def _address_specs(self, destinations: Iterable[Destination]) -> list[str]:
-        return [
-            spec
-            for addresses, methods in destinations
-            for block in blocks_in(addresses)
-            for spec in self._specs(target_of(block), methods)
-        ]
+    def _address_specs(self, destinations: Iterable[Destination]) -> Iterator[str]:
+        for addresses, methods in destinations:
+            for block in blocks_in(addresses):
+                yield from self._specs(target_of(block), methods)
 
     def _permitted(self) -> list[Destination]:
         """Cilium's CIDR rules do not apply to pods, so a denied block takes no pod away."""
@@ -172,7 +170,7 @@ class Egress:
         suspects += self._other_ports() if other_ports else ()
         denied = without(suspects, self._permitted())
         certain = without(denied, [*self._allowed.maybe, *self._near_pods(suspects)])
-        if doubtful := self._address_specs(without(denied, certain)):
-            listed = abridged(doubtful, 4, " ")
+        if doubtful := list(islice(self._address_specs(without(denied, certain)), 5)):
+            listed = " ".join(doubtful[:4]) + " and more" * (len(doubtful) > 4)
             self.note(f"Not denied, since what a policy allows may be there: {listed}")
-        return self._address_specs(certain)
+        return list(self._address_specs(certain))

@@ -46,8 +46,10 @@ class PolicyFile:
         self.manifests = read_manifests(path)
         self.policies = list(filter(is_readable_policy, self.manifests))
         if not self.policies:
+            kinds = dict.fromkeys(f"{quoted(m.kind)} of {m.group or 'v1'}" for m in self.manifests)
             raise PolicyError(
-                f"{self.source} has no NetworkPolicy of networking.k8s.io or CiliumNetworkPolicy"
+                f"{self.source} has no NetworkPolicy of networking.k8s.io or CiliumNetworkPolicy;"
+                f" it holds {printable(abridged(list(kinds), 4)) or 'nothing'}"
             )
         self._clusters: dict[str, Cluster] = {}
 
@@ -125,4 +127,7 @@ def read(source: Source) -> ImportedList:
             f"no policy in {file.source} restricts the egress of {pod or 'a pod'}, so it may reach"
             " everything; a NetworkPolicy must select it, and have Egress among its policyTypes"
         )
-    return ImportedList(egress.only(), egress.deny(), egress.notes)
+    only, deny = egress.only(), egress.deny()
+    for note in egress.notes:
+        source.note(note)
+    return ImportedList(only, deny, source.notes)
