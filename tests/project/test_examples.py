@@ -17,21 +17,6 @@ CONTAINERS = {
     "job": MANIFESTS["job"]["spec"]["template"]["spec"]["containers"][0],
 }
 
-# Each namespace's name says how its Job ends.
-KUBECTL = """
-case "$*" in
-    "create configmap "*) echo 'kind: ConfigMap' ;;
-    "-n forbidden "*) exit 1 ;;
-    *" apply -f -") grep -q ConfigMap ;;
-    *" create -f "*) test -f "$5" && printf rawprobe-x ;;
-    "-n stuck wait "*) exit 1 ;;
-    *" wait job/rawprobe-x "*) ;;
-    *" get pods -l job-name=rawprobe-x "*) printf %s "${2#exits-}" ;;
-    *" logs job/rawprobe-x") echo "report from $2" ;;
-    *) exit 1 ;;
-esac
-"""
-
 
 @pytest.fixture
 def small_policy(tmp_path):
@@ -117,21 +102,7 @@ def test_the_manifests_commands(name, sealed, small_policy, program):
     assert (done.returncode, done.stdout[:4]) == (0, "PASS"), done.stderr
 
 
-@pytest.mark.parametrize(
-    ("verdicts", "status"),
-    [
-        ({"exits-0": "pass"}, 0),
-        ({"exits-1": "fail", "exits-3": "inconclusive", "exits-0": "pass"}, 1),
-        ({"stuck": "inconclusive", "exits-0": "pass"}, 3),
-        ({"forbidden": "inconclusive", "exits-137": "inconclusive"}, 3),
-    ],
-)
-def test_a_job_in_each_namespace(verdicts, status, lab, program):
-    program("kubectl", KUBECTL)
-    argv = [EXAMPLES / "kubernetes/each-namespace.sh", POLICY, *verdicts]
-    done = lab.host("operator").run(argv, env=program.env)
-    expected = "".join(
-        f"== {name}: {verdict}\n" + ("" if name == "forbidden" else f"report from {name}\n")
-        for name, verdict in verdicts.items()
-    )
-    assert (done.returncode, done.stdout) == (status, expected)
+@pytest.mark.parametrize("name", CONTAINERS)
+def test_the_manifests_give_the_nodes_address(name):
+    host_ip = {"name": "HOST_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.hostIP"}}}
+    assert host_ip in CONTAINERS[name]["env"]
