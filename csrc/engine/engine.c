@@ -165,6 +165,10 @@ static void expire(rp_engine *engine, rp_queue *queue, int64_t heard_until, int6
     for (int i = 0; i < MAX_EXPIRIES && first_deadline(engine, queue) <= heard_until; i++) {
         rp_probe probe;
         rp_locate(engine, first_to_expire(engine, queue).id, &probe);
+        if (engine->records[probe.index].state == RP_TAKEN) {
+            rp_resume(engine, queue, probe.index);
+            continue;
+        }
         rp_flight *flight = &engine->records[probe.index].flight;
         rp_result result = judge_silence(engine, &probe, now);
         if (result.detail == RP_CAUSE_REPLY_DROPPED && rp_repeat(engine, &probe)) continue;

@@ -15,6 +15,7 @@ typedef struct {
     uint8_t retries;
 
     bool is_used;
+    bool has_turn; /* the feed has allowed its next send */
     uint32_t serial; /* names the probe on the wire, so a late reply misses the ticket's next holder */
     rp_probe_counts counts;
 } rp_ticket;
@@ -25,6 +26,8 @@ struct rp_feed {
     void (*take)(rp_feed *feed, bool is_stream, int64_t now, rp_ticket *ticket);
     /* It may release the ticket. */
     void (*settled)(rp_feed *feed, const rp_ticket *ticket, const rp_record *record);
+    /* For a feed with rates of its own; else NULL. Returns 0 and counts the resend, or when to ask again. */
+    int64_t (*claim_resend)(rp_feed *feed, const rp_ticket *ticket, int64_t now);
 };
 
 /* Opens an engine with no sockets yet. Returns 0 or a negative errno. */

@@ -127,7 +127,7 @@ int rp_monitor_open(const rp_config *config, const rp_monitor_config *own, rp_mo
     rp_monitor *monitor = calloc(1, sizeof *monitor);
     if (!monitor) return -ENOMEM;
     int64_t half = config->interval / 2;
-    *monitor = (rp_monitor){{next_due, take_probe, keep_result}, .config = *own, .interval = config->interval,
+    *monitor = (rp_monitor){{next_due, take_probe, keep_result, NULL}, .config = *own, .interval = config->interval,
                             .timeout = config->timeout, .retries = config->retries,
                             .slack = half < LEAST_SLACK ? LEAST_SLACK : half > MOST_SLACK ? MOST_SLACK : half};
     int result = rp_engine_open_fed(&monitor->feed, config, &monitor->engine);

@@ -44,7 +44,8 @@ static bool seek(const rp_engine *engine, rp_queue *queue, uint32_t span) {
 }
 
 void rp_queue_start(rp_engine *engine, rp_queue *queue, bool is_stream) {
-    *queue = (rp_queue){.is_stream = is_stream, .in_flight = EMPTY_LIST, .resend = EMPTY_LIST};
+    *queue = (rp_queue){.is_stream = is_stream, .in_flight = EMPTY_LIST, .resend = EMPTY_LIST,
+                        .deferred = EMPTY_LIST};
     rp_backoff_start(&queue->backoff);
     if (!seek(engine, queue, 0)) queue->round = engine->plan.rounds;
 }
@@ -81,9 +82,28 @@ static bool draw_from_feed(rp_engine *engine, rp_queue *queue, int64_t now) {
     return true;
 }
 
+/* False if the feed put it off. It then holds up no other probe. */
+static bool has_turn(rp_engine *engine, rp_queue *queue, uint32_t index, int64_t now) {
+    rp_ticket *ticket = &engine->tickets.all[index];
+    if (ticket->has_turn || !engine->feed->claim_resend) return true;
+    int64_t due = engine->feed->claim_resend(engine->feed, ticket, now);
+    if (!due) return ticket->has_turn = true;
+    list_remove(engine->records, &queue->resend, index);
+    list_append(engine->records, &queue->deferred, index);
+    rp_timers_set(&queue->deadlines, index, due);
+    return false;
+}
+
+void rp_resume(rp_engine *engine, rp_queue *queue, uint32_t index) {
+    rp_timers_set(&queue->deadlines, index, RP_NEVER);
+    list_remove(engine->records, &queue->deferred, index);
+    list_append(engine->records, &queue->resend, index);
+}
+
 bool rp_queue_peek(rp_engine *engine, rp_queue *queue, int64_t now, rp_probe *probe) {
     if (rp_queue_due(engine, queue) > now) return false;
     if (engine->feed && !queue->resend.length && !draw_from_feed(engine, queue, now)) return false;
+    if (engine->feed && !has_turn(engine, queue, queue->resend.head, now)) return false;
     uint32_t index = queue->resend.length ? queue->resend.head
                                           : queue->slot * engine->plan.rounds + queue->round;
     rp_locate(engine, index, probe);
@@ -139,6 +159,7 @@ void rp_resend(rp_engine *engine, const rp_probe *probe) {
     land(engine, probe);
     record->state = RP_TAKEN;
     record->flight.attempt++;
+    if (engine->feed) engine->tickets.all[probe->index].has_turn = false;
     list_append(engine->records, &queue_of(engine, probe)->resend, probe->index);
 }
 
@@ -201,8 +222,11 @@ static bool unstage(rp_engine *engine, uint32_t index) {
 }
 
 void rp_withdraw(rp_engine *engine, const rp_probe *probe) {
-    if (engine->records[probe->index].state == RP_TAKEN && !unstage(engine, probe->index))
-        list_remove(engine->records, &queue_of(engine, probe)->resend, probe->index);
+    rp_queue *queue = queue_of(engine, probe);
+    if (engine->records[probe->index].state == RP_TAKEN) {
+        if (rp_timers_has(&queue->deadlines, probe->index)) rp_resume(engine, queue, probe->index);
+        if (!unstage(engine, probe->index)) list_remove(engine->records, &queue->resend, probe->index);
+    }
     rp_settle(engine, probe, &(rp_result){.outcome = RP_UNSENT});
 }
 
@@ -221,6 +245,7 @@ static void log_untaken(rp_engine *engine, const rp_queue *queue) {
 void rp_queue_abandon(rp_engine *engine, rp_queue *queue) {
     const rp_result unsent = {.outcome = RP_UNSENT};
     while (queue->in_flight.length) rp_settle_index(engine, queue->in_flight.head, &unsent);
+    while (queue->deferred.length) rp_resume(engine, queue, queue->deferred.head);
     while (queue->resend.length) {
         uint32_t index = queue->resend.head;
         list_remove(engine->records, &queue->resend, index);

@@ -71,6 +71,15 @@ static void take_probe(rp_feed *feed, bool is_stream, int64_t now, rp_ticket *ti
     rp_timers_set(&shared->sends[is_stream], number, next_send(call, now));
 }
 
+static int64_t claim_resend(rp_feed *feed, const rp_ticket *ticket, int64_t now) {
+    rp_shared *shared = (rp_shared *)feed;
+    call_state *call = shared->calls[ticket->owner];
+    if (!rp_pace_claim(&call->pace, &call->turn, now)) return rp_pace_due(&call->pace, &call->turn);
+    call->turn.is_held = false;
+    rp_timers_set(&shared->sends[call->is_stream], ticket->owner, next_send(call, now));
+    return 0;
+}
+
 static void add_counts(rp_stats *stats, const rp_probe_counts *counts) {
     stats->sent += counts->sent;
     stats->duplicates += counts->duplicates;
@@ -98,8 +107,10 @@ static void keep_result(rp_feed *feed, const rp_ticket *ticket, const rp_record 
 int rp_shared_open(const rp_config *config, rp_shared **out) {
     rp_shared *shared = *out = calloc(1, sizeof *shared);
     if (!shared) return -ENOMEM;
-    shared->feed = (rp_feed){next_due, take_probe, keep_result};
-    int result = rp_engine_open_fed(&shared->feed, config, &shared->engine);
+    shared->feed = (rp_feed){next_due, take_probe, keep_result, claim_resend};
+    rp_config unpaced = *config;
+    unpaced.rate = 0; /* each call has its own */
+    int result = rp_engine_open_fed(&shared->feed, &unpaced, &shared->engine);
     if (result < 0) {
         free(shared);
         *out = NULL;

@@ -30,6 +30,7 @@ typedef struct {
     rp_list in_flight;  /* oldest first, which is also the order of deadlines */
     rp_timers deadlines; /* by ticket; a feed's probes each have their own timeout */
     rp_list resend;      /* a feed's probes wait here for their first send too */
+    rp_list deferred;    /* resends that a feed put off; their timers say until when */
     rp_backoff backoff;
 } rp_queue;
 
@@ -164,6 +165,8 @@ void rp_queue_take(rp_engine *engine, rp_queue *queue, const rp_probe *probe, in
 /* The probe left at some time between `before` and `after`. */
 void rp_launch(rp_engine *engine, const rp_probe *probe, int64_t before, int64_t after);
 void rp_resend(rp_engine *engine, const rp_probe *probe);
+/* Puts a deferred probe back in line. */
+void rp_resume(rp_engine *engine, rp_queue *queue, uint32_t index);
 /* Resends after a local mishap. False once the probe has had too many. */
 bool rp_repeat(rp_engine *engine, const rp_probe *probe);
 void rp_settle(rp_engine *engine, const rp_probe *probe, const rp_result *result);

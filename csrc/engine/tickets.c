@@ -52,7 +52,7 @@ const rp_probe *rp_ticket_issue(rp_engine *engine, bool is_stream, int64_t now) 
     while (*place_of(tickets, tickets->next_serial)) tickets->next_serial++;
     *place_of(tickets, tickets->next_serial) = index + 1;
     rp_ticket *ticket = &tickets->all[index];
-    *ticket = (rp_ticket){.probe.index = index, .is_used = true, .serial = tickets->next_serial++};
+    *ticket = (rp_ticket){.probe.index = index, .is_used = true, .has_turn = true, .serial = tickets->next_serial++};
     engine->feed->take(engine->feed, is_stream, now, ticket);
     ticket->probe.index = index;
     engine->records[index] = (rp_record){.state = RP_TAKEN};

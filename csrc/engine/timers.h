@@ -23,6 +23,8 @@ void rp_timers_free(rp_timers *timers);
 /* Starts or moves a timer. RP_NEVER stops it. */
 void rp_timers_set(rp_timers *timers, uint32_t id, int64_t at);
 
+static inline bool rp_timers_has(const rp_timers *timers, uint32_t id) { return timers->places[id] != 0; }
+
 static inline rp_timer rp_timers_first(const rp_timers *timers) {
     return timers->length ? timers->heap[0] : (rp_timer){.at = RP_NEVER};
 }
