@@ -95,7 +95,9 @@ class WorkerPool:
 
     def _serve(self, number: int) -> None:
         try:
-            while not _work(self._engines[number], SLICE):
+            is_done = False
+            while not is_done:
+                is_done = _work(self._engines[number], SLICE)
                 self._look(number)
         except Exception as error:
             self._failure = error
