@@ -13,6 +13,7 @@ from .._results.results import Results
 from .._targets.syntax import Target
 from .interrupts import calling_on_interrupt
 from .probe_run import Listing
+from .probe_targets import all_excluded
 
 
 def ping_forever(
@@ -27,6 +28,9 @@ def ping_forever(
             shown_slots.update(map(operator.floordiv, indices, itertools.repeat(pings.rounds)))
 
     pings = PingStream(targets, options, add_settled)
+    if not pings.target_count:
+        pings.release()
+        raise all_excluded()
     listing = Listing(args, targets, Tally(pings.target_count, pings.rounds))
     shown_slots: set[int] = set()
     began = time.monotonic()

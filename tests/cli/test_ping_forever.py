@@ -90,8 +90,8 @@ def test_an_interval_that_the_rate_cannot_keep_gets_a_note(net):
 
 
 def test_it_ends_at_once_if_all_is_excluded(capsys):
-    assert main(["ping", "127.0.0.1", "--exclude=127.0.0.1", "--forever"]) == 0
-    assert "0 probes" in capsys.readouterr().err
+    assert main(["ping", "127.0.0.1", "--exclude=127.0.0.1", "--forever"]) == 2
+    assert "excluded" in capsys.readouterr().err
 
 
 def test_it_ends_at_once_if_no_name_resolves(net, capsys):
