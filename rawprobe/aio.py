@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar, Unpack
 from ._isolation.report import Report
 from ._monitor.asynchronous import Monitor
 from ._probing import api, calls
-from ._probing.async_driver import complete, on_thread
+from ._probing.async_driver import complete, finish_lone, on_thread
 from ._probing.options import Options, StreamOptions
 from ._rawsocket.asynchronous import RawSocket
 from ._report import api as checks
@@ -47,6 +47,8 @@ def _documented_as(blocking: Callable[..., object]) -> Callable[[_Function], _Fu
 
 @_documented_as(api.ping)
 async def ping(target: OneTarget, **options: Unpack[Options]) -> Host:
+    if run := calls.start_ping(target, options):
+        return Host(await finish_lone(run))
     return await complete(calls.ping(target, options))
 
 
@@ -62,6 +64,8 @@ async def tcp(
     syn: bool = False,
     **options: Unpack[StreamOptions],
 ) -> Results:
+    if run := calls.start_tcp(targets, ports, syn, options):
+        return await finish_lone(run)
     return await complete(calls.tcp(targets, ports, syn, options))
 
 

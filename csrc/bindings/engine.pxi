@@ -1,10 +1,12 @@
 # The engine, as Python sees it.
 
 
+cdef tuple SOCKET_TYPES = ((RP_PING_SOCKET, "ping"), (RP_RAW_SOCKET, "raw"), (RP_SYN_SOCKET, "syn"),
+                           (RP_TCP_SOCKET, "tcp"), (RP_UDP_SOCKET, "udp"))
+
+
 cdef list socket_types_of(rp_stats stats):
-    names = ((RP_PING_SOCKET, "ping"), (RP_RAW_SOCKET, "raw"), (RP_SYN_SOCKET, "syn"),
-             (RP_TCP_SOCKET, "tcp"), (RP_UDP_SOCKET, "udp"))
-    return [name for bit, name in names if stats.socket_types >> <int>bit & 1]
+    return [name for bit, name in SOCKET_TYPES if stats.socket_types >> <int>bit & 1]
 
 
 cdef dict counters_of(rp_stats stats):

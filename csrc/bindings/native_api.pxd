@@ -36,7 +36,7 @@ cdef extern from "engine/engine.h" nogil:
 
     ctypedef struct rp_span:
         rp_address first
-        uint32_t first_slot
+        uint32_t kind, port_count, first_slot
 
     ctypedef struct rp_plan:
         rp_span *spans

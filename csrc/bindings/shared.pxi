@@ -62,29 +62,28 @@ cdef class FedEngine:
 @cython.no_gc
 cdef class SharedEngine(FedEngine):
     cdef rp_shared *shared
-    cdef dict calls  # by number, their tables and owners
+    cdef dict tables, calls  # by number; the latter has their owners
 
     def __cinit__(self, Config config not None):
         cdef rp_config seeded = config.seeded()
-        self.calls = {}
+        self.tables, self.calls = {}, {}
         raise_for(rp_shared_open(&seeded, &self.shared))
         self.engine = rp_shared_engine(self.shared)
 
     def __dealloc__(self):
         rp_shared_free(self.shared)
 
-    def add(self, Table table not None, owner, int64_t timeout, int64_t interval, double rate,
-            uint8_t retries):
-        """Starts a call that fills the table, and returns its number."""
-        cdef rp_call_timing timing = rp_call_timing(timeout, interval, rate, retries)
+    def add(self, Table table not None, owner, tuple given not None):
+        """Starts a call that fills the table, with its timing as in C. Returns its number."""
+        cdef rp_call_timing timing = rp_call_timing(given[0], given[1], given[2], given[3])
         cdef int number
-        held = table, owner
         table.claim()
         with cython.critical_section(self):
             self.require_open()
             number = numbered(rp_shared_add(self.shared, &table.plan, table.records, &timing))
             try:
-                self.calls[number] = held
+                self.tables[number] = table
+                self.calls[number] = owner
             except MemoryError:
                 rp_shared_remove(self.shared, number)
                 raise
@@ -95,10 +94,10 @@ cdef class SharedEngine(FedEngine):
         cdef int number
         with cython.critical_section(self):
             number = rp_shared_take_finished(self.shared)
-            return None if number < 0 else self.calls[number][1]
+            return None if number < 0 else self.calls[number]
 
     def owners(self):
-        return [owner for _, owner in list(self.calls.values())]
+        return list(self.calls.values())
 
     cdef uint32_t checked(self, number) except? 0:
         if number not in self.calls:
@@ -120,10 +119,10 @@ cdef class SharedEngine(FedEngine):
         return self.read_stats(number).lacks_icmp_socket
 
     def counters(self, number):
-        return counters_of(self.read_stats(number))
-
-    def socket_types(self, number):
-        return socket_types_of(self.read_stats(number))
+        cdef rp_stats stats = self.read_stats(number)
+        counters = counters_of(stats)
+        counters["socket_type"] = "+".join(socket_types_of(stats)) or None
+        return counters
 
     def stop(self, number):
         """Settles what is left of a call as unsent."""
@@ -131,6 +130,10 @@ cdef class SharedEngine(FedEngine):
             rp_shared_stop(self.shared, self.checked(number))
 
     def remove(self, number):
-        with cython.critical_section(self):
-            rp_shared_remove(self.shared, self.checked(number))
-            del self.calls[number]
+        """Stops a call, and returns its counters."""
+        try:
+            return self.counters(number)
+        finally:
+            with cython.critical_section(self):
+                rp_shared_remove(self.shared, self.checked(number))
+                del self.calls[number], self.tables[number]

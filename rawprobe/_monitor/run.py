@@ -18,6 +18,7 @@ from .._probing.engines import (
 )
 from .._probing.options import only_family, pace_notes, source_address
 from .._probing.plan import pack_address
+from .._probing.run import block_until_end
 from .._probing.workers import SLICE, wait_failure
 from .._targets.exclusions import Exclusions
 from .names import Name, Names
@@ -134,10 +135,4 @@ class MonitorRun:
         return self._on_results()
 
     def finish(self) -> None:
-        try:
-            while not self.advance(may_wait=True):
-                self.publish()
-        except BaseException:
-            self.release()
-            raise
-        self.end()
+        block_until_end(self)

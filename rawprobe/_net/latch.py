@@ -12,7 +12,7 @@ class Latch:
 
     def __init__(self) -> None:
         self.is_set = False
-        self.wake: Callable[[], object] | None = None
+        self.wake: Callable[[Latch], object] | None = None
         """A waiter puts its own here, and then looks at `is_set` once more."""
 
     def set(self) -> None:
@@ -22,7 +22,7 @@ class Latch:
     def nudge(self) -> None:
         """Ends the present wait, if there is one."""
         if wake := self.wake:
-            wake()
+            wake(self)
 
     def wait(self, seconds: float, unless: Callable[[], bool] = bool) -> None:
         """Blocks until it is set or nudged. `unless` is asked once no nudge can be missed."""
@@ -30,7 +30,7 @@ class Latch:
         asleep.acquire()
         releases = [asleep.release]
 
-        def wake() -> None:
+        def wake(_: Latch) -> None:
             try:
                 releases.pop()()
             except IndexError:  # another thread was first

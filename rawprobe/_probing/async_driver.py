@@ -13,7 +13,9 @@ from .._errors import RawprobeError
 from .._net import cancellation
 from .._net.latch import Latch, Until
 from .._net.steps import Job, Steps, T
+from .._results.results import Results
 from .hub import Hub
+from .lone_run import LoneRun
 from .shared_run import SharedRun
 from .workers import SLICE
 
@@ -48,13 +50,13 @@ def _resolve(future: asyncio.Future[None]) -> None:
         future.set_result(None)
 
 
-def _resolve_from(thread: int, future: asyncio.Future[None]) -> None:
+def _resolve_from(thread: int, future: asyncio.Future[None], _: object = None) -> None:
     """`thread` runs the future's loop, which may have closed."""
     try:
-        if threading.get_ident() == thread:
-            _resolve(future)
-        else:
+        if threading.get_ident() != thread:
             future.get_loop().call_soon_threadsafe(_resolve, future)
+        elif not future.done():
+            future.set_result(None)
     except RuntimeError:
         return
 
@@ -80,22 +82,33 @@ class _Pump:
     _all: ClassVar[dict[tuple[Hub, asyncio.AbstractEventLoop], "_Pump"]] = {}
 
     def __init__(self, hub: Hub, loop: asyncio.AbstractEventLoop) -> None:
-        self._hub, self._loop = hub, loop
-        self._calls = 0
+        self._hub, self._loop, self._thread = hub, loop, threading.get_ident()
+        self._futures: dict[Latch, asyncio.Future[None]] = {}
+        self._waker = self._wake  # bound once for all of them
         self._descriptor = hub.engine.wake_up()[0]
+        loop.add_reader(self._descriptor, self._step)
         self._next: asyncio.Handle = loop.call_later(_UNTIL_STAMPS_START, self._step)
         self._is_soon = True
-        loop.add_reader(self._descriptor, self._step)
 
     @classmethod
-    def join(cls, hub: Hub) -> "_Pump":
+    def of(cls, hub: Hub) -> "_Pump":
         key = hub, asyncio.get_running_loop()
-        pump = cls._all.get(key) or cls._all.setdefault(key, cls(*key))
-        pump._calls += 1
+        return cls._all.get(key) or cls._all.setdefault(key, cls(*key))
+
+    def join(self, run: SharedRun) -> asyncio.Future[None]:
+        """The future ends with the run. Whoever gets one must `leave`."""
+        self._futures[run] = future = self._loop.create_future()
+        run.wake = self._waker
+        if run.is_set:
+            _resolve(future)
         # Calls that begin in one turn of the loop go out together in the next.
-        if not pump._is_soon:
-            pump._step_after(0)
-        return pump
+        if not self._is_soon:
+            self._step_after(0)
+        return future
+
+    def _wake(self, run: Latch) -> None:
+        if future := self._futures.get(run):
+            _resolve_from(self._thread, future)
 
     def _step_after(self, seconds: float) -> None:
         self._next.cancel()
@@ -111,23 +124,40 @@ class _Pump:
         finally:
             self._step_after(self._hub.engine.wake_up()[1])
 
-    def leave(self) -> None:
-        self._calls -= 1
-        if not self._calls:
-            del self._all[self._hub, self._loop]
+    def leave(self, run: SharedRun) -> None:
+        del self._futures[run]
+        if not self._futures:
+            del self._all[self._hub, self._loop], self._waker
             self._next.cancel()
             self._loop.remove_reader(self._descriptor)
+        elif not (run.is_set or self._is_soon or self._loop.is_closed()):
+            self._step_after(0)  # others may be waiting for its descriptors
 
 
 async def _drive_shared(run: SharedRun) -> None:
-    pump = _Pump.join(run.hub)
+    pump = _Pump.of(run.hub)
+    ended = pump.join(run)
     try:
         while not run.advance(may_wait=False):
-            if run.has_callback:
-                await _settle(run.publish())
-            await until(run.done, SLICE if run.has_callback else math.inf)
+            await _settle(run.publish())
+            await (asyncio.wait([ended], timeout=SLICE) if run.has_callback else ended)
     finally:
-        pump.leave()
+        pump.leave(run)
+
+
+async def finish_lone(run: LoneRun) -> Results:
+    """As `finish`, in one frame: with thousands of calls, each frame is work for the collector."""
+    try:
+        pump = _Pump.of(run.hub)
+        ended = pump.join(run)
+        try:
+            await ended
+        finally:
+            pump.leave(run)
+        run.hub.check()
+    finally:
+        run.release()
+    return run.results()
 
 
 async def _drive(run: Job) -> None:

@@ -8,24 +8,19 @@ from .._errors import OptionError, TargetError
 from .._net.payloads import ANY_PORT
 from .._net.resolver import Lookups, looking_up
 from .._net.steps import Steps, complete
+from .._results.record_table import RecordTable
 from .._results.results import Host, Results, lone_host
 from .._targets.ports import optional_ports
 from .._targets.syntax import Target, parse_targets
 from .._text import quoted
 from .engines import MAX_CONNECTS, Setup, descriptors_needed
-from .hub import Hub, can_share
-from .options import (
-    MAX_PAYLOAD,
-    Options,
-    StreamOptions,
-    check_keywords,
-    checked_options,
-    source_address,
-)
+from .hub import Hub, Terms, can_share
+from .lone_run import LoneRun, start_lone
+from .options import MAX_PAYLOAD, call_options, source_address
 from .plan import NO_PORTS, Plan
 from .plan_builder import PlanBuilder, collect_call
 from .run import BaseRun, Run
-from .shared_run import SharedRun
+from .shared_run import ReportingRun, SharedRun
 from .turns import Turn, nested_calls_go_first
 from .waves import WaveRun, planning_early
 
@@ -67,10 +62,8 @@ class _Call:
         given: Mapping[str, Any],
         payload: object,
     ) -> None:
-        is_tcp = protocol in ("tcp", "syn")
-        check_keywords("tcp" if is_tcp else protocol, given, StreamOptions if is_tcp else Options)
         self.protocol = protocol
-        self.options = options = checked_options(**given)
+        self.options = options = call_options(protocol, given)
         payloads = _payloads(payload, options["size"]) if protocol == "udp" else {}
         self.setup = Setup(source_address(options), payloads, has_syns=protocol == "syn")
         self._builder = collect_call(protocol, targets, ports, options)
@@ -99,17 +92,27 @@ class _Call:
             if protocol == "tcp":
                 more = turn.widen(min(plan.probe_count, MAX_CONNECTS) - 1)
                 setup = setup._replace(window=1 + more)
-            return (yield from _running(self.open_alone(setup)))
+            run = self.open_alone(setup)
+            yield from _running(run)
+            return run.results
         finally:
             turn.release()
 
     def running_shared(self) -> Steps[Results]:
-        hub = yield from Hub.joining(self.protocol, self.options, self.setup)
-        run = SharedRun(hub, self.protocol, self.plan, self.options, self.notes)
-        return (yield from _running(run))
+        plan, on_results = self.plan, self.options["on_results"]
+        records = RecordTable(plan.new_table(), plan.spans, {}, self.notes)
+        terms = Terms.of(self.protocol, self.options, self.setup)
+        hub = Hub.join(terms) or (yield from Hub.opening(terms))
+        if on_results is None:
+            run = SharedRun(hub, terms, records.table, plan.address_count)
+        else:
+            run = ReportingRun(hub, terms, records, plan.address_count, on_results)
+        yield from _running(run)
+        records.counters = run.counters
+        return Results(records, range(plan.probe_count))
 
 
-def _running(run: BaseRun) -> Steps[Results]:
+def _running(run: BaseRun | SharedRun) -> Steps[None]:
     try:
         if run.has_callback:
             with nested_calls_go_first():
@@ -118,7 +121,6 @@ def _running(run: BaseRun) -> Steps[Results]:
             yield run
     finally:
         run.release()
-    return run.results
 
 
 def _calling(
@@ -131,7 +133,7 @@ def _calling(
     call = _Call(protocol, targets, ports, given, payload)
     try:
         yield from call.planning()
-        is_shared = not call.pending and can_share(protocol, call.plan, call.options)
+        is_shared = not call.pending and can_share(protocol, call.plan.probe_count, call.options)
         return (yield from call.running_shared() if is_shared else call.running_alone())
     finally:
         call.lookups.abandon()
@@ -160,7 +162,21 @@ def prepare(
         raise
 
 
+def start_ping(target: object, options: Mapping[str, Any]) -> LoneRun | None:
+    return start_lone("icmp", target, 0, options, LONE_TARGET_COUNT)
+
+
+def start_tcp(
+    target: object, port: object, syn: bool, options: Mapping[str, Any]
+) -> LoneRun | None:
+    if syn or type(port) is not int or not 0 < port < 1 << 16:
+        return None
+    return start_lone("tcp", target, port, options)
+
+
 def ping(target: object, options: Mapping[str, Any]) -> Steps[Host]:
+    if run := start_ping(target, options):
+        return Host((yield from run.steps()))
     host = lone_target(target, options, "ping", "use sweep for several")
     return lone_host((yield from sweep([host], {"count": LONE_TARGET_COUNT, **options})))
 
@@ -170,7 +186,9 @@ def sweep(targets: object, options: Mapping[str, Any]) -> Steps[Results]:
 
 
 def tcp(targets: object, ports: object, syn: bool, options: Mapping[str, Any]) -> Steps[Results]:
-    return _calling("syn" if syn else "tcp", targets, optional_ports(ports), options)
+    if run := start_tcp(targets, ports, syn, options):
+        return (yield from run.steps())
+    return (yield from _calling("syn" if syn else "tcp", targets, optional_ports(ports), options))
 
 
 def udp(

@@ -12,6 +12,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Hashable
+from typing import NamedTuple
 
 from .. import _native
 from .._errors import RawprobeError
@@ -20,7 +21,6 @@ from .._net.namespace import network_namespace
 from .._net.steps import Steps
 from .engines import MAX_CONNECTS, Setup, all_on_link_ranges, config_for, starting
 from .options import Options
-from .plan import Plan
 from .turns import Turn
 from .workers import wait_failure
 
@@ -46,12 +46,30 @@ def _leave_to_the_parent() -> None:
 os.register_at_fork(after_in_child=_leave_to_the_parent)
 
 
-def can_share(protocol: str, plan: Plan, options: Options) -> bool:
+def can_share(protocol: str, probes: int, options: Options) -> bool:
     """Only where no reply can be taken for another call's: UDP, a SYN's flow and an echo request
     with no room for a token are told apart by their sockets."""
     has_token = options["size"] is None or options["size"] >= _native.TOKEN_BYTES
-    is_small = 0 < plan.probe_count <= _MAX_SHARED_PROBES.get(protocol, 0)
+    is_small = 0 < probes <= _MAX_SHARED_PROBES.get(protocol, 0)
     return is_small and has_token and options["workers"] == 1
+
+
+class Terms(NamedTuple):
+    """What a call needs of a hub. Calls with one `key` can share sockets."""
+
+    protocol: str
+    key: Hashable
+    timing: tuple[int, int, float, int]
+    options: Options
+    setup: Setup
+
+    @classmethod
+    def of(cls, protocol: str, options: Options, setup: Setup) -> "Terms":
+        interface = options["interface"] and socket.if_nametoindex(options["interface"])
+        headers = options["ttl"], options["tos"], options["size"], options["dont_fragment"]
+        timeout, interval = round(options["timeout"] * 1e9), round(options["interval"] * 1e9)
+        timing = timeout, interval, options["rate"] or 0.0, options["retries"]
+        return cls(protocol, (protocol, setup.source, interface, *headers), timing, options, setup)
 
 
 class _Alarm:
@@ -82,50 +100,61 @@ class _Alarm:
 
 
 class Hub:
-    """One shared engine. Each of its calls has a latch, which is set when the call is done."""
+    """One shared engine. Each of its calls is a latch, which is set when the call is done."""
 
-    def __init__(self, key: Hashable, options: Options, setup: Setup, turn: Turn) -> None:
+    def __init__(self, key: Hashable, terms: Terms, turn: Turn) -> None:
         with starting():
-            self.engine = _native.SharedEngine(config_for(options, setup))
+            self.engine = _native.SharedEngine(config_for(terms.options, terms.setup))
         self.failure: str | None = None
         self._key, self._turn = key, turn
         self._users = self._addresses = self._connects = 0
         self._window = 1
         self._knows_links = False
         self._alarm: _Alarm | None = None
-        self._driver: Latch | None = None
+        self.driver: Latch | None = None
         self._followers: OrderedDict[Latch, None] = OrderedDict()
 
-    @classmethod
-    def joining(cls, protocol: str, options: Options, setup: Setup) -> Steps["Hub"]:
-        """Whoever gets a hub must `leave` it."""
-        interface = options["interface"]
-        key = (
-            *(network_namespace(), protocol, setup.source),
-            interface and socket.if_nametoindex(interface),
-            *(options["ttl"], options["tos"], options["size"], options["dont_fragment"]),
-        )
+    @staticmethod
+    def join(terms: Terms) -> "Hub | None":
+        """The open one that fits, if any. Whoever gets a hub must `leave` it."""
+        key = network_namespace(), terms.key
         with _lock:
             if hub := _hubs.get(key):
                 hub._users += 1
-                return hub
+            return hub
+
+    @classmethod
+    def opening(cls, terms: Terms) -> Steps["Hub"]:
+        """Joins a new one, or one that opened while this call waited for descriptors."""
+        hub = None
         turn = Turn(_DESCRIPTORS)
         try:
             yield from turn.taking()
+            key = network_namespace(), terms.key
             with _lock:
-                hub = _hubs.get(key) or _hubs.setdefault(key, cls(key, options, setup, turn))
+                hub = _hubs.get(key) or _hubs.setdefault(key, cls(key, terms, turn))
                 hub._users += 1
                 return hub
         finally:
             if hub is None or hub._turn is not turn:
                 turn.release()
 
+    @classmethod
+    def open_now(cls, terms: Terms) -> "Hub | None":
+        """None if it would have to wait."""
+        with contextlib.closing(cls.opening(terms)) as opening:
+            try:
+                next(opening)
+            except StopIteration as end:
+                return end.value  # type: ignore[no-any-return]
+        return None
+
     def expect(self, addresses: int, connects: int) -> None:
-        """Makes ready for a call's load, which is given again, negated, when it ends."""
+        """Makes ready for a call's load."""
         with _lock:
             self._addresses += addresses
             self._connects += connects
-            if connects > 0 and (short := min(self._connects, MAX_CONNECTS) - self._window) > 0:
+            if connects and (short := min(self._connects, MAX_CONNECTS) - self._window) > 0:
                 self._window += self._turn.widen(short)
                 self.engine.set_window(self._window)
             if self._addresses > _native.MAX_UNRESOLVED and not self._knows_links:
@@ -136,8 +165,11 @@ class Hub:
         if _hubs.get(self._key) is self:
             del _hubs[self._key]
 
-    def leave(self) -> None:
+    def leave(self, addresses: int, connects: int) -> None:
+        """Takes what `expect` was given."""
         with _lock:
+            self._addresses -= addresses
+            self._connects -= connects
             self._users -= 1
             if self._users:
                 return
@@ -166,8 +198,8 @@ class Hub:
         if self.failure:
             raise RawprobeError(self.failure)
 
-    def alert_driver(self) -> None:
-        if self._driver and self._alarm:
+    def alert_driver(self, _: object = None) -> None:
+        if self.driver and self._alarm:
             self._alarm.ring()
 
     def _sleep(self, seconds: float) -> None:
@@ -200,19 +232,19 @@ class Hub:
         """Blocks until a call is done, or for about that long at most."""
         try:
             with _lock:
-                if self._driver is None:
-                    self._driver = done
+                if self.driver is None:
+                    self.driver = done
                 else:
                     self._followers[done] = None
-            if self._driver is done:
+            if self.driver is done:
                 self._drive(done, time.monotonic() + seconds)
             else:
-                done.wait(seconds, unless=lambda: self._driver is None)
+                done.wait(seconds, unless=lambda: self.driver is None)
         finally:
             with _lock:
                 done.wake = None
                 self._followers.pop(done, None)
-                if self._driver is done:
-                    self._driver = None
-                if self._driver is None and self._followers:
+                if self.driver is done:
+                    self.driver = None
+                if self.driver is None and self._followers:
                     next(iter(self._followers)).nudge()

@@ -160,6 +160,13 @@ def checked_options(**given: Any) -> Options:
     return options
 
 
+def call_options(protocol: str, given: Mapping[str, Any]) -> Options:
+    """The checked options of `ping`, `sweep`, `tcp` or `udp`. The protocol may also be "syn"."""
+    is_tcp = protocol in ("tcp", "syn")
+    check_keywords("tcp" if is_tcp else protocol, given, StreamOptions if is_tcp else Options)
+    return checked_options(**given)
+
+
 def source_address(options: Options) -> Address | None:
     if options["source"] is None:
         return None

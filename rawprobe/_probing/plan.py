@@ -10,7 +10,7 @@ from .._net.addresses import Address
 from .._results.spans import Span, Spans
 from .._targets.address_lists import AddressList
 
-_KINDS = {"icmp": 0, "tcp": 1, "udp": 2, "syn": 3}
+KINDS = {"icmp": 0, "tcp": 1, "udp": 2, "syn": 3}
 _ADDRESS = struct.Struct("=16sII")  # rp_address
 _SPAN_TAIL = struct.Struct("=IIIIIHH")  # the rest of rp_span
 NO_PORTS = (0,)
@@ -39,7 +39,7 @@ class Plan:
             self._ports.extend(ports)
             self._last_ports = ports
         offset = len(self._ports) - len(ports)
-        kind = _KINDS[span.protocol]
+        kind = KINDS[span.protocol]
         tail = _SPAN_TAIL.pack(span.size, kind, offset, len(ports), 0, span.ttl, span.flow)
         self._packed.append(pack_address(span.first) + tail)
         self.spans.append(span, listed)

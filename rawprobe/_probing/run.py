@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Callable
 
 from .._net import cancellation
+from .._net.steps import Job
 from .._results.record_table import Indices, RecordTable
 from .._results.results import Results
 from .engines import Setup, open_engines, require_sockets
@@ -14,6 +15,21 @@ from .workers import SLICE, Workers, workers_for
 
 _WATCHED_SLICE = 0.002
 _PLAIN = Setup()
+
+
+def block_until_end(job: Job) -> None:
+    """Uses no asyncio, whose wake-ups some seccomp sandboxes hang."""
+    try:
+        while not job.advance(may_wait=True):
+            cancellation.check()
+            job.publish()
+    except KeyboardInterrupt:
+        job.end()
+        raise
+    except BaseException:
+        job.release()
+        raise
+    job.end()
 
 
 class BaseRun:
@@ -81,18 +97,7 @@ class BaseRun:
         return self._report()
 
     def finish(self) -> None:
-        """Uses no asyncio, whose wake-ups some seccomp sandboxes hang."""
-        try:
-            while not self.advance(may_wait=True):
-                cancellation.check()
-                self.publish()
-        except KeyboardInterrupt:
-            self.end()
-            raise
-        except BaseException:
-            self.release()
-            raise
-        self.end()
+        block_until_end(self)
 
     def wait(self) -> Results:
         self.finish()
