@@ -4,7 +4,7 @@ import json
 
 from c.toolchain import run, simulation
 
-RUNS = 10_000
+RUNS = 12_000
 KINDS = ["icmp", "connect", "udp", "syn"]
 OUTCOMES = ["unsent", "answered", "closed", "rejected", "expired", "denied", "timeout", "error"]
 
@@ -14,6 +14,9 @@ def test_the_promises_hold():
     cells = [(kind, outcome) for kind in KINDS for outcome in OUTCOMES]
     never_seen = [cell for cell, seen in zip(cells, totals["outcomes"], strict=True) if not seen]
     assert never_seen == [("icmp", "closed")]
+    cells = [(feed, outcome) for feed in ("calls", "monitor") for outcome in OUTCOMES]
+    never_seen = [cell for cell, seen in zip(cells, totals["fed"], strict=True) if not seen]
+    assert never_seen == [("monitor", "unsent")]
     assert totals["overflows"] > 0
     assert totals["stops"] > 0
 

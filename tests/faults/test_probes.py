@@ -40,3 +40,12 @@ def test_no_hop_of_a_trace_falls_silent(net, in_turn, protocol):
     expect_only(
         ["expired", "answered" if protocol == "icmp" else "closed"], in_turn(net.sandbox, call)
     )
+
+
+def test_calls_that_share_an_engine_on_an_event_loop(net, in_turn):
+    expect_only(["answered", "closed"], in_turn(net.sandbox, f"gathered({BOTH})"))
+
+
+def test_a_monitor_counts_no_fault_as_loss(net, in_turn):
+    targets = [*BOTH, f"{FAR4}:80"]
+    expect_only(["answered", "closed"], in_turn(net.sandbox, f"monitored({targets})"))

@@ -4,6 +4,7 @@ Evaluates the expression again and again, each time in a fresh fork and with a l
 until there is none left to fail. FAULT is "malloc" or the name of an errno. Prints JSON lines.
 """
 
+import asyncio
 import contextlib
 import ctypes
 import errno
@@ -19,12 +20,14 @@ import threading
 import traceback
 
 import rawprobe
+from rawprobe import aio
 from rawprobe._cli.main import main
 
 PATIENCE = 30
 AT_ONCE = 6
 LONGEST_OUTPUT = 2000
 
+loops = []  # each process makes its own, before anything is made to fail
 saboteur = ctypes.PyDLL(None)
 saboteur.watch_calls.restype = ctypes.c_bool
 saboteur.stand_down.restype = ctypes.c_char_p
@@ -46,12 +49,46 @@ def summary(value):
     return value if isinstance(value, int) else sorted({probe.outcome for probe in value})
 
 
+def gathered(targets):
+    """Pings and connects that share engines, beside a ping that is cancelled."""
+
+    async def gather():
+        options = {"count": 1, "timeout": 0.2}
+        cancelled = asyncio.create_task(aio.ping(targets[0], count=2, interval=600))
+        calls = [aio.ping(target, **options) for target in targets]
+        calls += [aio.tcp(targets[0], 80, **options), aio.tcp(targets, 80, **options)]
+        try:
+            return await asyncio.gather(*calls, return_exceptions=True)
+        finally:
+            cancelled.cancel()
+            await asyncio.gather(cancelled, return_exceptions=True)
+
+    loop = loops[-1]
+    task = loop.create_task(gather())
+    while not task.done():
+        with contextlib.suppress(OSError):  # the loop's own wait failed
+            loop.run_until_complete(task)
+    found = task.result()
+    if failures := [each for each in found if isinstance(each, Exception)]:
+        raise failures[0]
+    return [probe for each in found for probe in getattr(each, "probes", each)]
+
+
+def monitored(targets):
+    """The latest probe of each, of which none may have counted as lost."""
+    with rawprobe.Monitor(targets, interval=0.02, timeout=0.2, down_after=1) as monitor:
+        while not all(status.last for status in monitor.statuses()):
+            monitor.wait(0.02)
+    assert not any(status.total.loss for status in monitor.statuses() if not status.port)
+    return [status.last for status in monitor.statuses()]
+
+
 def attempt(code, arm):
     output, raised, value = io.TextIOWrapper(io.BytesIO(), write_through=True), None, None
     with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
         try:
             arm()
-            value = eval(code, {"rawprobe": rawprobe, "main": main})
+            value = eval(code, {**globals(), "main": main})
         except Exception as error:
             victim, raised = saboteur.stand_down(), error
         else:
@@ -84,6 +121,7 @@ def trial(code, fault, nth):
     sys.unraisablehook = leave_if_a_thread_was_stillborn
     if fault != "malloc" and not saboteur.watch_calls():
         raise OSError("no seccomp listener; it needs Linux 5.5")
+    loops.append(asyncio.new_event_loop())
     before = descriptors()
     if fault == "malloc":
         result = attempt(code, lambda: saboteur.fail_allocation(nth))
@@ -96,6 +134,7 @@ def trial(code, fault, nth):
 def run_trials(expression, fault, stride):
     code = compile(expression, "<expression>", "eval")
     # Imports are done with here, and the collector then has only a trial's own objects to walk.
+    loops.append(asyncio.new_event_loop())
     attempt(code, lambda: None)
     descriptors()
     gc.freeze()

@@ -1,4 +1,5 @@
-"""Many probes and many short runs in one process, on threads, under asyncio and across forks.
+"""Many probes and many short runs in one process, on threads, under asyncio and across forks,
+beside a monitor.
 
 Fails if an outcome is wrong, or if memory, descriptors or threads grow. It seals itself first.
 """
@@ -109,6 +110,40 @@ def short_runs(numbers):
     asyncio.run(short_runs_together(numbers[1::2]))
 
 
+async def a_crowd_of_calls():
+    """A third of them are cancelled as they wait."""
+    calls = [(aio.ping, FAR6), (aio.ping, "203.0.113.9"), (aio.tcp, f"{FAR4}:9")] * 500
+    tasks = [asyncio.create_task(call(target, count=1, **PATIENT)) for call, target in calls]
+    hosts, connects = await asyncio.gather(*tasks[::3]), await asyncio.gather(*tasks[2::3])
+    assert all(hosts)
+    assert all(map(all_are("closed"), connects))
+    assert all(task.cancel() for task in tasks[1::3])
+    await asyncio.wait(tasks)
+
+
+async def a_monitor_that_is_cancelled():
+    async def watch():
+        async with aio.Monitor(["198.18.1.0/24", "203.0.113.9:9"], interval=0.1, **PATIENT) as own:
+            async for event in own.events():
+                assert event.state == "up", event
+                has_event.set()
+
+    has_event = asyncio.Event()
+    task = asyncio.create_task(watch())
+    await has_event.wait()
+    assert task.cancel()
+    await asyncio.wait([task])
+
+
+def turn_over(monitor, lap):
+    """The monitor runs all along, through the forks. Each lap gives it other targets."""
+    assert [status for status in monitor.statuses() if status.total.loss or status.errors] == []
+    assert all(status.state == "up" for status in monitor.statuses())
+    assert len(list(monitor.events(0))) == len(monitor)
+    monitor.remove(list(monitor))
+    monitor.add(f"198.19.{4 * lap}.0/22")
+
+
 def large_runs(turns, wanted):
     probes = 0
     while probes < wanted:
@@ -119,14 +154,17 @@ def large_runs(turns, wanted):
     return probes
 
 
-def soak(probes, runs):
+def soak(probes, runs, monitor):
     turns = zip(itertools.cycle(LARGE_RUNS), itertools.cycle([False, True]))
     began, sent, usages = time.monotonic(), 0, []
     print("seconds      probes    runs  memory (MB)  descriptors  threads")
     for lap in range(1, LAPS + 1):
+        turn_over(monitor, lap)
         sent += large_runs(turns, probes * lap // LAPS - sent)
         short_runs(range(runs * (lap - 1) // LAPS, runs * lap // LAPS))
-        time.sleep(0.5)  # for threads that have been told to end
+        asyncio.run(a_crowd_of_calls())
+        asyncio.run(a_monitor_that_is_cancelled())
+        time.sleep(1)  # for threads that have been told to end, and the monitor's newest targets
         usages.append(usage := Usage.now())
         print(
             f"{time.monotonic() - began:7.0f} {sent:11,} {runs * lap // LAPS:7,}"
@@ -152,8 +190,8 @@ def main():
         net.router.chain(
             "forward", "ip daddr 203.0.113.16-203.0.113.255 reject with icmp type admin-prohibited"
         )
-        with net.sandbox.entered():
-            is_flat = soak(arguments.probes, arguments.runs)
+        with net.sandbox.entered(), rawprobe.Monitor(interval=0.5, retries=2, **PATIENT) as monitor:
+            is_flat = soak(arguments.probes, arguments.runs, monitor)
     print("Flat." if is_flat else "Something grew.")
     return not is_flat
 

@@ -7,7 +7,7 @@
 
 static rp_engine *engines[MAX_WORKERS];
 static struct {
-    uint64_t outcomes[RP_KINDS][RP_OUTCOMES], overflows, stops;
+    uint64_t outcomes[RP_KINDS][RP_OUTCOMES], fed[FEEDS - 1][RP_OUTCOMES], overflows, stops;
 } totals;
 
 static void say_how_to_replay(void) {
@@ -22,7 +22,6 @@ static void on_abort(int number) {
 }
 
 static bool open_engines(void) {
-    memset(engines, 0, sizeof engines);
     memset(t.records, 0, t.plan.probe_count * sizeof *t.records);
     t.began = sim.now;
     t.config.workers = scene.workers;
@@ -89,7 +88,12 @@ static void simulate(uint64_t seed) {
     draw_scenario(seed);
     begin_truth();
     uint64_t sent = 0;
-    if (open_engines()) {
+    memset(engines, 0, sizeof engines);
+    if (scene.feed != NO_FEED) {
+        sent = run_feed();
+        for (uint32_t index = 0; index < t.plan.probe_count; index++)
+            totals.fed[scene.feed - 1][t.records[index].state] += truth.probes[index].settled_at != 0;
+    } else if (open_engines()) {
         for (uint32_t i = 0; i < scene.workers; i++) take_results(engines[i]);
         bool was_stopped = !drive();
         for (uint32_t i = 0; i < scene.workers; i++) {
@@ -124,6 +128,9 @@ int main(int argc, char **argv) {
     printf("{\"overflows\": %" PRIu64 ", \"stops\": %" PRIu64 ", \"outcomes\": [", totals.overflows, totals.stops);
     for (int i = 0; i < RP_KINDS * RP_OUTCOMES; i++)
         printf("%s%" PRIu64, i ? ", " : "", totals.outcomes[i / RP_OUTCOMES][i % RP_OUTCOMES]);
+    printf("], \"fed\": [");
+    for (int i = 0; i < (FEEDS - 1) * RP_OUTCOMES; i++)
+        printf("%s%" PRIu64, i ? ", " : "", totals.fed[i / RP_OUTCOMES][i % RP_OUTCOMES]);
     puts("]}");
     return 0;
 }

@@ -5,6 +5,7 @@
 
 #define SLACK (3 * MS)       /* waits are rounded up to milliseconds, and reading the clock takes time */
 #define FIXED_MEMORY 600000  /* an engine's bytes, at the largest payload drawn */
+#define FEED_MEMORY 1000000
 #define NO_PROBE UINT32_MAX
 
 static uint32_t suspect = NO_PROBE;
@@ -83,8 +84,8 @@ static bool gave_away(const reply *heard, const probe_truth *probe) {
 }
 
 static void check_silence(const probe_truth *probe) {
-    PROMISE(probe->sends > t.config.retries, "silence is reported only after every retry");
-    int64_t deadline = probe->latest->sent_at + t.config.timeout;
+    PROMISE(probe->sends > probe->retries, "silence is reported only after every retry");
+    int64_t deadline = probe->latest->sent_at + probe->timeout;
     PROMISE(probe->settled_at >= deadline, "a probe gets its whole timeout");
     PROMISE(!scene.is_calm || probe->settled_at <= deadline + SLACK, "a probe ends at its deadline");
     for (const reply *heard = probe->latest->replies; heard; heard = heard->next) {
@@ -110,7 +111,7 @@ void check_probe(uint32_t index, const rp_engine *engine, bool was_stopped) {
     PROMISE(probe->settled_at && record->state < RP_OUTCOMES, "every probe has an outcome");
     PROMISE(record->state == probe->reported.state && record->time == probe->reported.time, "an outcome is final");
     PROMISE(!probe->sends == !(record->flags & RP_WAS_SENT), "a probe counts as sent only if it left");
-    PROMISE(probe->sends <= 1u + t.config.retries + (scene.is_calm ? 0 : MAX_REPEATS), "resends are bounded");
+    PROMISE(probe->sends <= 1u + probe->retries + (scene.is_calm ? 0 : MAX_REPEATS), "resends are bounded");
     if (t.config.trace.is_on && probe->latest) check_flow(probe);
     switch (record->state) {
     case RP_UNSENT: PROMISE(was_stopped, "only a stop leaves a probe unsent"); break;
@@ -130,13 +131,15 @@ void check_probe(uint32_t index, const rp_engine *engine, bool was_stopped) {
 
 /* In no stretch of time do more probes leave than the rate allows. */
 static void check_rate(void) {
-    if (t.config.rate == 0) return;
+    double rate = t.config.rate;
+    if (rate == 0) return;
     /* A batch that a mishap held up leaves at once. */
-    double burst = 1 + t.config.rate * (double)(SLACK + MS) / RP_SECOND + scene.workers * (scene.is_calm ? 1 : RP_SEND_BATCH);
+    double burst = 1 + rate * (double)(SLACK + MS) / RP_SECOND + scene.workers * (scene.is_calm ? 1 : RP_SEND_BATCH);
     double backlog = 0;
+    if (scene.feed == SHARED_CALLS) burst *= t.plan.span_count, rate *= t.plan.span_count; /* each has its own */
     for (uint32_t i = 0; i < truth.transmission_count; i++) {
         int64_t gap = i ? truth.transmissions[i].sent_at - truth.transmissions[i - 1].sent_at : 0;
-        backlog -= t.config.rate * (double)gap / RP_SECOND;
+        backlog -= rate * (double)gap / RP_SECOND;
         backlog = (backlog < 0 ? 0 : backlog) + 1;
         PROMISE(backlog <= burst, "the rate is kept");
     }
@@ -167,6 +170,8 @@ void check_run(uint64_t sent) {
     PROMISE(sent == truth.transmission_count, "every packet that left is counted");
     check_rate();
     PROMISE((uint32_t)sim.most_connects <= scene.workers * t.config.window, "the connect window is kept");
+    /* Counts each array that a feed has outgrown, too. */
+    if (scene.feed != NO_FEED) per_probe = FEED_MEMORY / t.plan.probe_count + 2000;
     PROMISE(sim.allocated_bytes <= scene.workers * (FIXED_MEMORY + per_probe * t.plan.probe_count), "memory is bounded");
     PROMISE(sim.open_descriptors == 0 && sim.live_allocations == 0, "nothing leaks");
 }

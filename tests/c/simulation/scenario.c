@@ -26,6 +26,21 @@ static void draw_sweep(void) {
     if (happens(300)) scene.workers = 2 + below(MAX_WORKERS - 1);
 }
 
+/* Feeds give only echo requests and connects. A monitor's plan stays small, as it goes on beyond it. */
+static void draw_feed(void) {
+    scene.feed = happens(500) ? SHARED_CALLS : MONITOR;
+    draw_sweep();
+    for (rp_span *span = t.spans; span < t.spans + t.plan.span_count; span++) {
+        span->kind = span->kind == RP_ICMP || span->kind == RP_UDP ? RP_ICMP : RP_TCP;
+        if (span->kind == RP_ICMP) span->port_offset = 0, span->port_count = 1;
+        if (scene.feed == MONITOR && span->address_count > 12) span->address_count = 12;
+    }
+    if (scene.feed == MONITOR && t.config.interval < t.config.timeout / 4) t.config.interval = t.config.timeout / 4;
+    if (scene.feed == SHARED_CALLS && t.config.echo_size < RP_ECHO_TOKEN) t.config.echo_size = RP_ECHO_TOKEN;
+    t.config.hurry = t.config.keeps_log = false;
+    scene.workers = 1;
+}
+
 static void draw_trace(void) {
     rp_kind kind = (rp_kind)below(RP_KINDS);
     uint16_t hops = (uint16_t)(1 + below(10)), flows = (uint16_t)(1 + below(MAX_FLOWS));
@@ -85,7 +100,8 @@ void draw_scenario(uint64_t seed) {
                        .is_verbose = scene.is_verbose};
     t.plan.rounds = ONE_OF(uint32_t, 1, 1, 2, 4);
     draw_options();
-    if (happens(250)) draw_trace();
+    if (happens(250)) draw_feed();
+    else if (happens(250)) draw_trace();
     else draw_sweep();
     CHECK(rp_plan_prepare(&t.plan) && t.plan.probe_count <= MAX_SIMULATED);
 
@@ -109,6 +125,7 @@ void describe_scenario(void) {
         fprintf(stderr, "span: %s, IPv%u, %u hosts, %u ports, ttl %u, flow %u\n", KINDS[span->kind],
                 span->first.family, span->address_count, span->port_count, span->ttl, span->flow);
     }
+    fprintf(stderr, "feed: %s\n", (const char *[]){"none", "shared calls", "monitor"}[scene.feed]);
     fprintf(stderr, "rounds %u, timeout %" PRId64 " ms, interval %" PRId64 " ms, rate %g, hurry %d, retries %u\n",
             t.plan.rounds, config->timeout / MS, config->interval / MS, config->rate, config->hurry, config->retries);
     fprintf(stderr, "window %u, lanes %u, size %u, workers %u, serial %d, event loop %d, stop at step %u\n",

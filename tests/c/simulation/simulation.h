@@ -10,6 +10,8 @@
 #define MAX_SIMULATED 1600 /* probes */
 #define SPAN_HOSTS 256      /* each span has its addresses to itself, except in a trace */
 #define ROUTE_HOSTS 8
+#define SPARE MAX_SIMULATED /* stands for a monitor's probes beyond the plan's rounds */
+#define SPARE_ROUNDS 4      /* how many times longer those may make it */
 #define MAX_REPEATS 3 /* of one probe, after local mishaps */
 
 /* Each is a chance in a thousand. */
@@ -18,8 +20,11 @@ typedef struct {
     uint32_t shortage, fault, stall, clock_step;               /* of this machine */
 } odds;
 
+typedef enum { NO_FEED, SHARED_CALLS, MONITOR, FEEDS } feed_kind;
+
 typedef struct {
     uint64_t seed, random;
+    feed_kind feed;
     odds odds;
     uint32_t workers;
     uint32_t path_length;  /* of a trace: the TTL at which the target is reached */
@@ -55,6 +60,8 @@ typedef struct {
     const rp_span *span;
     rp_address address;
     uint16_t port;
+    int64_t timeout;
+    uint8_t retries;
     uint32_t sends;
     transmission *latest;
     int64_t settled_at; /* 0: not yet */
@@ -82,6 +89,11 @@ static inline bool is_connected(uint32_t kind) {
 /* scenario.c */
 void draw_scenario(uint64_t seed);
 void describe_scenario(void);
+
+/* feeds.c */
+/* Returns how many packets it says that it sent. */
+uint64_t run_feed(void);
+uint32_t planned_index(const rp_engine *engine, const rp_probe *probe);
 
 /* network.c */
 void begin_truth(void);
