@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..rig import Rig
 from ..scoring import Table
-from . import allow_lists, calls, checks, concurrent, icmp, memory, reports, tcp, timing
+from . import allow_lists, calls, checks, concurrent, icmp, memory, reports, tcp, timing, verify
 
 
 class Row(NamedTuple):
@@ -40,5 +40,6 @@ ROWS = {
     "check-start": Row("A check that is denied at once", checks.denied),
     "check-dropped": Row("A check whose probes are dropped", checks.dropped),
     "check-names": Row("A check of 100 listed names", allow_lists.through_squid),
+    "verify": Row("Verifying every port", verify.every_port),
     "report": Row("Merging many reports", reports.scale),
 }

@@ -32,6 +32,7 @@ TARGETS = {
     "match": Target(SIMULATED, [COUNTED_MEMORY], 512),
     "control": Target([*LINUX_PLATFORM, *PORTABLE], ["-Wl,--wrap=syscall,--wrap=recvmsg"], 300),
     "darwin": Target([SOURCES / "platform/darwin/decode.c", *WIRE], [], 400),
+    "tally": Target([SOURCES / "witness/tally.c", *WIRE], [], 200),
 }
 
 
