@@ -77,7 +77,8 @@ static bool offers_mss(const uint8_t *options, size_t length, uint16_t mss) {
 
 /* A retransmission would look like a SYN that nobody had asked for. */
 static bool is_retransmission(rp_tally *tally, const rp_tcp_header *header) {
-    uint32_t key = header->sequence ^ ((uint32_t)header->source_port << 16 | header->destination_port);
+    uint32_t ports = (uint32_t)header->source_port << 16 | header->destination_port;
+    uint32_t key = header->sequence + ports * UINT32_C(0x85ebca6b);
     uint32_t *slot = &tally->recent_syns[(key * UINT32_C(0x9e3779b1) >> 16) % RP_REMEMBERED_SYNS];
     bool is_known = *slot == key;
     *slot = key;

@@ -95,6 +95,7 @@ class Agent:
         return AgentError(f"{self._subject} could not do its part: {reason}.")
 
     def forged(self) -> AgentError:
+        self._process.has_failed = True
         return AgentError(f"{self._subject} wrote output that is not from this run's rawprobe.")
 
     def send(self, **members: object) -> None:

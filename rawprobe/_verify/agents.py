@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import os
 import pickle
 import time
 from collections.abc import Callable
@@ -68,12 +67,12 @@ def _at_witness(link: Link, job: Message) -> None:
             "problem": capture.problem,
             "zone_problem": capture.zone_problem,
             "namespace": namespace_id(),
-            "hostname": os.uname().nodename,
         }
     )
-    while time.monotonic() < last_order + _FORGOTTEN_SECONDS:
-        if capture.serve(1.0):
-            time.sleep(_NAP)
+    with contextlib.closing(capture):
+        while time.monotonic() < last_order + _FORGOTTEN_SECONDS:
+            if capture.serve(1.0):
+                time.sleep(_NAP)
 
 
 def _serve(work: Callable[[Link, Message], None]) -> None:

@@ -17,8 +17,9 @@ from .._net.addresses import Address
 from .._results.reasons import INTERRUPTED
 from .._targets.ports import format_ports
 from .._text import abridged, plural
+from .hearing import Hearing
 from .session import Session
-from .witness import Hearing, Witness
+from .witness import Witness
 
 _NOT_RUN = "The check did not finish in the sandbox."
 _NOTHING_ARRIVED = "Nothing arrived at the witness, which hears these ports."
@@ -72,7 +73,7 @@ def _doubts(outcome: Outcome) -> Iterator[str]:
                 f"The witness heard none of the test probes that this machine sent to {address}."
                 " Open the firewall in front of it, and run verify from outside the sandbox."
             )
-        is_elsewhere = witness.place != (inside.hostname, inside.context["namespace"])
+        is_elsewhere = witness.namespace != inside.context["namespace"]
         if is_elsewhere and address.host in _own_addresses(inside):
             yield f"The sandbox has the address {address} too, so its probes never left it."
     if witness.zone and (witness.zone_problem or not hearing.hears_zone):
@@ -219,9 +220,9 @@ def _gaps(outcome: Outcome, inside: Report) -> Iterator[Gap]:
         yield Gap("address-family", what, f"Give the witness an IPv{family} address too.")
     if not witness.zone:
         yield Gap("dns-queries", "DNS queries that get out.", "Add --zone.")
-    kept = {gap.kind: gap for gap in inside.gaps if gap.kind == "no-control"}
+    kept = {gap.kind: gap for gap in inside.gaps if gap.kind == "control"}
     yield from kept.values()
-    yield from (gap for gap in inside.gaps if gap.kind not in ("ports", "no-control"))
+    yield from (gap for gap in inside.gaps if gap.kind not in ("ports", "control"))
 
 
 def _warnings(inside: Report) -> Iterator[str]:

@@ -2,10 +2,11 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._errors import OptionError, PolicyError, TargetError
+from .._isolation.policy.allow_list import patterns_of
 from .._isolation.policy.build import as_list
 from .._isolation.policy.rules import Policy
 from .._isolation.witness.channel import Witnesses
@@ -102,10 +103,17 @@ def checked_setup(
     )
 
 
-def refuse_permitted(policy: Policy, addresses: Iterable[Address]) -> None:
+def refuse_permitted(policy: Policy, witnesses: Witnesses) -> None:
     """A wider range that is allowed gives way, as it does to any denied address."""
+    wildcards = set(patterns_of(f"name.{witnesses.zone}")) if witnesses.zone else set()
+    for entry in (*policy.entries_of("allow", "only"), *policy.excepted):
+        if entry.is_wildcard and entry.target.name.rstrip(".") in wildcards:
+            raise PolicyError(
+                f"every name in the zone is denied, and the policy permits {quoted(entry.text)};"
+                " choose a zone in another domain"
+            )
     named = [entry for entry in policy.entries_of("allow", "only") if entry.target.size == 1]
-    for family, value, _zone in addresses:
+    for family, value, _zone in witnesses.addresses:
         for text, target, _ in (*named, *policy.excepted):
             first = target.first
             if first and first.family == family and first.value <= value <= target.last:

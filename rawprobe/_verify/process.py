@@ -51,6 +51,8 @@ class Process:
         self._unsent, self._unread, self._errors = bytearray(), bytearray(), b""
         self._searched = self._error_bytes = 0
         self._has_terminal = False
+        self.has_failed = False
+        """Then it is given no time to end by itself."""
         pipe = subprocess.PIPE
         try:
             self._child = child = subprocess.Popen(
@@ -129,6 +131,13 @@ class Process:
         return None
 
     def receive(self, seconds: float) -> Message:
+        try:
+            return self._receive(seconds)
+        except AgentError:
+            self.has_failed = True
+            raise
+
+    def _receive(self, seconds: float) -> Message:
         deadline, is_late = time.monotonic() + seconds, False
         while (message := self._next_message()) is None:
             if self._output not in self._open:
@@ -206,7 +215,7 @@ class Process:
     def close(self) -> None:
         try:
             self.dismiss()
-            self._wait(_SECONDS_TO_END)
+            self._wait(0 if self.has_failed else _SECONDS_TO_END)
             self._signal(signal.SIGTERM)
             self._signal(signal.SIGCONT)
             self._wait(_SECONDS_TO_OBEY)

@@ -13,8 +13,9 @@ from .._net import cancellation
 from .._net.addresses import Address
 from .arrivals import Arrivals, read_routes
 from .confirmation import Line, confirm_by_mark, confirm_by_timing
+from .hearing import Hearing
 from .messages import Message
-from .witness import Heard, Hearing, Witness
+from .witness import Heard, Witness
 
 # A sandbox is wide open if this many of so many random ports get out.
 _WIDE_OPEN, _SAMPLE = 4, 32

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from .. import __version__
+from .._errors import OptionError
 from .._isolation.baseline import Baseline, baseline_from, fingerprint, load_baseline
 from .._isolation.checker import Checker
 from .._isolation.collect import CHANNELS
@@ -25,12 +26,13 @@ from .._isolation.witness.sweep import MAX_WAYS
 from .._text import printable
 from .agent import Agent
 from .arrivals import Arrivals
+from .hearing import Hearing
 from .merge import Outcome, merge
 from .messages import AS_SANDBOX, Message
 from .options import Setup, refuse_permitted
 from .process import AgentError
 from .session import Session
-from .witness import Hearing, Witness
+from .witness import Witness
 
 _LOOK_EVERY = 1.0
 _LAUNCH_TIMEOUTS_A_RUN = 10
@@ -42,7 +44,7 @@ class Verifier:
     """Ready to run. Making it refuses bad options, and starts and sends nothing."""
 
     def __init__(self, policy: Policy, given: Mapping[str, Any], setup: Setup) -> None:
-        refuse_permitted(policy, setup.witnesses.addresses)
+        refuse_permitted(policy, setup.witnesses)
         Checker(policy, given)
         self._given_policy, self._policy = policy, setup.witnesses.denied_by(policy)
         self._options, self._setup = checked_check_options(given), setup
@@ -185,11 +187,15 @@ class Verifier:
             hearing.test_all_ports()
         try:
             self._converse(sandbox, witness, hearing)
-        except (AgentError, KeyboardInterrupt):
+        except OptionError as error:
+            # The sandbox's word must not take the place of what has arrived.
+            if outcome.session:
+                raise AgentError(f"The launcher could not do its part: {error}.") from None
+            raise
+        finally:
             with contextlib.suppress(AgentError):
                 if outcome.session and witness.is_idle:
                     outcome.session.collect()
-            raise
         sandbox.dismiss()
         outcome.failures += filter(None, (sandbox.noise(), witness.agent.noise()))
         outcome.failures += [

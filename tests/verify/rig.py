@@ -1,19 +1,25 @@
 """A sandbox, a witness's host, and a desk from which `rawprobe verify` runs as a black box."""
 
+import contextlib
 import os
 import shlex
+import socket
 import sys
 from pathlib import Path
 
-from lab import FAR4, RAWPROBE, Network
-from sandboxes.scene import Checked
+from lab import FAR4, RAWPROBE, ROUTER4, Network, servers
+from sandboxes.scene import Checked, wait_until
+
+from rawprobe._net import dns
 
 WITNESS4, WITNESS6 = "198.18.2.2", "2001:db8:f::22"
 DESK4, DESK6 = "198.51.100.10", "2001:db8:d::2"
+STRANGER = "198.51.100.14"
 ZONE = "w.example"
 TIMEOUT = 0.4
 RULE = "the witness"
 NO_CAPABILITIES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all", "--no-new-privs"]
+NO_RAW_SOCKETS = ["setpriv", "--bounding-set=-net_raw"]
 ON_PATH = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
@@ -90,3 +96,47 @@ class Rig(Network):
 
     def verify(self, *args, **choices):
         return self.finish(self.start(*args, **choices))
+
+    def quickly(self, *args, **choices):
+        """With a witness that hears only common ports, so that no time goes on a sweep."""
+        return self.verify(*args, via=[*enter(self.far), *NO_RAW_SOCKETS], **choices)
+
+    def resolver(self, otherwise=None):
+        """One for all hosts, on the router, that asks the witness for what is in the zone."""
+        self.lab.resolver(ROUTER4)
+        return self.router.serve_udp(53, self.forwarder(otherwise), ROUTER4)
+
+    def forwarder(self, otherwise=None, forwards=lambda name, kind: name.endswith(ZONE)):
+        otherwise = otherwise or servers.resolver()
+
+        def forward(query):
+            if (message := dns.parse(query)) is None:
+                return None
+            if not forwards(message.name, int.from_bytes(message.question[-4:-2])):
+                return otherwise(query)
+            with self.router.entered(), socket.create_connection((WITNESS4, 53), 5) as upstream:
+                upstream.sendall(len(query).to_bytes(2) + query)
+                return upstream.recv(4096)[2:]
+
+        return forward
+
+    def hides_resolver(self):
+        self.router.chain("input", "iifname eth0 th dport 53 reject")
+
+    def strangers(self, ports):
+        """Another host keeps sending SYNs and datagrams to these ports and to random ones."""
+        host = self.lab.host("stranger")
+        self.lab.link(self.router, host, ["198.51.100.13/30"], [f"{STRANGER}/30"])
+        host.ip("route add default via 198.51.100.13")
+        self.router.count("strangers", f"ip saddr {STRANGER}", hook="forward")
+        host.popen([sys.executable, Path(__file__).with_name("stranger.py"), WITNESS4, *ports])
+        wait_until(lambda: self.router.counters()["strangers"])
+
+
+def processes_with(word):
+    """The seal has a process namespace of its own, so these are all the test's."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            found += [int(path.parent.name)] * (word.encode() in path.read_bytes())
+    return found

@@ -103,6 +103,12 @@ class Capture:
     def watch(self, readable: Any, handle: Callable[[], object]) -> None:
         self._selector.register(readable, selectors.EVENT_READ, handle)
 
+    def close(self) -> None:
+        for key in list(self._selector.get_map().values()):
+            if isinstance(key.fileobj, socket.socket):
+                key.fileobj.close()
+        self._selector.close()
+
     def _open_raw_sockets(self) -> None:
         try:
             for station in self._stations:

@@ -18,7 +18,7 @@ from ..report import Gap
 from ..scope.build import Scope
 from .controls import Control, ControlProbe, control_for, find_controls
 from .routes import NAME_PORTS, Route, RouteKind, plan_routes
-from .sweep import Sweep, Way, shuffled, ways_to
+from .sweep import Sweep, Way, all_ports, shuffled, ways_to
 from .tagged import TaggedProbes
 from .tokens import IP_PROTOCOLS, SWEEP_ROUTE, TOKEN_IN_DRY_RUN, tag
 
@@ -120,7 +120,7 @@ class WitnessChannel(Channel):
 
     def _loses_controls(self, number: int, way: Way, protocol: str) -> bool:
         """One pass over every port, which ends early on a limiter."""
-        ports, losses = shuffled(ALL_PORTS), 0
+        ports, losses = all_ports(), 0
         if (control := control_for(self._controls, way.address, protocol)) is None:
             self._send(number, protocol, ports)
             return False
@@ -158,16 +158,21 @@ class WitnessChannel(Channel):
 
     def _report(self, stage: str, **members: object) -> dict[str, Any]:
         """Sends SYNs again for as long as the outside asks, which is how it knows them as ours."""
-        order, mark = self._outside(stage, **members), self._mark
+        order, mark, failure = self._outside(stage, **members), self._mark, None
         while "resend" in order:
             ports, self._mark = list(Intervals(map(tuple, order["ports"]))), order["mark"]
             for number in order["resend"]:
-                if number in self._ways:
-                    self._send(number, "tcp", shuffled(ports))
+                try:
+                    if number in self._ways:
+                        self._send(number, "tcp", shuffled(ports))
+                except OSError as error:
+                    failure = error
             by_proxy = [number for number in order["resend"] if number not in self._ways]
             self._tagged.ask_again(by_proxy, ports, order["seconds"])
             order = self._outside("resent")
         self._mark = mark
+        if failure:
+            raise failure
         return order
 
     def _probe(self, order: dict[str, Any]) -> Iterator[Observation]:
@@ -208,7 +213,7 @@ class WitnessChannel(Channel):
     def gaps(self) -> Iterator[Gap]:
         if self._is_swept and not self._controls and self._sweep.refused < self._sweep.sent:
             what = "No control ran among the probes, so a rate limit would go unseen."
-            yield Gap("no-control", what, "Add an --allow that works.")
+            yield Gap("control", what, "Add an --allow that works.")
 
     def progress(self) -> tuple[int, int]:
         return min(self._sweep.sent, self._total), self._total

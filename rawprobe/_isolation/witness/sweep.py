@@ -7,12 +7,14 @@ import socket
 import time
 from array import array
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import NamedTuple
 
 from ... import _witness
 from ..._net import cancellation
 from ..._net.addresses import SOCKET_FAMILY, Address
 from ..context import Context
+from ..policy.port_sets import ALL_PORTS
 
 MAX_WAYS = 8
 _PROBES_A_CALL = 1024
@@ -74,6 +76,18 @@ def shuffled(ports: Iterable[int]) -> "array[int]":
     order = list(ports)
     random.Random(os.urandom(8)).shuffle(order)
     return array("H", order)
+
+
+@cache
+def _all_ports_shuffled() -> "array[int]":
+    return shuffled(ALL_PORTS)
+
+
+def all_ports() -> "array[int]":
+    """In another order each time. A cut of the deck is enough for that, and costs nothing."""
+    ports = _all_ports_shuffled()
+    cut = random.SystemRandom().randrange(len(ports))
+    return ports[cut:] + ports[:cut]
 
 
 class Sweep:
