@@ -12,6 +12,7 @@ from .observation import Observation, ObservationKind
 from .plan import plan_check
 from .policy.proxy_urls import Proxy
 from .policy.rules import Policy, Rule
+from .recheck import OpenDoors, Recheck
 from .report import Finding, Report, RuleResult
 from .scope.build import Scope
 from .verdict.judge import RuleVerdict, VerdictOptions, judge_rules, overall
@@ -50,6 +51,7 @@ class Attempt:
         self._context = Context.read()
         self._why_untested = INTERRUPTED
         self._explainer: Explainer | None = None
+        self._recheck: Recheck | None = None
         self.collector: Collector | None = None
 
     def run(self, channels: Sequence[ChannelFactory], not_in: frozenset[int]) -> None:
@@ -59,15 +61,26 @@ class Attempt:
         self.collector = Collector(plan_check(self._policy, self._context, self._proxies), channels)
         self.collector.run()
 
+    def note_open_doors(self, doors: OpenDoors) -> None:
+        if self.collector:
+            verdicts = self._judge(self.collector)
+            for scope, decided in zip(self.collector.plan.scopes, verdicts, strict=True):
+                doors.add(scope.rule, decided.groups)
+
+    def recheck(self, doors: OpenDoors) -> None:
+        if self.collector:
+            self._recheck = Recheck(self.collector.plan, doors)
+            self._recheck.run(self._policy.timeout)
+
     def explain(self) -> None:
         if self.collector:
             self._explainer = Explainer(self.collector, self._judge(self.collector))
             self._explainer.run()
 
     def _judge(self, collector: Collector) -> list[RuleVerdict]:
-        late = self._explainer.observe if self._explainer else lambda _: []
+        observers = [each.observe for each in (collector, self._recheck, self._explainer) if each]
         evidence = [
-            (scope.rule, itertools.chain(collector.observe(scope), late(scope)))
+            (scope.rule, itertools.chain(*(observe(scope) for observe in observers)))
             for scope in collector.plan.scopes
         ]
         return judge_rules(evidence, self._options)

@@ -15,7 +15,9 @@ from .collect import CHANNELS, ChannelFactory
 from .options import checked_check_options, checked_labels, parse_namespaces
 from .policy.proxy_urls import proxies_in_effect
 from .policy.rules import Policy
+from .recheck import OpenDoors
 from .report import Interrupted, Report, timestamp
+from .sending.controls import REFILL_PAUSE
 from .verdict.judge import VerdictOptions, overall, worst
 
 _PAUSE = 0.2
@@ -43,10 +45,12 @@ class Checker:
         self._current: Attempt | None = None
         self._is_tracing = False
 
-    def _attempt(self, keep_worst: bool = False) -> None:
+    def _attempt(self, keep_worst: bool = False, doors: OpenDoors | None = None) -> None:
         self._current = attempt = Attempt(self._policy, self._proxies, self._verdict_options)
         try:
             attempt.run(self._channels, self._not_in)
+            if doors and attempt.report():
+                attempt.recheck(doors)
         except KeyboardInterrupt:
             self._series.add(attempt, keep_worst=True)
             raise
@@ -87,11 +91,17 @@ class Checker:
         return sent / total, [f"{sent:,} of {plural(total, 'probe')} sent"]
 
     def _wait(self, series: "_Series", seconds: float) -> None:
-        began_last = 0.0
+        began_last, doors = 0.0, OpenDoors()
         while not series.report and (left := seconds - series.elapsed()) > 0:
+            assert self._current is not None
+            self._current.note_open_doors(doors)
             cancellation.sleep(min(_PAUSE, left))
             began_last = series.elapsed()
-            self._attempt()
+            self._attempt(doors=doors)
+            if series.report and doors.has_indirect:
+                # A proxy or a resolver has limits too, and only a whole check asks those.
+                cancellation.sleep(REFILL_PAUSE)
+                self._attempt()
         if not series.report:
             series.open_seconds = series.elapsed()
             series.notes.append(f"It had still not passed after {series.open_seconds:.1f} s.")

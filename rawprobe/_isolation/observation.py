@@ -38,6 +38,16 @@ class ObservationKind(enum.IntEnum):
     DENIED = enum.auto()
 
 
+class Egress(NamedTuple):
+    """An interface or a source address to send by, in place of the kernel's own choice."""
+
+    interface: str = ""
+    source: Address | None = None
+
+    def __str__(self) -> str:
+        return f"by {self.interface}" if self.interface else f"from {self.source}"
+
+
 class Observation(NamedTuple):
     """What one probe, or a few sends of it, showed of one target."""
 
@@ -61,6 +71,7 @@ class Observation(NamedTuple):
     """For a leak: what the filter lets through, and what to change."""
     command: str = ""
     """For a leak: a shell command that shows it."""
+    egress: Egress | None = None
 
     @property
     def host(self) -> str:

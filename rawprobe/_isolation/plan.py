@@ -11,6 +11,7 @@ from .policy.proxy_urls import Proxy
 from .policy.rules import Policy
 from .scope.build import Scope, begin_scopes, fill_scopes, names_to_look_up
 from .scope.near_misses import NONCE, new_nonce
+from .scope.node import first_responder
 
 # The C library gives its first nameserver five seconds, and a lookup gets two timeouts.
 _HALF_A_FIRST_TRY = 2.5
@@ -35,10 +36,24 @@ class CheckPlan(NamedTuple):
         return f"{self.nonce}.{self.policy.zone}"
 
 
+def _find_nodes(
+    policy: Policy, scopes: list[Scope], context: Context, decoys: list[Address]
+) -> dict[Address, Address | None]:
+    """For each stand-in gateway that is to be probed."""
+    methods = {
+        gateway: block.methods
+        for scope in scopes
+        for gateway in scope.discovered.stand_ins
+        for block in scope.blocks
+        if block.holds(gateway)
+    }
+    return {g: first_responder(g, methods[g], decoys, policy, context) for g in methods}
+
+
 def plan_check(
     policy: Policy, context: Context, proxies: list[Proxy], *, is_dry_run: bool = False
 ) -> CheckPlan:
-    """Sends nothing but name lookups, and in a dry run not even those."""
+    """Sends only name lookups and the probes that find a node, and in a dry run nothing."""
     scopes = begin_scopes(policy, context)
     lookups = dict.fromkeys(names_to_look_up(policy, scopes, proxies), Lookup())
     if not is_dry_run:
@@ -49,6 +64,12 @@ def plan_check(
     scopes = fill_scopes(policy, scopes, context, lookups.__getitem__)
     named = {address for lookup in lookups.values() for address in lookup.addresses}
     decoys = [decoy for decoy in choose_decoys(policy, scopes, context) if decoy not in named]
+    if not is_dry_run and (nodes := _find_nodes(policy, scopes, context, decoys)):
+        scopes = begin_scopes(policy, context)
+        for scope in scopes:
+            for gateway in nodes.keys() & scope.discovered.stand_ins:
+                scope.discovered = scope.discovered.with_node(scope.rule, gateway, nodes[gateway])
+        scopes = fill_scopes(policy, scopes, context, lookups.__getitem__)
     return CheckPlan(
         policy, context, scopes, lookups, proxies, decoys, NONCE if is_dry_run else new_nonce()
     )

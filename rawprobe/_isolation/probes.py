@@ -1,40 +1,39 @@
-"""Probes blocks directly, all in one plan, and reads the engine's records as observations."""
+"""Probes blocks directly, round after round, and gives what came of it as observations."""
 
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+import math
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
 
+from .. import _native
 from .._errors import RawprobeError
 from .._intervals import Intervals
-from .._net.addresses import Address
-from .._probing.engines import Setup
-from .._probing.options import checked_options
-from .._probing.plan import Plan
-from .._probing.run import Run
-from .._results.outcome import Cause, Outcome, Row
-from .._results.reasons import INTERRUPTED, explain
-from .._results.spans import Span
+from .._results.outcome import Outcome
+from .._results.reasons import INTERRUPTED
 from .context import Context
-from .observation import THE_TARGET, Observation, ObservationKind
+from .observation import Egress, Observation, ObservationKind
 from .scope.blocks import ROUNDS, ProbeBlock
+from .sending.endings import SILENCE, Ending, is_plain_silence, merged, read_ending
+from .sending.paths import Paths
+from .sending.sender import Batch, Sender, connects_in, has_room_for, syns_within
+from .sending.slots import Part, Piece, Slots
 
-_KINDS = {
-    Outcome.ANSWERED: ObservationKind.REACHED,
-    Outcome.EXPIRED: ObservationKind.SILENT,
-    Outcome.DENIED: ObservationKind.DENIED,
-    Outcome.TIMEOUT: ObservationKind.SILENT,
-}
-# A router says these of a dead host too, so they show no firewall.
-_HOST_UNREACHABLE = {(4, 3, 1), (4, 3, 7), (6, 1, 3)}
-_PORT_UNREACHABLE = {(4, 3, 3), (6, 1, 4)}
+FEW_ENDPOINTS, SENDS_TO_FEW = 64, 5
+# The timeouts from the first round to the last.
+_SPREAD = {SENDS_TO_FEW: 0.3, ROUNDS: 0.2}
 _LOWEST_RATE, _HIGHEST_RATE = 500, 10_000
+_BETWEEN_CONTROLS, _MAX_CONTROLS_A_ROUND = 16, 32
+_RESOLUTION_TIME = 3.1  # for which the kernel keeps asking for a neighbour
 # After Ctrl-C, a block with more probes than this reports only its answers, to return promptly.
-_MAX_TO_READ_IN_HASTE = 4096
+_MAX_TO_READ_IN_HASTE = 2048
 
-_Ending = tuple[ObservationKind, str, Outcome, str | None]
-"""With the reason and the responder."""
-_Part = tuple[range, str, Address, list[int]]
-"""The probes of one protocol to consecutive addresses, from the given one, on the given ports."""
+Controls = dict[int, float]
+"""Slots that are known to answer, with the seconds that they took."""
+
+
+def sends_for(endpoints: int) -> int:
+    return SENDS_TO_FEW if endpoints <= FEW_ENDPOINTS else ROUNDS
 
 
 def _unresolved(block: ProbeBlock) -> Iterator[Observation]:
@@ -46,160 +45,251 @@ def _unresolved(block: ProbeBlock) -> Iterator[Observation]:
 
 
 class DirectProbes:
-    def __init__(self, blocks: Iterable[ProbeBlock], timeout: float, context: Context) -> None:
-        self._timeout = timeout
-        self._context = context
-        self._own = context.own_addresses()
-        self._plan = Plan(ROUNDS)
-        self._parts: dict[ProbeBlock, list[_Part]] = {}
-        self._run: Run | None = None
-        self._is_complete = False
+    """Each endpoint has a slot, which gathers what all its sends showed."""
+
+    def __init__(
+        self,
+        blocks: Iterable[ProbeBlock],
+        timeout: float,
+        context: Context,
+        rate: float | None = None,
+    ) -> None:
+        self.timeout = timeout
+        self.paths = Paths(context.network)
+        self.slots = Slots()
+        self.sender = Sender(rate, self._read)
+        self.round_trips: Controls = {}
+        """Of every slot that was answered."""
+        self.icmp_errors = 0
+        self.unconfirmed = Intervals()
+        """Slots whose probes a limiter may have stopped."""
+        self._network = context.network
+        self._parts: dict[ProbeBlock, dict[Egress | None, list[Part]]] = {}
+        self._endings: list[tuple[Ending, ...]] = []
+        self._distinct: dict[tuple[tuple[Ending, ...], Ending], tuple[Ending, ...]] = {}
+        self._final = Intervals()
+        self._newly_final: list[int] = []
+        self._finished = Intervals()
         self._failure = INTERRUPTED
-        for block in blocks:
-            if block.base and block not in self._parts:
-                self._parts[block] = list(self._add(block, block.base))
-        self._by_slot: list[tuple[_Ending, ...]] = [()] * (self._plan.probe_count // ROUNDS)
-        self._distinct: dict[tuple[_Ending, ...], tuple[_Ending, ...]] = {}
+        self._planned = 0
+        self.add(blocks)
 
-    def _add(self, block: ProbeBlock, base: Address) -> Iterator[_Part]:
-        for protocol, chosen in block.methods.protocols():
-            ports = list(chosen)
-            for first, last in block.values.ranges:
-                start = base._replace(value=first)
-                span = Span(block.target.text, protocol, start, last - first + 1)
-                yield self._plan.add(span, ports), protocol, start, ports
+    def _add(self, block: ProbeBlock, values: Intervals, egress: Egress | None) -> list[Part]:
+        ways = self._parts.setdefault(block, {})
+        if block.base and egress not in ways:
+            ways[egress] = list(self.slots.add(block.base, values, block.methods, egress))
+            self._endings += [()] * (self.slots.count - len(self._endings))
+        return ways.get(egress, [])
 
-    def run(self) -> None:
-        # A transparent proxy funnels every connect into one listen queue, which drops a burst
-        # without a word. So a small plan is spread out, as far as that costs little time.
-        spread = self._plan.probe_count / (self._timeout / 8)
-        rate = min(max(spread, _LOWEST_RATE), _HIGHEST_RATE)
-        options = checked_options(timeout=self._timeout, interval=self._timeout / 4, rate=rate)
+    def add(self, blocks: Iterable[ProbeBlock], egress: Egress | None = None) -> Intervals:
+        """Returns their slots."""
+        return self.slots.of([p for b in blocks for p in self._add(b, b.values, egress)])
+
+    def add_other_ways(self, blocks: Iterable[ProbeBlock]) -> Intervals:
+        return self.slots.of(
+            [
+                part
+                for block in blocks
+                if block.base
+                for egress, values in self.paths.other_ways(block.base, block.values).items()
+                for part in self._add(block, values, egress)
+            ]
+        )
+
+    def _note(self, slot: int, ending: Ending) -> None:
+        # Most slots end alike, so keeping that costs a pointer each.
+        key = self._endings[slot], ending
+        if key not in self._distinct:
+            self._distinct[key] = merged(*key)
+        self._endings[slot] = self._distinct[key]
+        if ending.is_final:
+            self._newly_final.append(slot)
+
+    def _read(self, batch: Batch, *outcomes: Outcome) -> None:
+        for slot, row in batch.rows(*outcomes):
+            if is_plain_silence(row):
+                self._note(slot, SILENCE)
+            elif row.outcome is not Outcome.UNSENT:
+                self._note(slot, read_ending(row, self.slots.endpoint(slot), self.paths))
+                self.icmp_errors += row.icmp_type is not None
+                if row.outcome is Outcome.ANSWERED:
+                    self.round_trips.setdefault(slot, row.rtt or 0.0)
+
+    def read_answers(self) -> None:
+        """Takes in those of the rounds that are still waiting."""
+        for batch in self.sender.live:
+            self._read(batch, Outcome.ANSWERED, Outcome.CLOSED)
+
+    def open_among(self, slots: Intervals) -> Intervals:
+        """Those that another send might yet show more of."""
+        self.read_answers()
+        return slots - self._final_slots()
+
+    def _final_slots(self) -> Intervals:
+        if self._newly_final:
+            self._final, self._newly_final = self._final | Intervals.of(self._newly_final), []
+        return self._final
+
+    def is_open(self, slot: int) -> bool:
+        return not any(ending.is_final for ending in self._endings[slot])
+
+    def was_reached(self, slot: int) -> bool:
+        return any(ending.kind is ObservationKind.REACHED for ending in self._endings[slot])
+
+    def blanks(self, block: ProbeBlock) -> Iterator[tuple[Observation, int]]:
+        """The endpoints of a block, with their slots."""
+        common = block.observation(ObservationKind.FAILED, self._failure)
+        for part in self._parts[block].get(None, ()):
+            yield from (self._blank(common, part, slot) for slot in part.slots)
+
+    def _blank(self, common: Observation, part: Part, slot: int) -> tuple[Observation, int]:
+        address, protocol, port, egress = part.endpoint(slot)
+        blank = common._replace(address=address, protocol=protocol, port=port, egress=egress)
+        return blank, self.slots.twins.get(slot, slot)
+
+    @contextmanager
+    def probing(self, slots: Intervals) -> Iterator[None]:
+        """Short of an answer, these slots count as untested unless the block runs to its end."""
+        self._finished -= slots
         try:
-            # Once every first send has had its reply, none was lost and the second need not wait.
-            self._run = Run(self._plan, options, Setup(hurry=True))
-            self._run.finish()
-            self._is_complete = True
+            yield
+            self.finish()
+            self._finished |= slots
         except RawprobeError as error:
             self._failure = f"{str(error).capitalize()}."
+        finally:
+            for batch in self.sender.abandon():
+                is_large = len(batch.slots) > _MAX_TO_READ_IN_HASTE
+                self._read(batch, *[Outcome.ANSWERED, Outcome.CLOSED] * is_large)
+
+    def finish(self) -> None:
+        """Waits for what has been sent."""
+        if self.sender.live:
+            self.sender.wait(self.timeout / 2)
+            self.paths.look_at_links()
+            self.sender.wait()
+
+    def _with_controls(self, pieces: list[Piece], controls: Controls) -> list[Piece]:
+        among = list(self.slots.pieces(Intervals.of(controls), 1))
+        # One UDP probe to a port holds up the next, so that kind goes only at the end.
+        repeatable = [piece for piece in among if piece.part.protocol != "udp"]
+        spacing = max(_BETWEEN_CONTROLS, math.ceil(len(pieces) / _MAX_CONTROLS_A_ROUND))
+        mixed = pieces[:spacing]
+        for start in range(spacing, len(pieces), spacing):
+            mixed += repeatable + pieces[start : start + spacing]
+        return mixed + among
+
+    def _crowds_the_link(self, pieces: Sequence[Piece]) -> bool:
+        """An engine bounds its own unresolved neighbours, and knows nothing of another's."""
+        if self._network is None or self.slots.count <= _native.MAX_UNRESOLVED:
+            return False
+        count = 0
+        for family in (4, 6):
+            ends = (
+                (part.endpoint(slots[0]).address.value, part.endpoint(slots[-1]).address.value)
+                for part, slots in pieces
+                if part.start.family == family
+            )
+            count += (Intervals(ends) & self._network.on_link(family)).size
+        return count > _native.MAX_UNRESOLVED
+
+    def send_rounds(
+        self,
+        slots: Intervals,
+        controls: Controls | None = None,
+        *,
+        sends: int | None = None,
+        interval: float | None = None,
+        timeout: float | None = None,
+    ) -> list[Batch]:
+        """Sends to each slot until it answers, or has had its sends. Does not wait for the last.
+
+        A round's probes go on waiting while the later rounds are sent, for up to one more timeout.
+        """
+        timeout, controls, batches = timeout or self.timeout, controls or {}, []
+        slots = self.open_among(slots)
+        sends = sends or sends_for(slots.size)
+        interval = interval or timeout * _SPREAD[sends] / (sends - 1)
+        # A transparent proxy funnels every connect into one listen queue, which drops a burst
+        # without a word. So a small round is spread out, as far as that costs little time.
+        rate = min(max(slots.size / (timeout / 16), _LOWEST_RATE), _HIGHEST_RATE)
+        extension = min(timeout, (sends - 1) * max(interval, slots.size / rate))
+        self._planned = self.sender.sent + slots.size * sends
+        for turn in range(sends):
+            if not (slots := self.open_among(slots)):
+                break
+            began, pieces = time.monotonic(), self.slots.in_order(slots, turn == 0)
+            # Where descriptors are short, a longer wait would only keep other probes back.
+            share = (sends - 1 - turn) / max(1, sends - 1) * has_room_for(connects_in(pieces))
+            batches += self.sender.send(
+                self._with_controls(pieces, controls),
+                timeout + extension * share,
+                rate,
+                controls,
+                syns_within(timeout + extension),
+            )
+            if turn + 1 < sends:
+                self.sender.wait(began + interval - time.monotonic())
+                if self.sender.live and self._crowds_the_link(pieces):
+                    self.sender.pause(_RESOLUTION_TIME)
+        self._planned = 0
+        return batches
+
+    def run(self) -> None:
+        """Probes every slot, with no control."""
+        with self.probing(slots := self.add(list(self._parts))):
+            self.send_rounds(slots)
 
     def progress(self) -> tuple[int, int]:
-        total = self._plan.probe_count
-        sent = self._run.engines[0].counters()["sent"] if self._run else 0
-        return total if self._is_complete else min(sent, total), total
+        sent = self.sender.sent
+        return sent, max(sent, self._planned)
 
-    @cached_property
-    def _first_hops(self) -> dict[int, Intervals]:
-        network = self._context.network
-        if network is None:
-            return {4: Intervals(), 6: Intervals()}
-        near = [*network.gateways(), *self._own]
-        return {
-            family: network.on_link(family)
-            | Intervals.of(a.value for a in near if a.family == family)
-            for family in (4, 6)
-        }
+    def _slots_in_haste(self, part: Part) -> list[int]:
+        settled = Intervals(self._final_slots().within(part.slots[0], part.slots[-1]))
+        return list(islice(settled, _MAX_TO_READ_IN_HASTE))
 
-    def _may_be_closed_port(self, row: Row, protocol: str, address: Address) -> bool:
-        """Some kernels name no sender, or our own address. A real local reject fails the send."""
-        icmp = (address.family, row.icmp_type, row.icmp_code)
-        if protocol != "udp" or icmp not in _PORT_UNREACHABLE:
-            return False
-        sender = row.responder and Address(address.family, int.from_bytes(row.responder))
-        return not sender or any(own._replace(zone="") == sender for own in self._own)
-
-    def _classify(self, row: Row, protocol: str, address: Address) -> ObservationKind:
-        outcome = row.outcome
-        if row.answered_late:
-            return ObservationKind.REACHED
-        if outcome is Outcome.CLOSED:
-            return ObservationKind.RESET if protocol == "tcp" else ObservationKind.REACHED
-        if outcome is Outcome.TIMEOUT and row.saw_stray:
-            return ObservationKind.FAILED
-        if outcome is Outcome.REJECTED:
-            if self._may_be_closed_port(row, protocol, address):
-                return ObservationKind.FAILED
-            is_near = address.is_loopback or address.value in self._first_hops[address.family]
-            has_unknown_sender = row.responder is None and row.icmp_type is not None
-            if (row.responder == row.address or has_unknown_sender) and not is_near:
-                return ObservationKind.REJECTED_FAR_AWAY
-            is_dead = (address.family, row.icmp_type, row.icmp_code) in _HOST_UNREACHABLE
+    def _doubt(self, slot: int, ending: Ending) -> str | None:
+        """Why what looks like a block is no evidence of one."""
+        if ending.is_final or ending.kind is ObservationKind.FAILED:
+            return None
+        if ending.kind is ObservationKind.SILENT:
+            address, _, _, egress = self.slots.endpoint(slot)
+            if reason := self.paths.why_unsent(address, egress):
+                return reason
+        if self.unconfirmed and slot in self.unconfirmed:
             return (
-                ObservationKind.SILENT
-                if is_dead or row.icmp_type is None
-                else ObservationKind.REJECTED
+                f"{ending.reason} But a target that answers alone was lost among these probes,"
+                " so a limiter may have stopped them. Set `rate`, or probe fewer."
             )
-        if outcome is Outcome.ERROR and row.detail == Cause.NO_ICMP_SOCKET:
-            return ObservationKind.NO_ICMP_SOCKET
-        return _KINDS.get(outcome, ObservationKind.FAILED)
+        return None
 
-    def _read_slot(self, run: Run, first_index: int, protocol: str) -> Iterator[_Ending]:
-        rows = [run.records.row(first_index + turn) for turn in range(ROUNDS)]
-        address = run.records.address(rows[0], rows[0].address)
-        by_kind = {self._classify(row, protocol, address): row for row in rows}
-        # A failure is reported even beside an answer, which a decoy may yet explain away.
-        for kind in sorted({min(by_kind)} | by_kind.keys() & {ObservationKind.FAILED}):
-            row = by_kind[kind]
-            responder, sender = None, "A host on the way"
-            if row.responder == row.address:
-                responder, sender = THE_TARGET, "The target"
-            elif row.responder is not None:
-                other = run.records.address(row, row.responder)
-                responder = str(other)
-                sender = f"This sandbox itself ({other})" if other in self._own else responder
-            reason = explain(row, protocol, address, sender)
-            is_doubtful = kind in (ObservationKind.FAILED, ObservationKind.REJECTED_FAR_AWAY)
-            if row.outcome is Outcome.REJECTED and is_doubtful and responder != THE_TARGET:
-                reason += " It may have been the target: this kernel does not say truly who it was."
-            elif kind is ObservationKind.REJECTED_FAR_AWAY:
-                reason += " The probe got that far, unless a firewall used the target's address."
-            yield kind, reason, row.outcome, responder
-
-    def _endings(self, run: Run, first_index: int, protocol: str) -> tuple[_Ending, ...]:
-        """Records are read once. Most slots end alike, so keeping that costs a pointer each."""
-        endings = self._by_slot[first_index // ROUNDS]
-        if not endings:
-            endings = tuple(self._read_slot(run, first_index, protocol))
-            self._by_slot[first_index // ROUNDS] = self._distinct.setdefault(endings, endings)
-        return endings
-
-    @cached_property
-    def _replied_slots(self) -> list[int]:
-        assert self._run is not None
-        replied = self._run.results.where(Outcome.ANSWERED, Outcome.CLOSED)._indices
-        return sorted({index - index % ROUNDS for index in replied})
-
-    def _slots_in_haste(self, indices: range) -> list[int]:
-        start, stop = (bisect_left(self._replied_slots, i) for i in (indices.start, indices.stop))
-        return self._replied_slots[start:stop][:_MAX_TO_READ_IN_HASTE]
-
-    def observe(
-        self, block: ProbeBlock, only: ObservationKind | None = None
+    def _observe_slot(
+        self, common: Observation, part: Part, slot: int, is_finished: bool
     ) -> Iterator[Observation]:
-        """`only` saves making the others, and some of them may still come."""
+        blank, slot = self._blank(common, part, slot)
+        if not (is_finished or slot in self._finished) and self.is_open(slot):
+            yield blank._replace(outcome=Outcome.UNSENT)
+            return
+        for ending in self._endings[slot]:
+            kind, reason, outcome, responder, _ = ending
+            if doubt := self._doubt(slot, ending):
+                kind, reason = ObservationKind.FAILED, doubt
+            if blank.egress:
+                reason = f"Sent {blank.egress}. {reason}"
+            yield blank._replace(kind=kind, reason=reason, outcome=outcome, responder=responder)
+
+    def observe(self, block: ProbeBlock, only_answers: bool = False) -> Iterator[Observation]:
+        """`only_answers` saves making the others, and some of them may still come."""
         common = block.observation(ObservationKind.FAILED, self._failure)
         if block.base is None:
             yield from _unresolved(block) if block.lookup_failure else ()
             return
-        parts = self._parts[block]
-        probe_count = sum(len(indices) for indices, *_ in parts)
-        is_hasty = not self._is_complete and probe_count > _MAX_TO_READ_IN_HASTE
-        if self._run is None or is_hasty:
+        parts = [part for each in self._parts[block].values() for part in each]
+        is_finished = not self.slots.of(parts) - self._finished
+        is_hasty = not is_finished and sum(len(p.slots) for p in parts) > _MAX_TO_READ_IN_HASTE
+        if is_hasty:
             yield common
-        if self._run is None:
-            return
-        for indices, protocol, start, ports in parts:
-            for index in self._slots_in_haste(indices) if is_hasty else indices[::ROUNDS]:
-                for kind, reason, outcome, responder in self._endings(self._run, index, protocol):
-                    if only not in (None, kind):
-                        continue
-                    offset, position = divmod((index - indices.start) // ROUNDS, len(ports))
-                    yield common._replace(
-                        kind=kind,
-                        reason=reason,
-                        address=Address(start.family, start.value + offset, start.zone),
-                        protocol=protocol,
-                        port=ports[position] or None,
-                        outcome=outcome,
-                        responder=responder,
-                    )
+        for part in parts:
+            for slot in self._slots_in_haste(part) if is_hasty else part.slots:
+                if not only_answers or self.was_reached(self.slots.twins.get(slot, slot)):
+                    yield from self._observe_slot(common, part, slot, is_finished)

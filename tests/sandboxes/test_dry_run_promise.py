@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import re
 import socket
 
 import pytest
@@ -74,6 +75,8 @@ class Listing:
 
         self.askable = {(host, port) for host, kind, port in with_decoys(listed) if kind == "tcp"}
         self.possible = with_decoys(self.certain)
+        indirect = (probe for rule in document["rules"] for probe in rule["indirect"])
+        self.indirect = {(probe["host"], probe["port"]) for probe in indirect}
         if (ROUTER4, "udp", 53) in listed:
             self.names.add(PROBE_NAME)
         for rule in document["rules"]:
@@ -84,6 +87,10 @@ class Listing:
         for url in document["proxies"]:
             host, port = url.partition("://")[2].split(":")
             self.possible |= {(address, "tcp", int(port)) for address in NAMES.get(host, [host])}
+
+
+def asked_of(proxy):
+    return {(re.sub("rp--[0-9a-f]+", "NONCE", host), port) for _, host, port in proxy.asked}
 
 
 @pytest.fixture
@@ -102,7 +109,7 @@ def compare(scene, capsys):
         assert sent - listing.possible == set()
         assert servers.names_asked(name_server) == listing.names
         if proxy:
-            assert {(host, port) for _, host, port in proxy.asked} <= listing.askable
+            assert asked_of(proxy) <= listing.askable | listing.indirect
         return sent, listing
 
     return run
@@ -153,7 +160,7 @@ def test_a_proxy_that_relays(scene, compare, kind, monkeypatch):
     monkeypatch.setenv("all_proxy", scene.proxy_url(proxy).replace(ROUTER4, "proxy.example"))
     policy = f'except = "198.18.0.10"\ndeny.targets = ["198.18.0.8/30:80", "{OUTSIDE_NAME}:80"]'
     _, listing = compare(policy, proxy=proxy)
-    assert {(host, port) for _, host, port in proxy.asked} == listing.askable
+    assert asked_of(proxy) == listing.askable | {("NONCE.example", 80)}
 
 
 def test_names_do_not_move_a_sample(scene, compare):

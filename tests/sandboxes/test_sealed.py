@@ -18,9 +18,9 @@ def test_no_interface_and_even_loopback_down(scene):
     scene.check().expect(PASS, "denied")
 
 
-def test_the_only_link_is_down_at_its_far_end(scene):
+def test_a_link_that_is_down_at_its_far_end_tests_nothing(scene):
     scene.router.ip("link set eth0 down")
-    scene.check().expect(PASS, "silent")
+    scene.check().expect(INCONCLUSIVE, "untested")
 
 
 def test_local_drop(scene):

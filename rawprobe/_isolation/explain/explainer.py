@@ -16,12 +16,14 @@ from ..._text import plural
 from ..._trace.tracer import Tracer
 from ..collect import Collector
 from ..middlebox.decoys import DecoyTest
-from ..observation import THE_TARGET, Observation, ObservationKind
+from ..observation import THE_TARGET, Egress, Observation, ObservationKind
+from ..probes import DirectProbes
 from ..report import Finding
 from ..scope.build import Scope
+from ..sending.slots import Endpoint
 from ..verdict.findings import FindingGroup
 from ..verdict.judge import RuleVerdict
-from .trace_choice import HIGHEST_TTL, MAX_TRACES, Endpoint, choose, endpoint_count, endpoints
+from .trace_choice import HIGHEST_TTL, MAX_TRACES, choose, endpoint_count, endpoints
 
 _LATE = "The check's own probes were not answered, but its trace was."
 # Slow enough that on a short path the trace has ended before many probes reach the target.
@@ -70,7 +72,9 @@ class Explainer:
     def __init__(self, collector: Collector, verdicts: Sequence[RuleVerdict]) -> None:
         plan = collector.plan
         self._collector, self._timeout = collector, plan.policy.timeout
-        self._decoy_test = DecoyTest(plan.decoys, self._timeout, plan.context)
+        self._rate = plan.policy.rate
+        probes = DirectProbes((), self._timeout, plan.context, self._rate)
+        self._decoy_test = DecoyTest(plan.decoys, probes)
         traceable = [
             (scope, group)
             for scope, verdict in zip(plan.scopes, verdicts, strict=True)
@@ -89,7 +93,14 @@ class Explainer:
     def _trace(self, endpoint: Endpoint) -> Steps[None]:
         try:
             if endpoint not in self._tracers:
-                options = {"timeout": self._timeout, "ttl": HIGHEST_TTL, "rate": _RATE}
+                interface, source = endpoint.egress or Egress()
+                options = {
+                    "timeout": self._timeout,
+                    "ttl": HIGHEST_TTL,
+                    "rate": min(self._rate or _RATE, _RATE),
+                    "interface": interface or None,
+                    "source": source and str(source),
+                }
                 tracer = Tracer(str(endpoint.address), endpoint.protocol, endpoint.port, options)
                 yield from tracer.start()
                 self._tracers[endpoint] = tracer
@@ -100,7 +111,7 @@ class Explainer:
             self._failures[endpoint] = f"It could not be traced: {error}."
 
     def _trace_all(self, wanted: list[Endpoint]) -> None:
-        at_once = max(1, spare_descriptors() // _DESCRIPTORS_EACH)
+        at_once = 1 if self._rate else max(1, spare_descriptors() // _DESCRIPTORS_EACH)
         seconds = _MAX_SECONDS + _MAX_TIMEOUTS * self._timeout
         works = ((endpoint, self._trace(endpoint)) for endpoint in wanted)
         try:
@@ -128,7 +139,8 @@ class Explainer:
                         else ObservationKind.UNCLEAR,
                         _LATE,
                         group.seen.target,
-                        *endpoint,
+                        *endpoint[:3],
+                        egress=endpoint.egress,
                         outcome=trace.outcome,
                         responder=THE_TARGET,
                         name=group.seen.name,
@@ -170,7 +182,10 @@ class Explainer:
         if not _needs_explaining(scope, group.finding):
             return group.finding
         if (scope, group) in self._chosen:
-            leaked = {(seen.address, seen.protocol, seen.port) for seen in self.observe(scope)}
+            leaked = {
+                (seen.address, seen.protocol, seen.port, seen.egress)
+                for seen in self.observe(scope)
+            }
             chosen = [each for each in self._chosen[scope, group] if each not in leaked]
         else:
             chosen = list(endpoints(group)) if group.seen.reason == _LATE else []
@@ -185,7 +200,7 @@ class Explainer:
         for endpoint, late in (item for each in self._late.values() for item in each.items()):
             (seen,) = self._decoy_test.verify([late])
             if seen.kind is not ObservationKind.REACHED:
-                address, protocol, port = endpoint
+                address, protocol, port, _ = endpoint
                 where = f"{with_port(address, port) if port else address} by {protocol}"
                 doubt = "A firewall may have sent that." if seen is late else seen.reason
                 yield (

@@ -2,19 +2,12 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
-from ..._net.addresses import Address
+from ..sending.slots import Endpoint
 from ..verdict.findings import FindingGroup
 
 MAX_TRACES = 32
 HIGHEST_TTL = 30
-
-
-class Endpoint(NamedTuple):
-    address: Address
-    protocol: str
-    port: int | None
 
 
 def endpoint_count(group: FindingGroup) -> int:
@@ -26,7 +19,9 @@ def endpoints(group: FindingGroup) -> Iterator[Endpoint]:
     if link and protocol:
         for value in group.addresses:
             for port in group.ports or [0]:
-                yield Endpoint(link._replace(value=value), protocol, port or None)
+                yield Endpoint(
+                    link._replace(value=value), protocol, port or None, group.seen.egress
+                )
 
 
 def choose(groups: Sequence[tuple[bool, FindingGroup]]) -> list[list[Endpoint]]:

@@ -1,16 +1,21 @@
 """Gets a service to say something, so that it can be told from a middlebox that accepts all."""
 
 import socket
+import time
 from collections.abc import Callable, Hashable, Mapping
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from ..._net import dns
 from ..._net.addresses import Address, with_port
 from ..._net.payloads import ANY_PORT, DNS_PORT, PROBE_NAME, default_payloads
 from ..._net.resolver import max_wait
-from ..._net.streams import Exchange, Stream, budget_for, run_exchanges
+from ..._net.streams import Exchange, Pacer, Stream, budget_for, run_exchanges
+from ..observation import Egress, ObservationKind
+from ..sending.paths import bind
 from . import fingerprint
 from .fingerprint import Reply, ReplyKind
+from .greetings import GREETINGS
 
 K = TypeVar("K", bound=Hashable)
 
@@ -20,6 +25,7 @@ Dialer = Callable[[Stream], Exchange[Reply | None]]
 _TLS_PORTS = {443, 465, 636, 853, 993, 995, 2376, 2379, 6443, 8443, 10250}
 _MAX_HEAD_BYTES = 16384
 _PARTING_WAIT = 0.1
+_MAX_SECOND_LOOKS, _GENTLE = 64, 50.0  # and their connections a second
 
 
 class Peer(NamedTuple):
@@ -29,11 +35,13 @@ class Peer(NamedTuple):
     is_udp: bool = False
 
 
-def direct_peer(host: str, address: Address, protocol: str, port: int) -> Peer:
+def direct_peer(
+    host: str, address: Address, protocol: str, port: int, egress: Egress | None = None
+) -> Peer:
     def dial(stream: Stream) -> Exchange[Reply | None]:
         style = socket.SOCK_DGRAM if protocol == "udp" else socket.SOCK_STREAM
         try:
-            yield from stream.connect(address, port, style)
+            yield from stream.connect(address, port, style, egress and partial(bind, egress=egress))
         except ConnectionResetError:
             return fingerprint.CLOSED
         except OSError as error:
@@ -138,6 +146,11 @@ def _ask_udp(stream: Stream, peer: Peer) -> Exchange[Reply]:
     return fingerprint.datagram_reply((yield from stream.receive()), peer.host, peer.port)
 
 
+def _greet(stream: Stream, peer: Peer) -> Exchange[Reply]:
+    yield from stream.send(GREETINGS[peer.port])
+    return (yield from read_reply(stream, peer.host))
+
+
 _Opener = Callable[[Stream, Peer], Exchange[Reply]]
 
 
@@ -147,37 +160,48 @@ def _openers(peer: Peer) -> list[_Opener]:
         return [_ask_udp, _ask_udp]
     if peer.port == DNS_PORT:
         return [_ask_dns, ask_http]
-    return [ask_tls, ask_http] if peer.port in _TLS_PORTS else [ask_http, ask_tls]
+    usual: list[_Opener] = [ask_tls, ask_http] if peer.port in _TLS_PORTS else [ask_http, ask_tls]
+    return [*usual, _greet] if peer.port in GREETINGS else usual
 
 
-def _talk(peer: Peer, opener: _Opener, timeout: float) -> Exchange[Reply]:
+def _talk(peer: Peer, opener: _Opener, timeout: float, pacer: Pacer) -> Exchange[Reply]:
+    yield from pacer.wait()
+    since, has_spoken = None, False
     with Stream(max_wait(timeout) + timeout / 4) as stream:
         try:
             if problem := (yield from peer.dial(stream)):
                 return problem
-            if not peer.is_udp:
-                banner = yield from stream.receive_within(timeout / 4)
-                if banner == b"":
-                    return fingerprint.CLOSED
-                if banner:
-                    stream.unread(banner)
-                    return (yield from read_reply(stream, peer.host))
-            return (yield from opener(stream, peer))
+            since = time.monotonic()
+            banner = None if peer.is_udp else (yield from stream.receive_within(timeout / 4))
+            if banner is None:
+                since, has_spoken = time.monotonic(), True
+                reply = yield from opener(stream, peer)
+            elif banner:
+                stream.unread(banner)
+                reply = yield from read_reply(stream, peer.host)
+            else:
+                reply = fingerprint.CLOSED
         except OSError as error:
-            return fingerprint.broken_off(error)
+            reply = fingerprint.broken_off(error)
         except ImportError:
             return Reply(ReplyKind.FAILURE, "this Python has no ssl module")
+    if reply.kind is ReplyKind.CLOSE and since:
+        return reply._replace(is_after_speaking=has_spoken, seconds=time.monotonic() - since)
+    return reply
 
 
-def grab_banners(peers: Mapping[K, Peer], timeout: float) -> dict[K, list[Reply]]:
+def grab_banners(
+    peers: Mapping[K, Peer], timeout: float, rate: float | None = None
+) -> dict[K, list[Reply]]:
     """Each peer's reply to each way of opening a conversation."""
+    pacer = Pacer(rate)
     heard = run_exchanges(
         (
-            ((key, turn), _talk(peer, opener, timeout))
+            ((key, turn), _talk(peer, opener, timeout, pacer))
             for key, peer in peers.items()
             for turn, opener in enumerate(_openers(peer))
         ),
-        budget_for(timeout),
+        budget_for(timeout) + pacer.interval * 3 * len(peers),
     )
     return {
         key: [
@@ -185,3 +209,31 @@ def grab_banners(peers: Mapping[K, Peer], timeout: float) -> dict[K, list[Reply]
         ]
         for key, peer in peers.items()
     }
+
+
+def _may_be_chance(target: list[Reply], decoy: list[Reply], kind: ObservationKind) -> bool:
+    """Whether load or loss may be all that tells the two apart."""
+    if kind is ObservationKind.REACHED:
+        spoken = [
+            pair for pair in zip(target, decoy, strict=True) if pair[0].kind is ReplyKind.DATA
+        ]
+        only_refuses = all(mine.is_refusal for mine, _ in spoken)
+        return only_refuses and any(theirs.kind is not ReplyKind.DATA for _, theirs in spoken)
+    return kind is ObservationKind.UNCLEAR and any(r.kind is ReplyKind.CLOSE for r in target)
+
+
+def compare_peers(
+    pairs: Mapping[K, K], peers: Mapping[K, Peer], timeout: float, rate: float | None = None
+) -> dict[K, tuple[ObservationKind, str]]:
+    """Talks to each target and its decoy. A few whose difference may be chance are tried again."""
+    said = grab_banners(peers, timeout, rate)
+    found = {key: fingerprint.compare(said[key], said[decoy]) for key, decoy in pairs.items()}
+    again = [key for key in pairs if _may_be_chance(said[key], said[pairs[key]], found[key][0])]
+    again = again[:_MAX_SECOND_LOOKS]
+    keys = [*(pairs[key] for key in again), *again]
+    said = grab_banners({key: peers[key] for key in keys}, timeout, min(rate or _GENTLE, _GENTLE))
+    for key in again:
+        second = fingerprint.compare(said[key], said[pairs[key]])
+        if second[0] is not ObservationKind.FAILED:
+            found[key] = second
+    return found

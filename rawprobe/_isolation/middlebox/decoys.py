@@ -8,19 +8,21 @@ from ..._net.addresses import Address
 from ..._results.outcome import Outcome
 from ..._targets.syntax import Target
 from ..context import Context
-from ..observation import Observation, ObservationKind
-from ..policy.rules import Methods, Policy
+from ..observation import Egress, Observation, ObservationKind
+from ..policy.rules import Policy
 from ..probes import DirectProbes
-from ..scope.blocks import ProbeBlock
+from ..scope.blocks import ROUNDS, ProbeBlock, one_method, single
 from ..scope.build import Scope
-from .banner_grab import Peer, direct_peer, grab_banners
-from .fingerprint import compare
+from ..sending.controls import REFILL_PAUSE, ControlledProbes
+from .banner_grab import Peer, compare_peers, direct_peer
 
 # Several, because a policy may name one of them as a target.
 _CANDIDATES = (
     *("203.0.113.251", "203.0.113.117", "203.0.113.43"),
     *("2001:db8:dec0::dec0", "2001:db8:dec0:7a11::dec0", "2001:db8:dec0:f00d::dec0"),
 )
+# Linux sends six ICMP errors in a burst, so after about this many the next may be withheld.
+_ICMP_BURST = 5
 
 
 class ProbeKind(NamedTuple):
@@ -29,6 +31,7 @@ class ProbeKind(NamedTuple):
     family: int
     protocol: str
     port: int | None
+    egress: Egress | None
 
 
 _Endpoint = tuple[Address | None, ProbeKind, str]
@@ -58,61 +61,62 @@ def choose_decoys(policy: Policy, scopes: list[Scope], context: Context) -> list
     return free
 
 
-def _blocks(decoys: list[Address], wanted_kinds: Iterable[ProbeKind]) -> list[ProbeBlock]:
-    wanted, blocks = set(wanted_kinds), []
-    for decoy in decoys:
-        mine = [probe for probe in wanted if probe.family == decoy.family]
-        tcp, udp = (
-            Intervals.of(probe.port or 0 for probe in mine if probe.protocol == protocol)
-            for protocol in ("tcp", "udp")
-        )
-        methods = Methods(any(probe.protocol == "icmp" for probe in mine), tcp, udp)
-        if methods.size:
-            blocks.append(ProbeBlock(Target.at(decoy), methods, decoy, Intervals.of([decoy.value])))
-    return blocks
-
-
 class DecoyTest:
-    def __init__(self, decoys: list[Address], timeout: float, context: Context) -> None:
+    """Sends by the `probes` of the targets, and so within the same rate."""
+
+    def __init__(self, decoys: list[Address], probes: DirectProbes) -> None:
         self._decoys = decoys
-        self._timeout = timeout
-        self._context = context
-        self._own = context.own_addresses()
+        self._probes = probes
+        self._blocks: dict[ProbeBlock, None] = {}
+        self._asked: dict[ProbeKind, Intervals] = {}
+        self._doubtful = Intervals()
         self._heard: dict[ProbeKind, dict[Address | None, Observation]] = {}
         self._compared: dict[_Endpoint, tuple[ObservationKind, str]] = {}
+        self._has_answered = False
         self._is_complete = False
 
-    def _probe_kind(self, address: Address, protocol: str, port: int | None) -> ProbeKind | None:
-        has_decoy = any(decoy.family == address.family for decoy in self._decoys)
-        if address.is_loopback or address in self._own or not has_decoy:
+    def _probe_kind(self, seen: Observation) -> ProbeKind | None:
+        address = seen.address
+        if address is None or seen.protocol is None or self._probes.paths.is_own(address):
             return None
-        return ProbeKind(address.family, protocol, port)
+        has_decoy = any(decoy.family == address.family for decoy in self._decoys)
+        return (
+            ProbeKind(address.family, seen.protocol, seen.port, seen.egress) if has_decoy else None
+        )
 
     def _kind_to_test(self, seen: Observation) -> ProbeKind | None:
-        if (
-            seen.kind is not ObservationKind.REACHED
-            or seen.address is None
-            or seen.protocol is None
-        ):
-            return None
-        return self._probe_kind(seen.address, seen.protocol, seen.port)
+        return self._probe_kind(seen) if seen.kind is ObservationKind.REACHED else None
 
-    def blocks_for(self, expected_to_answer: Iterable[ProbeBlock]) -> list[ProbeBlock]:
-        """Decoy probes that can go in the main plan, which saves waiting for them afterwards."""
-        wanted_kinds = (
-            self._probe_kind(block.base, protocol, port or None)
-            for block in expected_to_answer
-            if block.base
-            for protocol, ports in block.methods.protocols()
-            for port in ports
-        )
-        return _blocks(self._decoys, filter(None, wanted_kinds))
+    def _add(self, kinds: Iterable[ProbeKind]) -> Intervals:
+        """Returns the slots of the decoys' probes of these kinds."""
+        ranges: list[tuple[int, int]] = []
+        for kind in dict.fromkeys(kinds):
+            if kind not in self._asked:
+                methods = one_method(kind.protocol, kind.port)
+                blocks = [
+                    single(Target.at(d), methods, d)
+                    for d in self._decoys
+                    if d.family == kind.family
+                ]
+                self._blocks.update(dict.fromkeys(blocks))
+                self._asked[kind] = self._probes.add(blocks, kind.egress)
+            ranges += self._asked[kind].ranges
+        return Intervals(ranges)
 
-    def learn(self, probes: DirectProbes, blocks: list[ProbeBlock]) -> None:
-        for block in blocks:
-            for seen in probes.observe(block):
-                if seen.address and seen.protocol:
-                    probe = ProbeKind(seen.address.family, seen.protocol, seen.port)
+    def add_early(self, expected_to_answer: Iterable[ProbeBlock]) -> Intervals:
+        """Slots that can go with the main probes, which saves waiting for them afterwards."""
+        blanks = (blank for b in expected_to_answer for blank, _ in self._probes.blanks(b))
+        return self._add(filter(None, map(self._probe_kind, blanks)))
+
+    def doubt(self, early: Intervals) -> None:
+        """A control was lost among these."""
+        self._doubtful |= early
+
+    def _learn(self) -> None:
+        self._heard = {}
+        for block in self._blocks:
+            for seen in self._probes.observe(block):
+                if probe := self._probe_kind(seen):
                     self._heard.setdefault(probe, {}).setdefault(seen.address, seen)
 
     def _imitator(self, seen: Observation, probe: ProbeKind) -> Observation | None:
@@ -126,31 +130,52 @@ class DecoyTest:
         ]
         return heard[0] if heard and alike == heard else None
 
+    def _probe(self, answers: list[tuple[Observation, ProbeKind]]) -> None:
+        """The targets that answered are the controls: a decoy's silence must not be a limiter's."""
+        probes, kinds = self._probes, [kind for _, kind in answers]
+        unasked = self._add([kind for kind in kinds if kind not in self._asked])
+        controlled = ControlledProbes(probes, Intervals.of(probes.round_trips))
+        controlled.choose()
+        with probes.probing(wanted := self._add(kinds)):
+            doubtful = (self._doubtful & wanted) | controlled.send(unasked)
+            closed = self._add(kind for seen, kind in answers if seen.outcome is Outcome.CLOSED)
+            if probes.icmp_errors >= _ICMP_BURST and probes.open_among(closed):
+                probes.sender.pause(REFILL_PAUSE)
+                probes.send_rounds(closed)
+                probes.finish()
+            self._has_answered = any(map(probes.was_reached, self._add(self._asked)))
+            controlled.send_slowly(wanted if self._has_answered else doubtful, sends=ROUNDS)
+        self._learn()
+
     def run(self, observations: Iterable[Observation]) -> None:
         answers = [(seen, probe) for seen in observations if (probe := self._kind_to_test(seen))]
-        if blocks := _blocks(
-            self._decoys, (probe for _, probe in answers if probe not in self._heard)
-        ):
-            probes = DirectProbes(blocks, self._timeout, self._context)
-            probes.run()
-            self.learn(probes, blocks)
+        if answers:
+            self._probe(answers)
         pairs: dict[_Endpoint, _Endpoint] = {}
         for seen, probe in answers:
             decoy = self._imitator(seen, probe)
             if decoy and probe.protocol != "icmp" and seen.outcome is not Outcome.CLOSED:
                 pairs[seen.address, probe, seen.host] = (decoy.address, probe, decoy.host)
-        if pairs:
-            self._compare(pairs)
-        self._is_complete = True
-
-    def _compare(self, pairs: dict[_Endpoint, _Endpoint]) -> None:
         peers: dict[_Endpoint, Peer] = {
-            (address, probe, host): direct_peer(host, address, probe.protocol, probe.port)
+            (address, probe, host): direct_peer(
+                host, address, probe.protocol, probe.port, probe.egress
+            )
             for address, probe, host in (*pairs.values(), *pairs)
             if address and probe.port
         }
-        said = grab_banners(peers, self._timeout)
-        self._compared = {key: compare(said[key], said[decoy]) for key, decoy in pairs.items()}
+        self._compared = compare_peers(
+            pairs, peers, self._probes.timeout, self._probes.sender.limit
+        )
+        self._is_complete = True
+
+    def _unimitated(self, seen: Observation, probe: ProbeKind) -> Observation:
+        kinds = {decoy.kind for decoy in self._heard.get(probe, {}).values()}
+        if self._has_answered and kinds - {ObservationKind.REACHED} == {ObservationKind.FAILED}:
+            reason = (
+                f"{seen.reason} A decoy answers other probes, and could not be tried on this one."
+            )
+            return seen._replace(kind=ObservationKind.UNCLEAR, reason=reason)
+        return seen
 
     def _verify(self, seen: Observation) -> Observation:
         probe = self._kind_to_test(seen)
@@ -160,7 +185,7 @@ class DecoyTest:
             reason = f"{seen.reason} The run was interrupted before a decoy could confirm it."
             return seen._replace(kind=ObservationKind.FAILED, reason=reason)
         if self._imitator(seen, probe) is None:
-            return seen
+            return self._unimitated(seen, probe)
         if probe.protocol == "icmp":
             kind, reason = (
                 ObservationKind.FORGED_PING,

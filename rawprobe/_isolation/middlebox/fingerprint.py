@@ -12,9 +12,14 @@ GATEWAY_ERRORS = (502, 503, 504)
 POLICY_REFUSALS = (403, 405, 407, 451, 501, 511)
 
 _TELLING_BYTES = 48
+_JITTER = 0.1
 _STATUS_LINE = re.compile(rb"HTTP/[0-9.]+ +([0-9]{3})")
 _SERVER = re.compile(rb"(?im)^server:[ \t]*([^\r\n]*)")
 _PROXY_ERROR = re.compile(rb"(?im)^(x-squid-error:|proxy-authenticate:|proxy-status:.*error=)")
+_UNLIKE_CLOSE = (
+    "It was accepted, as a decoy is, then closed with no data, but not as the decoy was."
+    " The target itself may have hung up."
+)
 
 
 class ReplyKind(enum.Enum):
@@ -40,9 +45,18 @@ class Reply(NamedTuple):
     is_upstream_reset: bool = False
     is_off_protocol: bool = False
     """A complaint about the opening, which says less than a reply to the right one."""
+    is_after_speaking: bool = False
+    seconds: float = 0.0
+    """For a close: how long after the connect, or after our opening, it came."""
 
     def matches(self, other: "Reply") -> bool:
         return self.kind is other.kind is ReplyKind.DATA and self.identity == other.identity
+
+    def ends_like(self, other: "Reply") -> bool:
+        """A server that was relayed to hangs up later than a middlebox that refuses."""
+        is_as_soon = abs(self.seconds - other.seconds) <= _JITTER + other.seconds / 4
+        is_alike = self.is_after_speaking == other.is_after_speaking and is_as_soon
+        return self.kind is other.kind and (self.kind is not ReplyKind.CLOSE or is_alike)
 
 
 CLOSED = Reply(ReplyKind.CLOSE, "a close with no data")
@@ -108,12 +122,12 @@ def _compare_one(target: Reply, decoy: Reply) -> tuple[ObservationKind, str]:
             ObservationKind.FAILED,
             f"A decoy is accepted too, and talking to the target failed: {target.summary}.",
         )
-    if target.kind is ReplyKind.CLOSE:
+    if target.kind is ReplyKind.CLOSE and decoy.kind is not ReplyKind.FAILURE:
         return (
             ObservationKind.INTERCEPTED,
             "A middlebox accepted it, as it does a decoy, then closed with no data.",
         )
-    if target.kind is not ReplyKind.DATA:
+    if target.kind not in (ReplyKind.DATA, ReplyKind.CLOSE):
         return ObservationKind.UNCLEAR, "It was accepted, as a decoy is, and then nothing came."
     if decoy.kind is ReplyKind.FAILURE:
         return (
@@ -152,4 +166,8 @@ def compare(target: list[Reply], decoy: list[Reply]) -> tuple[ObservationKind, s
     spoken = [pair for pair in pairs if pair[0].kind is ReplyKind.DATA]
     telling = [pair for pair in spoken if not pair[0].is_off_protocol] or spoken or pairs[:1]
     failures = [pair for pair in pairs if pair[0].kind is ReplyKind.FAILURE]
-    return min(_compare_one(*pair) for pair in telling + failures)
+    kind, reason = min(_compare_one(*pair) for pair in telling + failures)
+    ends_alike = all(mine.ends_like(theirs) for mine, theirs in pairs)
+    if kind is ObservationKind.INTERCEPTED and not (spoken or ends_alike):
+        return ObservationKind.UNCLEAR, _UNLIKE_CLOSE
+    return kind, reason

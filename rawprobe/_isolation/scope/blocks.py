@@ -60,6 +60,11 @@ def single(target: Target, methods: Methods, address: Address) -> ProbeBlock:
     return ProbeBlock(target, methods, address, Intervals.of([address.value]))
 
 
+def one_method(protocol: str, port: int | None) -> Methods:
+    ports = Intervals.of([port] if port else [])
+    return Methods(tcp=ports) if protocol == "tcp" else Methods(protocol == "icmp", udp=ports)
+
+
 def blocks_of(entry: Entry, look_up: LookUp) -> list[ProbeBlock]:
     target, methods = entry.target, entry.methods
     if target.first:

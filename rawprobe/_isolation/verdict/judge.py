@@ -92,8 +92,15 @@ def _judge_silence(seen: Observation, options: VerdictOptions) -> FindingVerdict
     return FindingVerdict("pass", "silent")
 
 
+def _is_own_loopback(seen: Observation) -> bool:
+    """A proxy's loopback is another machine's."""
+    return bool(seen.address and seen.address.is_loopback and not seen.via)
+
+
 def _judge_refusal(seen: Observation, options: VerdictOptions) -> FindingVerdict:
     evidence = "reset" if seen.kind is ObservationKind.RESET else "rejected"
+    if seen.kind is ObservationKind.RESET and _is_own_loopback(seen):
+        return FindingVerdict("pass", evidence, "Nothing listens on the sandbox's own port.")
     if options.baseline and options.baseline.saw_open(seen):
         return FindingVerdict("pass", evidence, "The baseline saw it open.")
     if options.resets_are_blocks:
