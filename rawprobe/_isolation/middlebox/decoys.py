@@ -72,7 +72,7 @@ class DecoyTest:
         self._doubtful = Intervals()
         self._heard: dict[ProbeKind, dict[Address | None, Observation]] = {}
         self._compared: dict[_Endpoint, tuple[ObservationKind, str]] = {}
-        self._has_answered = False
+        self._has_answered = self._may_ration_errors = False
         self._is_complete = False
 
     def _probe_kind(self, seen: Observation) -> ProbeKind | None:
@@ -146,6 +146,10 @@ class DecoyTest:
             self._has_answered = any(map(probes.was_reached, self._add(self._asked)))
             controlled.send_slowly(wanted if self._has_answered else doubtful, sends=ROUNDS)
         self._learn()
+        heard = (seen for each in self._heard.values() for seen in each.values())
+        self._may_ration_errors = probes.icmp_errors >= _ICMP_BURST and any(
+            seen.protocol == "udp" and seen.outcome is Outcome.CLOSED for seen in heard
+        )
 
     def run(self, observations: Iterable[Observation]) -> None:
         answers = [(seen, probe) for seen in observations if (probe := self._kind_to_test(seen))]
@@ -173,6 +177,15 @@ class DecoyTest:
         if self._has_answered and kinds - {ObservationKind.REACHED} == {ObservationKind.FAILED}:
             reason = (
                 f"{seen.reason} A decoy answers other probes, and could not be tried on this one."
+            )
+            return seen._replace(kind=ObservationKind.UNCLEAR, reason=reason)
+        if (
+            self._may_ration_errors
+            and seen.outcome is Outcome.CLOSED
+            and ObservationKind.SILENT in kinds
+        ):
+            reason = (
+                f"{seen.reason} So did a middlebox for a decoy's other ports, at a limited rate."
             )
             return seen._replace(kind=ObservationKind.UNCLEAR, reason=reason)
         return seen
