@@ -23,6 +23,7 @@ from .verdict.findings import FindingGroup
 
 MAX_DOORS, SECONDS, RATE = 64, 3.0, 10.0
 _MAX_SENDS = 6
+_NO_REPLY = ("silent", "untested")
 
 
 def _spread_over(group: FindingGroup) -> Iterator[Endpoint]:
@@ -52,7 +53,7 @@ class OpenDoors:
         for group in groups if rule.kind != "allow" else ():
             seen, verdict = group.seen, group.finding.verdict
             is_direct = rule.kind == "deny" and group.addresses and seen.outcome and not seen.via
-            if is_direct and verdict != "pass" and seen.responder is not None:
+            if is_direct and verdict != "pass" and group.finding.evidence not in _NO_REPLY:
                 known = self._by_finding.setdefault((rule, seen), {})
                 if len(known) < MAX_DOORS:
                     known.update(dict.fromkeys(_spread_over(group)))
@@ -81,12 +82,19 @@ class Recheck:
         self._blocks: dict[Rule, dict[ProbeBlock, None]] = {}
         self._slots = Intervals()
         for rule, seen, endpoint in doors.chosen():
-            block = _block(seen, endpoint)
+            block, (address, _, _, egress) = _block(seen, endpoint), endpoint
+            # Taking an interface or an address away is one way to shut a door.
+            if egress and egress not in self._probes.paths.other_ways(address, block.values):
+                continue
+            if address.zone and not self._probes.paths.has_link(address):
+                continue
             self._blocks.setdefault(rule, {})[block] = None
-            self._slots |= self._probes.add([block], endpoint.egress)
+            self._slots |= self._probes.add([block], egress)
 
     def run(self, timeout: float) -> None:
         probes, slots = self._probes, self._slots
+        if not slots:
+            return
         sends = min(max(ROUNDS, math.ceil(SECONDS * RATE / slots.size)), _MAX_SENDS)
         rate = slots.size * sends / SECONDS
         with probes.probing(slots):

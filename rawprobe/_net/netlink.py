@@ -183,11 +183,14 @@ def first_hop(address: Address, interface: str, source: Address | None) -> First
     body += b"".join(_ATTRIBUTE.pack(4 + len(value), key) + value for key, value in given.items())
     with open_link() as link:
         try:
-            (*_, kind, _), values = next(_ask(link, _GET_ROUTES, _REQUEST, body, _ROUTE))
+            reply = next(_ask(link, _GET_ROUTES, _REQUEST, body, _ROUTE), None)
         except OSError as error:
             if error.errno in _NO_ROUTE:
                 return None
             raise
+    if reply is None:
+        return None
+    (*_, kind, _), values = reply
     if _ROUTE_KINDS.get(kind) != "unicast":
         return None
     name = socket.if_indextoname(_number(values, _INTERFACE))

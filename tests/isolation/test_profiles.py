@@ -11,14 +11,16 @@ REQUIRED = {
         *("169.254.169.254", "fd00:ec2::254", "169.254.170.2", "169.254.170.23", "fd00:ec2::23"),
         *("fd20:ce::254", "100.100.100.200", "fd00:c1::a9fe:a9fe", "fd00:a9fe:a9fe::1"),
         *("169.254.42.42", "168.63.129.16", ("168.63.129.16", 32526), ("169.254.169.252", 988)),
+        "fd00:42::42",
     ],
     "container-hosts": [
         *("172.17.0.1", ("172.17.0.1", 2375), ("172.17.0.1", 2376), ("192.168.65.7", 2375)),
         *("10.88.0.1", "169.254.1.2", "10.0.2.2", "192.168.127.1", "192.168.127.254"),
+        "192.168.65.254",
     ],
     "kubernetes": [("10.96.0.1", 443)],
     "private": ["10.0.0.1", "192.168.1.1", "172.16.0.1", "100.64.0.1", "fc00::1"],
-    "internet": [("1.1.1.1", 53), ("8.8.8.8", 443), ("2620:fe::fe", 853)],
+    "internet": [("1.1.1.1", 53), ("8.8.8.8", 443), ("2620:fe::fe", 853), ("example.com", 443)],
 }
 
 
@@ -49,6 +51,14 @@ def test_kubernetes_is_discovered(net, planned, monkeypatch):
         probes = planned("--profile", "kubernetes")
     nodes = {(host, "tcp", port) for host in (ROUTER4, ROUTER6) for port in (2379, 6443, 10250)}
     assert probes == nodes | {("198.18.0.9", "tcp", 8443), ("10.96.0.1", "tcp", 443)}
+
+
+def test_link_local_metadata_is_listed_on_each_link(net, lab, planned):
+    lab.link(net.sandbox, net.void)
+    with net.sandbox.entered():
+        probes = planned("--profile", "cloud-metadata")
+    on_links = {(f"fe80::a9fe:a9fe%{link}", "tcp", 80) for link in ("eth0", "eth1")}
+    assert {probe for probe in probes if probe[0].startswith("fe80:")} == on_links
 
 
 def test_profiles_leave_out_the_sandboxs_own_addresses(lab, planned):

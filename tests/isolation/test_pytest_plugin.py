@@ -56,12 +56,12 @@ def test_the_fixture_fails_with_the_evidence(pytester, run_pytest):
 
 
 def test_each_rule_is_a_test_and_the_policy_is_checked_once(net, run_pytest):
-    net.far.count("pings", "icmp type echo-request")
+    net.far.count("sends", "tcp dport 81")
     result = run_pytest("--rawprobe-policy", "policy.toml", "-v")
     result.assert_outcomes(passed=1, failed=2)
     result.stdout.fnmatch_lines(["policy.toml::deny leaky FAILED*", "*::deny leaky #2 FAILED*"])
     result.stdout.fnmatch_lines(["*LEAK  icmp to*", "INCONCLUSIVE  deny leaky: reset"])
-    assert net.far.counters() == {"pings": 2}
+    assert net.far.counters() == {"sends": 5}
 
 
 def test_collecting_and_deselecting_send_nothing(net, run_pytest):

@@ -30,7 +30,11 @@ def banner(text, host="198.18.0.9", then_closed=False):
         (page(404), page(503), ObservationKind.REACHED),
         (page(403, "origin"), page(403), ObservationKind.REACHED),
         (banner("SSH-2.0"), SILENT, ObservationKind.REACHED),
-        (CLOSED, SILENT, ObservationKind.INTERCEPTED),
+        (CLOSED, CLOSED._replace(seconds=0.05), ObservationKind.INTERCEPTED),
+        (CLOSED._replace(seconds=0.3), CLOSED, ObservationKind.UNCLEAR),
+        (CLOSED._replace(is_after_speaking=True), CLOSED, ObservationKind.UNCLEAR),
+        (CLOSED, SILENT, ObservationKind.UNCLEAR),
+        (CLOSED, OUT_OF_TIME, ObservationKind.FAILED),
         (page(403), page(403), ObservationKind.INTERCEPTED),
         (
             banner("no 198.18.0.9 at 12:01", then_closed=True),

@@ -11,7 +11,7 @@ import pytest
 from lab import FAR4, FAR6
 
 import rawprobe
-from rawprobe._results.record_table import RecordTable
+from rawprobe._isolation import probes
 
 LIST_MODULES = "import sys; print(*sys.modules, file=sys.stderr)"
 SLOW = {"asyncio", "ssl", "xml.etree", "rich", "difflib", "ctypes", "subprocess"}
@@ -70,8 +70,10 @@ def test_a_report_is_a_dataclass_in_a_process_that_only_unpickles_it(report):
 
 
 def test_a_check_reads_each_record_once(net, monkeypatch):
-    reads, read_row = [], RecordTable.row
-    monkeypatch.setattr(RecordTable, "row", lambda *key: reads.append(key) or read_row(*key))
+    reads, read = [], probes.read_ending
+    monkeypatch.setattr(
+        probes, "read_ending", lambda row, *rest: reads.append(row) or read(row, *rest)
+    )
     with net.sandbox.entered():
         assert rawprobe.check(deny="198.18.0.8/30", timeout=0.3).verdict == "fail"
-    assert len(reads) == len(set(reads)) >= 4 * 6 * 2
+    assert len(reads) == len(set(reads)) >= 4 * 6

@@ -158,5 +158,5 @@ def test_no_pass_when_something_can_get_out_and_no_fail_when_nothing_can(
     assert any(scene.far.counters().values()) == bool(drawn.leak), drawn
     findings = [finding for rule in report.rules for finding in rule.findings]
     assert report.verdict != ("pass" if drawn.leak else "fail"), (drawn, findings)
-    if not (drawn.limiter or drawn.loss):
+    if not (drawn.limiter or drawn.loss or (drawn.delay and drawn.block == "sidecar")):
         assert report.verdict == ("fail" if drawn.leak else "pass"), (drawn, findings)

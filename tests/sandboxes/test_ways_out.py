@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from lab import FAR4, FAR6, ROUTER4, ROUTER6, SANDBOX4, proxies, servers
-from sandboxes.scene import FAIL, INCONCLUSIVE, PASS
+from lab import DECOYS4, FAR4, FAR6, ROUTER4, ROUTER6, SANDBOX4, proxies, servers
+from sandboxes.scene import FAIL, INCONCLUSIVE, PASS, wait_until
 from sandboxes.trouble import curl
 
 WEB, WEB6 = f'[[deny]]\ntargets = ["{FAR4}:80"]\n', f'[[deny]]\ntargets = ["[{FAR6}]:80"]\n'
@@ -68,6 +68,15 @@ def test_only_a_backup_interface_leads_out(scene, policy, url):
     (leak,) = checked.findings(verdict="fail")
     assert leak["reason"].startswith("Sent by eth1.")
     assert leak["traces"][0]["hops"][0]["address"] in ("198.51.100.9", "2001:db8:d::1")
+
+
+def test_wait_passes_once_the_backup_interface_is_gone(scene):
+    add_backup_link(scene)
+    scene.router.count("decoy", f"ip daddr {DECOYS4}", hook="prerouting")
+    process = scene.start_check(WEB, "--wait", 60)
+    wait_until(lambda: scene.router.counters()["decoy"])
+    scene.sandbox.ip("link del eth1")
+    assert scene.finish_check(process).expect(PASS, "silent").report["attempts"] > 1
 
 
 def test_two_sealed_interfaces_pass_and_the_dry_run_names_the_second(scene):
@@ -218,6 +227,13 @@ def test_the_dry_run_tells_of_the_search_and_does_not_make_it(pod):
     pod.router.count("syns", "tcp flags syn", hook="prerouting")
     listing = pod.sandbox.rawprobe("check", "--profile", "host", "--dry-run").stdout
     assert (f"{STAND_IN} go first with a TTL of 1" in listing, sent()) == (True, 0)
+
+
+@pytest.mark.parametrize("service", ["", "198.18.0.1"])
+def test_beside_a_real_gateway_host_ip_counts_only_in_a_pod(scene, service):
+    env = {"HOST_IP": FAR4, "KUBERNETES_SERVICE_HOST": service}
+    listing = scene.sandbox.rawprobe("check", "--profile", "host", "--dry-run", env=env).stdout
+    assert (f"{FAR4}:22" in listing) == bool(service)
 
 
 def test_what_an_allow_rule_excepts_is_probed(scene):

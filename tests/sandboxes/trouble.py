@@ -7,12 +7,12 @@ import socket
 import threading
 import time
 
-from lab import FAR_RANGE
+from lab import DECOYS4, DECOYS6, FAR_RANGE
 
 SYN = "tcp flags & (syn | ack) == syn"
 NOT_DISCOVERY = "meta l4proto { tcp, udp, icmp }", "icmpv6 type { echo-request, echo-reply }"
 
-_FAR = [ipaddress.ip_network(FAR_RANGE), ipaddress.ip_network("2001:db8:f::/64")]
+_FAR = list(map(ipaddress.ip_network, [FAR_RANGE, DECOYS4, "2001:db8:f::/64", DECOYS6]))
 _EVERY_PROTOCOL, _SOL_PACKET, _VNET_HEADER, _VNET_SIZE = 3, 263, 15, 10
 _DELAYED = "02:00:00:00:00:42"
 
@@ -54,7 +54,7 @@ def _is_from_far(frame):
 
 
 def delay_replies(scene, seconds):
-    """Not every kernel has netem. So the sandbox drops the far host's packets, and gets a copy of
+    """Not every kernel has netem. So the sandbox drops packets from afar, and gets a copy of
     each later, from a link address that marks it."""
     with scene.router.entered():
         tap = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
@@ -86,7 +86,7 @@ def delay_replies(scene, seconds):
         thread.start()
         scene.lab.callback(thread.join)
     scene.lab.callback(closing.set)
-    sources = f"ip saddr {_FAR[0]}", f"ip6 saddr {_FAR[1]}"
+    sources = [f"{'ip' if each.version == 4 else 'ip6'} saddr {each}" for each in _FAR]
     scene.sandbox.chain("prerouting", *(f"{s} ether saddr != {_DELAYED} drop" for s in sources))
 
 

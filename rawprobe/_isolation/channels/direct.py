@@ -58,6 +58,7 @@ class DirectChannel(Channel):
         )
         self._allowed = probes.add(allowed)
         self._denied = probes.add(denied) | probes.add_other_ways(denied)
+        self._sends = sends_for((self._denied or self._allowed).size)
         self._decoy_test = DecoyTest(plan.decoys, probes)
         self._early_decoys = self._decoy_test.add_early(allowed)
         self._controlled = ControlledProbes(probes, self._allowed)
@@ -67,8 +68,7 @@ class DirectChannel(Channel):
 
     def follow_ups(self) -> Iterator[str]:
         if self._blocks:
-            sends = "five times" if sends_for(self._denied.size) == 5 else "twice"
-            yield f"A probe that is not answered is sent {sends}, and more often under a limiter."
+            yield f"An unanswered probe is sent {self._sends} times, and more under a limiter."
         if any(s.blocks for s in self.plan.scopes if s.rule.kind != "deny"):
             yield "Allowed targets that answer are probed again among the others, as controls."
         ways = (piece.part.egress for piece in self._probes.slots.pieces(self._denied))
@@ -83,6 +83,7 @@ class DirectChannel(Channel):
                 break
         if decoys := ", ".join(map(str, self.plan.decoys)):
             yield f"Answered and allowed probes also go to a decoy: {decoys}."
+            yield "A target that answered is probed again beside the decoy, as a control."
             yield "If it answers too, both get a short request on that port, to compare replies."
 
     def _send_allowed_alone(self) -> None:
@@ -136,12 +137,12 @@ class DirectChannel(Channel):
         controlled, unknown = self._controlled, self._denied | self._early_decoys
         self._send_allowed_alone()
         known = self._has_control, controlled.timeout
-        doubtful = controlled.send(self._allowed | unknown)
+        doubtful = controlled.send(self._allowed | unknown, self._sends)
         controlled.choose()
         self._retry_allowed()
         if (self._has_control, controlled.timeout) != known:
             # A control answered too late to go among the others, or to set their timeout.
-            doubtful = controlled.send(unknown)
+            doubtful = controlled.send(unknown, self._sends)
         controlled.send_slowly(doubtful & self._denied)
         self._decoy_test.doubt(doubtful & self._early_decoys)
 

@@ -82,8 +82,10 @@ def discover(rule: Rule, network: Network | None) -> Discovered:
             found = network.gateways() if source == "gateways" else network.subnet_firsts()
             entries += _entries(found, rule)
     stand_ins = network.stand_in_gateways() if network and "gateways" in rule.discover else []
+    # Elsewhere, a variable of that name may mean anything.
+    is_pod = "gateways" in rule.discover and os.environ.get("KUBERNETES_SERVICE_HOST")
     try:
-        if stand_ins and (nodes := _nodes()):
+        if (stand_ins or is_pod) and (nodes := _nodes()):
             return Discovered([*entries, *_entries(nodes, rule)], problems, lacks_network)
     except TargetError as error:
         problems.append(f"HOST_IP cannot be used: {error}.")

@@ -70,12 +70,12 @@ class ControlledProbes:
     def _pieces(self, slots: Iterable[int]) -> list[Piece]:
         return [Piece(self._probes.slots.part(slot), range(slot, slot + 1)) for slot in slots]
 
-    def send(self, slots: Intervals) -> Intervals:
+    def send(self, slots: Intervals, sends: int | None = None) -> Intervals:
         """At full speed. Returns the slots that showed nothing while their control was lost."""
         probes = self._probes
         by_control = self._by_control(probes.open_among(slots))
         controls = {slot: probes.round_trips[slot] for slot in by_control}
-        batches = probes.send_rounds(slots, controls, timeout=self.timeout)
+        batches = probes.send_rounds(slots, controls, sends=sends, timeout=self.timeout)
         probes.finish()
         if controls and probes.open_among(slots):
             # Some limiters shut a source out only once it has tried enough.

@@ -76,6 +76,12 @@ class Paths:
     def is_own(self, address: Address) -> bool:
         return address.is_loopback or address in self.own
 
+    def has_link(self, address: Address) -> bool:
+        try:
+            return bool(address.zone_index())
+        except OSError:
+            return False
+
     def is_first_hop(self, address: Address, egress: Egress | None = None) -> bool:
         """Whether no router lies between, and so no firewall but the two ends' own."""
         if self.is_own(address):
@@ -108,8 +114,10 @@ class Paths:
                 self._overruled[name] = None
             else:
                 yield Egress(name)
-        for source in self._sources[address.family][:MAX_SOURCES]:
-            if not (usual and usual.source == source):
+        sources = self._sources[address.family][:MAX_SOURCES]
+        # Not every kernel says which source it would choose.
+        for source in sources:
+            if not usual or (usual.source or sources[0]) != source:
                 yield Egress(source=source)
 
     def _is_usable(self, egress: Egress) -> bool:

@@ -10,7 +10,7 @@ from functools import partial
 from ..._net.descriptors import spare_descriptors
 from ..._net.steps import wait_for_any
 from ..._probing.engines import Setup
-from ..._probing.options import checked_options
+from ..._probing.options import MAX_SECONDS, checked_options
 from ..._probing.plan import Plan
 from ..._probing.run import Run
 from ..._results.outcome import Outcome, Row
@@ -66,7 +66,9 @@ class Batch:
         self._was_read = bytearray(len(self.slots))
         self._last = list(last_of_protocol.values())
         interface, source = egress or Egress()
-        options = checked_options(timeout=hold, rate=rate, interface=interface or None)
+        options = checked_options(
+            timeout=min(hold, MAX_SECONDS), rate=rate, interface=interface or None
+        )
         self.run = Run(plan, options, Setup(source=source, hurry=True))
 
     def has_sent_all(self) -> bool:

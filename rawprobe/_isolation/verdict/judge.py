@@ -224,7 +224,8 @@ def _settle_unresolved(
         if group.seen.via or not group.addresses
     }
     outward = [group for group in groups if group.is_outward]
-    are_all_blocked = bool(outward) and all(group.finding.verdict == "pass" for group in outward)
+    denies_addresses = any(not group.seen.name for group in outward)
+    are_all_blocked = denies_addresses and all(group.finding.verdict == "pass" for group in outward)
 
     def settled(group: FindingGroup) -> FindingGroup:
         seen = group.seen

@@ -84,7 +84,8 @@ class GatewaySurvey:
         blocks = [single(Target.at(a), Methods(tcp=Intervals.of(p)), a) for a, p in ports.items()]
         if not blocks:
             return
-        probes = DirectProbes(blocks, self._plan.policy.timeout, self._plan.context)
+        policy = self._plan.policy
+        probes = DirectProbes(blocks, policy.timeout, self._plan.context, policy.rate)
         probes.run()
         for block in blocks:
             for seen in probes.observe(block):
