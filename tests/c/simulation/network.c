@@ -23,7 +23,8 @@ void begin_truth(void) {
             uint32_t slot = i / t.plan.rounds;
             *probe = (probe_truth){span, span->first, .port = t.plan.ports[span->port_offset + slot % span->port_count],
                                    .timeout = t.config.timeout, .retries = t.config.retries};
-            rp_address_add(&probe++->address, slot / span->port_count);
+            rp_address_add(&probe->address, slot / span->port_count);
+            truth.spares[span->first_slot + slot] = *probe++;
         }
     }
 }
@@ -115,9 +116,7 @@ void __wrap_rp_launch(rp_engine *engine, const rp_probe *probe, int64_t before, 
     PROMISE(truth.launched < truth.transmission_count, "a probe counts as sent only if it left");
     transmission *sent = &transmissions[truth.launched++];
     uint32_t index = planned_index(engine, probe);
-    __real_rp_launch(engine, probe, before, after);
-    if (index == SPARE) return;
-    probe_truth *known = &truth.probes[index];
+    probe_truth *known = index == SPARE ? &truth.spares[sent->slot] : &truth.probes[index];
     const probe_truth *seen = &truth.probes[sent->slot * t.plan.rounds];
     PROMISE(seen->span->kind == known->span->kind && seen->span->ttl == known->span->ttl &&
                 seen->port == known->port && rp_address_equal(&seen->address, &known->address),
@@ -126,6 +125,7 @@ void __wrap_rp_launch(rp_engine *engine, const rp_probe *probe, int64_t before, 
     sent->earlier = known->latest;
     known->latest = sent;
     known->sends++;
+    __real_rp_launch(engine, probe, before, after);
 }
 
 /* ---- What comes back ---- */

@@ -52,7 +52,8 @@ static bool has_evidence_from(const probe_truth *source, const probe_truth *prob
 }
 
 static bool has_evidence(const probe_truth *probe, const rp_labels *labels) {
-    if (has_evidence_from(probe, probe, labels)) return true;
+    const probe_truth *spare = &truth.spares[(probe - truth.probes) / t.plan.rounds];
+    if (has_evidence_from(probe, probe, labels) || has_evidence_from(spare, probe, labels)) return true;
     for (const probe_truth *other = truth.probes; other < truth.probes + t.plan.probe_count; other++) {
         if (is_same_target(other, probe) && has_evidence_from(other, probe, labels)) return true;
     }

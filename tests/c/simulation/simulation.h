@@ -70,6 +70,7 @@ typedef struct {
 
 typedef struct {
     probe_truth probes[MAX_SIMULATED];
+    probe_truth spares[MAX_SIMULATED]; /* by slot; only their transmissions */
     transmission *transmissions; /* in the order of sending */
     uint32_t transmission_count, launched, reply_count;
     int64_t stalled;
