@@ -103,21 +103,25 @@ class BaseMonitor:
         self._check()
         if self._run.is_closed:
             raise RawprobeError("the monitor is closed")
-        new: dict[str, tuple[bytes, int, str]] = {}
-        has_pings = False
+        # Side by side: as many tuples would set off a full collection, which holds the loop.
+        addresses: dict[str, bytes] = {}
+        ports: list[int] = []
+        names: list[str] = []
         for count, entry in enumerate(self._entries(targets), 1):
-            if entry.key not in self._numbers:
-                new[entry.key], has_pings = entry[1:], has_pings or not entry.port
-            if len(self._numbers) + len(new) > MAX_TARGETS:
+            if entry.key not in self._numbers and entry.key not in addresses:
+                addresses[entry.key] = entry.address
+                ports.append(entry.port)
+                names.append(entry.name)
+            if len(self._numbers) + len(addresses) > MAX_TARGETS:
                 raise _too_many(entry.key)
             if count % _AT_A_TIME == 0:
                 yield
-        if has_pings and not self._has_begun:
+        if 0 in ports and not self._has_begun:
             self._run.require_icmp()
-        for count, key in enumerate(list(new), 1):
+        for count, (key, port, name) in enumerate(zip(addresses, ports, names, strict=True), 1):
             with self._run.lock:
                 if key not in self._numbers:
-                    self._add(key, *new.pop(key))
+                    self._add(key, addresses[key], port, name)
             if count % _AT_A_TIME == 0:
                 yield
 
