@@ -1,12 +1,11 @@
 """Allow lists in the formats of other programs. The user names the dialect; nothing is guessed."""
 
 import os
-from collections.abc import Callable
+from importlib import import_module
 from typing import NamedTuple
 
 from ...._errors import PolicyError
 from ...._text import quoted
-from . import codex, harden_runner, plain_list, squid, srt
 from .deny_wins import apply_denials
 from .source import ImportedList, Source
 
@@ -14,33 +13,34 @@ __all__ = ["DIALECTS", "ImportedList", "file_of", "read_allow_list"]
 
 
 class Dialect(NamedTuple):
-    read: Callable[[Source], ImportedList]
+    """Its module has a `read(Source)`, and is loaded only when the dialect is named."""
+
+    module: str
     summary: str
     deny_wins: bool = False
     """What it denies may have wildcards, and is taken out of what every list allows."""
     takes_choice: bool = False
     """A file may hold several lists, and FILE#CHOICE picks one."""
 
-
-def _read_kubernetes(source: Source) -> ImportedList:
-    # A package that `check` would otherwise load at every start of a sandbox.
-    from .kubernetes.policy_file import read
-
-    return read(source)
+    def read(self, source: Source) -> ImportedList:
+        imported: ImportedList = import_module(f".{self.module}", __name__).read(source)
+        return imported
 
 
 DIALECTS = {
-    "list": Dialect(plain_list.read, "rawprobe's SPECs, one a line"),
-    "srt": Dialect(srt.read, "the JSON settings of srt or of Claude Code", deny_wins=True),
+    "list": Dialect("plain_list", "rawprobe's SPECs, one a line"),
+    "srt": Dialect("srt", "the JSON settings of srt or of Claude Code", deny_wins=True),
     "codex": Dialect(
-        codex.read, "Codex's config.toml; FILE#PROFILE chooses", deny_wins=True, takes_choice=True
+        "codex", "Codex's config.toml; FILE#PROFILE chooses", deny_wins=True, takes_choice=True
     ),
-    "squid": Dialect(squid.read, "the list file of a dstdomain ACL"),
+    "squid": Dialect("squid", "the list file of a dstdomain ACL"),
     "harden-runner": Dialect(
-        harden_runner.read, "allowed-endpoints, or a workflow; FILE#JOB chooses", takes_choice=True
+        "harden_runner", "allowed-endpoints, or a workflow; FILE#JOB chooses", takes_choice=True
     ),
     "kubernetes": Dialect(
-        _read_kubernetes, "NetworkPolicy and Cilium manifests; FILE#POD chooses", takes_choice=True
+        "kubernetes.policy_file",
+        "NetworkPolicy and Cilium manifests; FILE#POD chooses",
+        takes_choice=True,
     ),
 }
 
