@@ -5,7 +5,7 @@ import math
 import os
 import threading
 import time
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Iterator
 from contextvars import ContextVar
 
@@ -26,6 +26,7 @@ class _Ledger:
         self.spare = 0
         """What there would be if no turn held any."""
         self.promised = 0
+        self.turns_by_thread: Counter[int] = Counter()
         self._counted_at = 0.0
 
     def recount(self) -> None:
@@ -66,6 +67,7 @@ class Turn:
         self.count = count
         self.granted = Latch()
         self._ledger = _ledger
+        self._thread: int | None = None
 
     @property
     def spare(self) -> int:
@@ -77,6 +79,8 @@ class Turn:
         ledger = self._ledger
         with ledger.lock:
             ledger.recount()
+            self._thread = threading.get_ident()
+            ledger.turns_by_thread[self._thread] += 1
             if _is_nested.get():
                 ledger.grant(self)
             else:
@@ -84,6 +88,11 @@ class Turn:
                 ledger.grant_in_order()
         while not self.granted.is_set:
             yield Until(self.granted, math.inf)
+            # Only a blocking wait ends early. It may be blocking the event loop that it waits for.
+            with ledger.lock:
+                if self in ledger.waiting and ledger.turns_by_thread[self._thread] > 1:
+                    del ledger.waiting[self]
+                    ledger.grant(self)
 
     def widen(self, wanted: int) -> int:
         """Takes up to so many more, without waiting. Returns how many it got."""
@@ -103,7 +112,11 @@ class Turn:
             ledger.waiting.pop(self, None)
             if self.granted.is_set:
                 ledger.promised -= self.count
-            self.count = 0
+            if (thread := self._thread) is not None:
+                ledger.turns_by_thread[thread] -= 1
+                if not ledger.turns_by_thread[thread]:
+                    del ledger.turns_by_thread[thread]
+            self.count, self._thread = 0, None
             ledger.grant_in_order()
 
 

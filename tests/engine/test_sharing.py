@@ -92,6 +92,17 @@ asyncio.run(gather(aio.udp(host, 9, timeout=30, on_results=again) for host in ho
     assert run_script(net, script, descriptors=256) == {"closed": 100}
 
 
+def test_a_blocking_call_does_not_wait_for_the_loop_that_it_blocks(net):
+    script = """
+async def main():
+    calls = asyncio.gather(*(aio.udp(host, 9, timeout=30) for host in hosts[:200]))
+    await asyncio.sleep(0)
+    return [rawprobe.udp(hosts[0], 9, timeout=30), *await calls]
+found = asyncio.run(main())
+"""
+    assert run_script(net, script, descriptors=256) == {"closed": 201}
+
+
 def test_each_call_keeps_its_own_options(net, tap):
     slow, quick, retried, short, marked = gathered(
         aio.ping(FAR4, count=3, interval=0, rate=5, timeout=AMPLE),
