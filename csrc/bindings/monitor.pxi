@@ -109,6 +109,10 @@ cdef class Monitor(FedEngine):
         finally:
             free(rtts)
 
+    def lost_seconds(self):
+        with cython.critical_section(self):
+            return rp_monitor_lost_time(self.monitor) / 1e9
+
     def waiting_results(self):
         with cython.critical_section(self):
             return rp_monitor_waiting_results(self.monitor)

@@ -193,4 +193,5 @@ cdef extern from "engine/monitor.h" nogil:
     const rp_target *rp_monitor_target(const rp_monitor *monitor, uint32_t target)
     bint rp_monitor_take_result(rp_monitor *monitor, rp_monitor_result *result)
     uint32_t rp_monitor_waiting_results(const rp_monitor *monitor)
+    int64_t rp_monitor_lost_time(const rp_monitor *monitor)
     void rp_monitor_free(rp_monitor *monitor)

@@ -16,7 +16,7 @@
  * makes no burst, and leaves the targets as evenly spread as they were. */
 typedef struct {
     rp_timers sends;
-    int64_t slip;
+    int64_t slip, first_slip;
     bool has_begun;
 } schedule;
 
@@ -44,7 +44,7 @@ static void take_probe(rp_feed *feed, bool is_stream, int64_t now, rp_ticket *ti
     rp_monitor *monitor = (rp_monitor *)feed;
     schedule *plan = &monitor->schedules[is_stream];
     rp_timer first = rp_timers_first(&plan->sends);
-    if (!plan->has_begun) plan->slip = now - first.at;
+    if (!plan->has_begun) plan->slip = plan->first_slip = now - first.at;
     if (now - first.at - plan->slip > monitor->slack) plan->slip = now - first.at - monitor->slack;
     plan->has_begun = true;
     rp_timers_set(&plan->sends, first.id, first.at + monitor->interval);
@@ -195,6 +195,12 @@ bool rp_monitor_take_result(rp_monitor *monitor, rp_monitor_result *result) {
         if (target_of(monitor, result->target, result->generation)) return true;
     }
     return false;
+}
+
+int64_t rp_monitor_lost_time(const rp_monitor *monitor) {
+    const schedule *echoes = &monitor->schedules[0], *connects = &monitor->schedules[1];
+    int64_t by_echoes = echoes->slip - echoes->first_slip, by_connects = connects->slip - connects->first_slip;
+    return by_echoes > by_connects ? by_echoes : by_connects;
 }
 
 uint32_t rp_monitor_waiting_results(const rp_monitor *monitor) { return monitor->result_count; }

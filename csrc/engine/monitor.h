@@ -58,6 +58,8 @@ const rp_target *rp_monitor_target(const rp_monitor *monitor, uint32_t target);
 /* The oldest result that is waiting. A few for each target can wait, and then the oldest is lost. */
 bool rp_monitor_take_result(rp_monitor *monitor, rp_monitor_result *result);
 uint32_t rp_monitor_waiting_results(const rp_monitor *monitor);
+/* How far its schedule has slipped in all. */
+int64_t rp_monitor_lost_time(const rp_monitor *monitor);
 
 void rp_monitor_free(rp_monitor *monitor);
 

@@ -22,6 +22,8 @@ MAX_TARGETS = 1 << 20
 # Its multiples, less their whole parts, stay evenly spread however many are taken.
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 _AT_A_TIME = 256  # targets, between turns of an event loop
+_NOTABLE_SLIP = 2.0
+_NOTABLE_SLIP_SHARE = 0.05
 
 
 class _Entry(NamedTuple):
@@ -47,6 +49,7 @@ class BaseMonitor:
         self._numbers: dict[str, int] = {}
         self._keys: dict[int, str] = {}
         self._added = 0
+        self._made_at = time.monotonic()
         self._has_begun = False
         self._failure: Exception | None = None
 
@@ -182,7 +185,16 @@ class BaseMonitor:
     @property
     def notes(self) -> tuple[str, ...]:
         """Why it cannot do quite what was asked, if that is so."""
-        return self._run.pace_notes()
+        return self._run.pace_notes() or self._slip_notes()
+
+    def _slip_notes(self) -> tuple[str, ...]:
+        lost, elapsed = self._run.engine.lost_seconds(), time.monotonic() - self._made_at
+        if lost < max(_NOTABLE_SLIP, _NOTABLE_SLIP_SHARE * elapsed):
+            return ()
+        return (
+            f"its schedule has slipped by {lost:,.0f} s in {elapsed:,.0f} s, for want of CPU or"
+            " descriptors, or because many addresses on its own links are dead",
+        )
 
     def _may_wait(self, end: float) -> bool:
         self._check()

@@ -215,14 +215,15 @@ def test_with_no_thread_it_probes_while_it_is_waited_on(monkeypatch):
         assert "no thread" in monitor.notes[0]
 
 
-def test_connects_wait_for_descriptors_and_lose_nothing(net):
+def test_connects_wait_for_descriptors_with_a_note_and_lose_nothing(net):
     before = f"""
 import resource
 resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
 with rawprobe.Monitor(["203.0.113.0/27", "{FAR4}"], {PORT}, interval=0.01, timeout=0.2) as monitor:
-    while min(status.sent for status in monitor.statuses()) < 2:
+    while min(status.sent for status in monitor.statuses()) < 2 or not monitor.notes:
         monitor.wait(0.05)
 assert not any(status.errors for status in monitor.statuses())
+assert "its schedule has slipped" in monitor.notes[0]
 """
     net.far.serve_tcp(PORT, servers.hang_up)
     status = evaluate(net.sandbox, f"monitor['{FAR4}']", before=before)
