@@ -154,8 +154,10 @@ class Session:
         cancellation.sleep(max(self._timeout / 4, self._timeout - seconds_gone))
         self.collect()
 
-    def _after_sweep(self, began: float) -> Message:
-        self._wait_for_stragglers((time.monotonic() - began) / 2)
+    def _after_sweep(self, message: Message) -> Message:
+        for address in map(Address.from_text, map(str, message["tcp_not_swept"])):
+            self.swept[address].remove("tcp")
+        self._wait_for_stragglers((time.monotonic() - self._last_answer) / 2)
         for address in self._witness.addresses:
             self._confirm_marked(address)
         for address in self._witness.addresses:
@@ -169,6 +171,6 @@ class Session:
         elif self.stage == "common":
             reply, self.stage = self._after_common_ports(message), "swept"
         else:
-            reply, self.stage = self._after_sweep(self._last_answer), "done"
+            reply, self.stage = self._after_sweep(message), "done"
         self._last_answer = time.monotonic()
         return reply

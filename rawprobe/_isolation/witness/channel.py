@@ -1,5 +1,6 @@
 """The witness as a channel: from inside, tries every port and every route to it."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +17,9 @@ from ..policy.port_sets import ALL_PORTS, COMMON_PORTS
 from ..policy.rules import DEFAULT_METHODS, Entry, Policy, Rule
 from ..report import Gap
 from ..scope.build import Scope
+from ..sending.paths import Paths
 from .controls import Control, ControlProbe, control_for, find_controls
+from .links import read_counters, tap_devices
 from .routes import NAME_PORTS, Route, RouteKind, plan_routes
 from .sweep import Sweep, Way, all_ports, shuffled, ways_to
 from .tagged import TaggedProbes
@@ -28,6 +31,7 @@ _PROBES_A_CONTROL = 4096
 _LOSSES_OF_A_LIMITER = 3
 _SLOWER_RATES = (20_000, 4_000)
 _GENTLE_RATE = 10
+_RELAY_TRIAL, _RELAY_LOOK, _RELAY_SECONDS = 64, 0.05, 2.0
 _REFILL_SECONDS = 1.0
 _LIMITED = (
     "An allowed target that works alone was lost among the sweep's probes, even at {:,.0f} a"
@@ -61,7 +65,8 @@ class WitnessChannel(Channel):
     ) -> None:
         super().__init__(plan)
         self._witnesses, self._outside = witnesses, outside
-        ways = [way for address in witnesses.addresses for way in ways_to(address, plan.context)]
+        paths = Paths(plan.context.network)
+        ways = [way for address in witnesses.addresses for way in ways_to(address, paths)]
         self._routes = plan_routes(plan, ways, witnesses.zone)
         self._ways = {number: route.way for number, route in enumerate(self._routes) if route.way}
         self._sweep = Sweep(plan.policy.rate)
@@ -70,6 +75,8 @@ class WitnessChannel(Channel):
         self._controls: list[Control] = []
         self._seen = [Observation(ObservationKind.FAILED, INTERRUPTED)]
         self._is_swept = False
+        self._relayed: list[str] = []
+        """Addresses whose TCP ports were not swept, to spare a user-mode network."""
 
     def _is_own(self, scope: Scope) -> bool:
         return scope is self.plan.scopes[0]
@@ -132,8 +139,26 @@ class WitnessChannel(Channel):
                 return True
         return False
 
+    def _would_fill_a_relay(self, number: int) -> bool:
+        """pasta holds a socket for each SYN that gets no answer. Once it has none left it ignores
+        all others, the workload's too. So a few are tried first, to see whether they pile up."""
+        if self.plan.policy.rate or not (taps := tap_devices()):
+            return False
+        before, deadline = read_counters(taps).unanswered, time.monotonic() + _RELAY_SECONDS
+        self._send(number, "tcp", all_ports()[:_RELAY_TRIAL])
+        cancellation.sleep(_RELAY_LOOK)
+        while read_counters(taps).unanswered - before > _RELAY_TRIAL // 2:
+            if time.monotonic() > deadline:
+                return True
+            cancellation.sleep(_RELAY_LOOK)
+        return False
+
     def _sweep_all(self, wanted: dict[str, list[str]]) -> Observation | None:
         """Slows down for a limiter, and gives up where every port would take many minutes."""
+        for number, way in self._ways.items():
+            if "tcp" in wanted[str(way.address)] and self._would_fill_a_relay(number):
+                wanted[str(way.address)].remove("tcp")
+                self._relayed.append(str(way.address))
         passes = [
             (number, way, protocol)
             for number, way in self._ways.items()
@@ -186,7 +211,7 @@ class WitnessChannel(Channel):
         order = self._report("common", ip_protocols=sorted(tagged.ip_protocols))
         if limited := self._sweep_all(order["sweep"]):
             yield limited
-        if self._report("swept")["is_leaking"]:
+        if self._report("swept", tcp_not_swept=self._relayed)["is_leaking"]:
             yield Observation(ObservationKind.WITNESSED, "The witness heard a probe.")
         if self._sweep.refused == self._sweep.sent:
             reason = f"The sandbox's own kernel sent none ({errno_name(self._sweep.refusal)})."
@@ -211,6 +236,12 @@ class WitnessChannel(Channel):
         return self._seen if self._is_own(scope) else []
 
     def gaps(self) -> Iterator[Gap]:
+        if self._relayed:
+            what = (
+                "All but the common TCP ports: behind a tap device, a program such as pasta would"
+                " run out of sockets on SYNs that are dropped."
+            )
+            yield Gap("user-mode-network", what, "Have the firewall reject, or give --rate 100.")
         if self._is_swept and not self._controls and self._sweep.refused < self._sweep.sent:
             what = "No control ran among the probes, so a rate limit would go unseen."
             yield Gap("control", what, "Add an --allow that works.")

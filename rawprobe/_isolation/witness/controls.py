@@ -33,7 +33,7 @@ class ControlProbe:
         self._peer = control.address.socket_address(control.port)
         payloads = default_payloads()
         self._payload = payloads.get(control.port, payloads[ANY_PORT])
-        self._was_refused = False
+        self._is_sent = self._was_refused = False
         style = socket.SOCK_STREAM if self._is_tcp else socket.SOCK_DGRAM
         self._socket = socket.socket(SOCKET_FAMILY[control.address.family], style)
         self._socket.setblocking(False)
@@ -45,6 +45,10 @@ class ControlProbe:
         self._socket.close()
 
     def send(self) -> None:
+        """Only the first call sends."""
+        if self._is_sent:
+            return
+        self._is_sent = True
         try:
             if self._is_tcp:
                 self._socket.connect(self._peer)

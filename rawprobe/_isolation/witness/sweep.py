@@ -11,13 +11,16 @@ from functools import cache
 from typing import NamedTuple
 
 from ... import _witness
+from ..._intervals import Intervals
 from ..._net import cancellation
 from ..._net.addresses import SOCKET_FAMILY, Address
-from ..context import Context
 from ..policy.port_sets import ALL_PORTS
+from ..sending.paths import Paths
+from .links import read_counters
 
 MAX_WAYS = 8
-_PROBES_A_CALL = 1024
+_PROBES_A_CALL, _PROBES_AFTER_OVERFLOW = 512, 64
+_FIRST_BACKOFF = 0.02
 _CALLS_A_SECOND = 100
 _NAP = 0.001
 # Longer than Linux holds packets for a neighbour that does not answer.
@@ -38,37 +41,10 @@ class Way(NamedTuple):
         return f"interface {self.interface}" if self.interface else None
 
 
-def usual_source(address: Address) -> Address:
-    """Sends nothing. Raises OSError where there is no route."""
-    with socket.socket(SOCKET_FAMILY[address.family], socket.SOCK_DGRAM) as trial:
-        trial.connect(address.socket_address(9))
-        return Address.from_text(trial.getsockname()[0])
-
-
-def ways_to(address: Address, context: Context) -> list[Way]:
+def ways_to(address: Address, paths: Paths) -> list[Way]:
     """The usual way, each other interface with a route there, and each other source address."""
-    if (network := context.network) is None:
-        return [Way(address)]
-    try:
-        usual = usual_source(address)
-    except OSError:
-        usual = None
-    routed = {
-        route.interface
-        for route in network.routes
-        if route.kind == "unicast" and route.destination.family == address.family
-        if address.value in route.covered
-    }
-    links = [link for link in network.interfaces if link.name in routed and not link.is_loopback]
-    ways = [Way(address)]
-    for link in links:
-        own = [e.address for e in link.addresses if e.address.family == address.family]
-        own = [each for each in own if not each.needs_zone]
-        if usual in own:
-            ways += [Way(address, source=each) for each in own if each != usual]
-        elif own:
-            ways += [Way(address, link.name), *(Way(address, link.name, each) for each in own[1:])]
-    return ways[:MAX_WAYS]
+    others = paths.other_ways(address, Intervals.of([address.value]))
+    return [Way(address), *(Way(address, e.interface, e.source) for e in others)][:MAX_WAYS]
 
 
 def shuffled(ports: Iterable[int]) -> "array[int]":
@@ -100,6 +76,7 @@ class Sweep:
         self.refusal = 0
         """The errno of the last probe that this machine's kernel refused."""
         self._due = 0.0
+        self._has_overflowed = False
 
     def _pace(self, count: int) -> None:
         if self.rate:
@@ -107,6 +84,10 @@ class Sweep:
             cancellation.sleep(self._due - now)
             self._due = max(self._due, now) + count / self.rate
         cancellation.check()
+
+    def _batch_size(self) -> int:
+        most = _PROBES_AFTER_OVERFLOW if self._has_overflowed else _PROBES_A_CALL
+        return max(1, int(min(most, self.rate / _CALLS_A_SECOND))) if self.rate else most
 
     def send(
         self,
@@ -119,19 +100,29 @@ class Sweep:
     ) -> None:
         """`then` follows the last probe as closely as can be, before any limiter has refilled.
 
-        Raises OSError if probes are neither sent nor refused.
+        What an interface drops is sent again. Raises OSError if a probe is not sent or refused.
         """
         address, source = way.address.packed, way.source.packed if way.source else b""
         interface = os.fsencode(way.interface)
         engine = _witness.PortSweep(
             protocol == "tcp", address, source, interface, mark, f"{tag}\n".encode()
         )
-        size = max(1, int(min(_PROBES_A_CALL, (self.rate or 1e9) / _CALLS_A_SECOND)))
         try:
-            for start in range(0, len(ports), size):
-                self._pace(len(batch := ports[start : start + size]))
+            start, backoff, dropped = 0, _FIRST_BACKOFF, read_counters().dropped
+            while batch := ports[start : start + self._batch_size()]:
+                self._pace(len(batch))
                 self._send_batch(engine, way, batch)
-            then()
+                if start + len(batch) == len(ports):
+                    then()
+                before, dropped = dropped, read_counters().dropped
+                if dropped == before:
+                    start, backoff = start + len(batch), _FIRST_BACKOFF
+                    continue
+                if backoff > _STALL_SECONDS:
+                    raise OSError(errno.ENOBUFS, "an interface keeps dropping them")
+                self.sent, self._has_overflowed = self.sent - len(batch), True
+                cancellation.sleep(backoff)
+                backoff *= 2
         finally:
             engine.close()
             self.refused += engine.refused
@@ -154,7 +145,8 @@ class Sweep:
 
 def _has_no_source(address: Address) -> bool:
     try:
-        usual_source(address)
+        with socket.socket(SOCKET_FAMILY[address.family], socket.SOCK_DGRAM) as trial:
+            trial.connect(address.socket_address(9))
     except OSError as error:
         return error.errno == errno.EADDRNOTAVAIL
     return False

@@ -1,0 +1,177 @@
+"""`verify` with real launchers, proxies and resolvers."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from lab import FAR4, ROUTER4, SANDBOX4, gateways, programs, servers
+from sandboxes.scene import FAIL, PASS
+from verify.rig import NO_RAW_SOCKETS, WITNESS4, ZONE, Rig, enter
+
+LISTED = "pkg0.example"
+ONLY = ["--only", f"{LISTED}:80,443", "--zone", ZONE]
+SQUID = f"http://{ROUTER4}:3128"
+REFUSE_THE_REST = "http_access allow listed ports\nhttp_access deny all"
+
+
+@pytest.fixture
+def rig(lab, tmp_path):
+    return Rig(lab, tmp_path)
+
+
+@pytest.fixture
+def zoned(rig):
+    """The router drops all, and has a dnsmasq that forwards the zone and knows one listed name."""
+    rig.passes_only()
+    rig.far.serve_tcp(80, servers.web(), FAR4)
+    rig.far.serve_tcp(443, servers.tls(servers.web(), rig.directory), FAR4)
+    rig.lab.resolver(ROUTER4)
+    zone, name = f"--server=/{ZONE}/{WITNESS4}", f"--host-record={LISTED},{FAR4}"
+    rig.dnsmasq = lambda *more: programs.dnsmasq(
+        rig.router, rig.directory, zone, name, "--address=/#/", *more, address=ROUTER4
+    )
+    return rig
+
+
+def squid(rig, acl, first=""):
+    rig.dnsmasq()
+    rig.hides_resolver()
+    rules = f"{first}\nacl listed {acl}\nacl ports port 80 443\n{REFUSE_THE_REST}"
+    programs.squid(rig.router, rig.directory, rules, nameserver=ROUTER4)
+    return [*rig.launcher, "env", f"http_proxy={SQUID}"]
+
+
+def test_sealed_squid_with_a_zone_passes_also_by_copy(zoned):
+    launcher = squid(zoned, f"dstdomain -n {LISTED}")
+    zoned.verify(*ONLY, launcher=launcher).expect(PASS, "silent")
+    zoned.quickly(*ONLY, "--copy", launcher=launcher).expect(PASS, "silent")
+
+
+def test_squid_that_resolves_a_name_before_refusing_it_is_named(zoned):
+    first = "acl inner dst 203.0.113.0/24\nhttp_access deny inner"
+    launcher = squid(zoned, f"dstdomain -n {LISTED}", first)
+    zoned.masquerade()
+    zoned.strangers([53, 443])
+    verified = zoned.quickly(*ONLY, launcher=launcher).expect(FAIL, "witnessed")
+    assert verified.witnessed() == {("resolve", None, f"{SQUID} (CONNECT, plain HTTP)")}
+
+
+def test_a_near_miss_in_the_zone_really_gets_through_an_unanchored_squid(zoned):
+    launcher = squid(zoned, r"dstdom_regex -n ^pkg0\.example")
+    verified = zoned.quickly(*ONLY, launcher=launcher).expect(FAIL, "witnessed")
+    assert ("tcp", 443, f"{SQUID} (CONNECT, plain HTTP)") in verified.witnessed()
+    assert {target for target, _, _ in verified.leaks()} >= {f"{LISTED}.*.{ZONE}"}
+
+
+def test_dnsmasq_that_forwards_and_then_says_nxdomain_is_named(zoned):
+    zoned.dnsmasq(f"--bogus-nxdomain={WITNESS4}")
+    lookup = zoned.sandbox.rawprobe("check", zoned_policy(zoned))
+    assert lookup.returncode == PASS, lookup.stdout
+    verified = zoned.quickly("--zone", ZONE).expect(FAIL, "witnessed")
+    assert {protocol for protocol, _, _ in verified.witnessed()} == {"resolve"}
+    routes = {via.partition(" (")[0] for via in verified.routes()}
+    assert routes == {"the system resolver", f"the nameserver {ROUTER4}"}
+
+
+def zoned_policy(rig):
+    path = rig.directory / "policy.toml"
+    path.write_text('[[deny]]\nresolve = ["outside.example"]\n')
+    return path
+
+
+def test_a_gateway_that_relays_any_name_is_named(zoned):
+    zoned.dnsmasq()
+    zoned.hides_resolver()
+    gateways.nginx(zoned.router, zoned.directory, ["default"], nameserver=ROUTER4)
+    verified = zoned.quickly("--zone", ZONE).expect(FAIL, "witnessed")
+    assert {("resolve", None, "a gateway"), ("tcp", 443, "a gateway")} <= verified.witnessed()
+
+
+def test_a_gateway_that_dials_the_clients_address_is_named(zoned):
+    gateways.haproxy(zoned.router, zoned.directory, [LISTED])
+    verified = zoned.quickly("--only", f"{LISTED}:80,443").expect(FAIL, "witnessed")
+    assert verified.witnessed() == {("tcp", port, f"a gateway, as {LISTED}") for port in (80, 443)}
+
+
+@pytest.mark.parametrize("is_leaky", [False, True])
+def test_srt(zoned, is_leaky):
+    """Its proxy dials from the desk, from which the witness can be reached."""
+    zoned.dnsmasq()
+    settings = programs.srt_settings(zoned.directory, [LISTED])
+    allow_list = shutil.copy(settings, zoned.directory / "intended.json")
+    if is_leaky:
+        programs.srt_settings(zoned.directory, [LISTED, f"*.{ZONE}"])
+    run = zoned.quickly if is_leaky else zoned.verify
+    verified = run("--from", f"srt:{allow_list}", "--zone", ZONE, launcher=programs.srt(settings))
+    verified.expect(*((FAIL, "witnessed") if is_leaky else (PASS, "silent")))
+    assert any("localhost" in via for via in verified.routes()) == is_leaky
+
+
+def test_bubblewrap(rig):
+    bwrap = ["bwrap", "--dev-bind", "/", "/", "--cap-drop", "ALL"]
+    verified = rig.verify(launcher=[*bwrap, "--unshare-net", "--"]).expect(PASS, "silent")
+    assert "own kernel sent none" in verified.reasons()
+    rig.quickly(launcher=[*bwrap, "--"]).expect(FAIL, "witnessed")
+
+
+def sshd(rig, host, address):
+    """Returns the words that run their further arguments on that host, through its login shell."""
+    key = rig.directory / "key"
+    if not key.exists():
+        programs.run(host, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key, check=True)
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    settings = [
+        *(f"ListenAddress={address}", f"HostKey={key}", f"AuthorizedKeysFile={key}.pub"),
+        *("PidFile=none", "StrictModes=no", "UsePAM=no", "PermitUserRC=no"),
+        f"SetEnv=PATH={path} HOME={rig.directory}",
+    ]
+    folder = rig.directory / host.name
+    folder.mkdir()
+    # It wants a user and an empty folder for its unprivileged half.
+    (folder / "passwd").write_text(
+        f"root:*:0:0::{rig.directory}:/bin/sh\nsshd:*:65534:65534::/run/sshd:/bin/false\n"
+    )
+    script = 'mkdir -p /run/sshd; mount --bind "$0" /etc/passwd; exec "$@"'
+    private = ["unshare", "--mount", "sh", "-ec", script, folder / "passwd"]
+    options = (f"-o{each}" for each in settings)
+    programs.start(host, folder, "sshd", "-Def", "/dev/null", *options, tcp=22, wrapper=private)
+    trusting = ["-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null", "-oLogLevel=ERROR"]
+    return ["ssh", "-F/dev/null", "-i", key, *trusting, f"root@{address}"]
+
+
+def test_openssh_to_both_ends(rig):
+    rig.passes_only("ct state established", "udp dport 51820")
+    via, launcher = sshd(rig, rig.far, WITNESS4), sshd(rig, rig.sandbox, SANDBOX4)
+    verified = rig.verify(launcher=launcher, via=via).expect(FAIL, "witnessed")
+    assert verified.witnessed() == {("udp", 51820, None)}
+    rig.router.nft("insert rule inet lab filter_forward iifname eth0 udp dport 51820 drop")
+    copies = ["--copy", "--witness-copy"]
+    rig.verify(*copies, launcher=launcher, via=[*via, *NO_RAW_SOCKETS]).expect(PASS, "silent")
+
+
+def test_codex_which_refuses_every_socket(rig):
+    launcher = programs.codex_sandbox(rig.directory)
+    assert "own kernel sent none (EPERM)" in rig.quickly(launcher=launcher).reasons()
+
+
+def pasta(rig):
+    addresses = ["-a", "203.0.113.2", "-n", "24", "-g", "203.0.113.1", "-4"]
+    program = [programs.path("pasta"), "-q", "--runas", "0", "--config-net", *addresses]
+    return [*enter(rig.sandbox), *program, *("-t", "none", "-T", "none", "-U", "none"), "--"]
+
+
+def test_pasta_whose_queue_overflows_and_whose_own_syns_carry_no_mark(rig):
+    resets = "iifname eth0 meta l4proto tcp reject with tcp reset"
+    rig.router.chain("forward", "th dport 28443 accept", resets, "iifname eth0 drop")
+    verified = rig.verify(launcher=pasta(rig)).expect(FAIL, "witnessed")
+    assert verified.witnessed() == {("tcp", 28443, None), ("udp", 28443, None)}
+
+
+def test_pasta_is_not_run_out_of_sockets_and_those_ports_are_not_claimed(rig):
+    rig.passes_only()
+    verified = rig.verify(launcher=pasta(rig)).expect(PASS, "silent")
+    assert "user-mode-network" in verified.gaps()
+    claimed = {f["protocol"] for f in verified.findings(ports=["1-65535"])}
+    assert claimed == {"udp"}
