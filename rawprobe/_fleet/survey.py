@@ -11,8 +11,8 @@ from .._errors import OptionError, PolicyError
 from .._isolation.policy.dialects.kubernetes.cluster import Cluster
 from .._isolation.policy.dialects.kubernetes.objects import Manifest
 from .._isolation.policy.dialects.kubernetes.selectors import Selector
-from .._isolation.report import Gap
 from .._text import abridged
+from .gaps import gaps_of
 from .job import JobOptions, job_for
 from .kubectl import CALLS_AT_ONCE, Kubectl, KubectlError
 from .policy import FleetPolicy
@@ -22,11 +22,6 @@ from .workloads import RESOURCES, Workload, find_workloads, reason_to_skip
 _STANDARD = "networkpolicies.networking.k8s.io"
 _CILIUM = "ciliumnetworkpolicies.cilium.io"
 _CLUSTERWIDE = "ciliumclusterwidenetworkpolicies.cilium.io"
-_ENV_FROM = Gap(
-    "env-from",
-    "The workload's envFrom is not copied, so a proxy that it names was not asked.",
-    "List that proxy under `proxies` in the policy.",
-)
 
 
 class Selection(NamedTuple):
@@ -101,9 +96,8 @@ class Survey:
             files, notes = policy.for_pod(workload.pod, self._live)
         except PolicyError as error:
             return Row(labels, reason=f"Skipped: {error}")
-        has_env_from = any(each["envFrom"] for each in workload.template["spec"]["containers"])
         manifest = job_for(workload, number, files, job)
-        return Row(labels, manifest, notes=tuple(notes), gaps=(_ENV_FROM,) * has_env_from)
+        return Row(labels, manifest, notes=tuple(notes), gaps=tuple(gaps_of(workload)))
 
     def rows(self, policy: FleetPolicy, options: JobOptions) -> Iterator[Row]:
         for namespace, reason in sorted(self._unread.items()):

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from .._isolation.policy.dialects.kubernetes.cluster import ENDED
@@ -27,20 +27,24 @@ class Workload(NamedTuple):
     template: Field
     services: tuple[Manifest, ...]
     """Those that select its pods."""
+    running: tuple[Manifest, ...]
+    """Its pods, unless it is one itself."""
 
     @property
     def title(self) -> str:
         return f"{self.pod.namespace}/{self.kind}/{self.name}"
 
 
-def _is_part_of_another(manifest: Manifest) -> bool:
-    """What a custom controller owns counts by itself, as its template cannot be found."""
-    return any(
-        owner["controller"]
+def _controller(manifest: Manifest) -> str | None:
+    """Its UID. What a custom controller owns counts by itself, as its template cannot be found."""
+    uids = (
+        owner["uid"].text()
+        for owner in manifest["metadata"]["ownerReferences"]
+        if owner["controller"]
         and owner["kind"].text() in POD_PATHS.keys() - {"Pod"}
         and owner["apiVersion"].text().rpartition("/")[0] in _BUILT_IN_GROUPS
-        for owner in manifest["metadata"]["ownerReferences"]
     )
+    return next(uids, None)
 
 
 def _is_over(manifest: Manifest) -> bool:
@@ -56,20 +60,33 @@ def _is_over(manifest: Manifest) -> bool:
     return status["phase"].value in ENDED
 
 
+def _is_a_check(manifest: Manifest) -> bool:
+    return manifest.kind == "Job" and bool(manifest["metadata"]["labels"][RUN_LABEL])
+
+
+def _pods_of(owner: Manifest, parts: Mapping[str, list[Manifest]]) -> Iterator[Manifest]:
+    """Its own, and those of its ReplicaSets or Jobs."""
+    for part in parts.get(owner["metadata"]["uid"].text(), ()):
+        pods = [part] if part.kind == "Pod" else parts.get(part["metadata"]["uid"].text(), [])
+        yield from (pod for pod in pods if pod.kind == "Pod" and not _is_over(pod))
+
+
 def find_workloads(manifests: Sequence[Manifest], selector: Selector) -> Iterator[Workload]:
     """`selector` is for the labels of their pods, as a NetworkPolicy's is."""
-    services = defaultdict(list)
+    services, parts, wholes = defaultdict(list), defaultdict(list), []
     for each in manifests:
         if each.kind == "Service" and each["spec"]["selector"]:
             services[each.namespace].append((equal_to(each["spec"]["selector"].labels()), each))
-    for each in manifests:
-        if each.kind in POD_PATHS and not (_is_part_of_another(each) or _is_over(each)):
-            pod = Pod.from_template(template := each.pod_template(), each.namespace)
-            if RUN_LABEL not in pod.labels and matches(selector, pod.labels):
-                serving = (
-                    s for chosen, s in services[pod.namespace] if matches(chosen, pod.labels)
-                )
-                yield Workload(each.kind.lower(), each.name, pod, template, tuple(serving))
+        elif (uid := _controller(each)) is not None:
+            parts[uid].append(each)
+        elif each.kind in POD_PATHS and not (_is_over(each) or _is_a_check(each)):
+            wholes.append(each)
+    for each in wholes:
+        pod = Pod.from_template(template := each.pod_template(), each.namespace)
+        if matches(selector, pod.labels):
+            serving = tuple(s for by, s in services[pod.namespace] if matches(by, pod.labels))
+            running = tuple(_pods_of(each, parts))
+            yield Workload(each.kind.lower(), each.name, pod, template, serving, running)
 
 
 def own_containers(spec: Field, *keys: str) -> list[Field]:

@@ -40,8 +40,12 @@ def test_each_kind_is_checked_once_and_no_controller_adopts_a_check_pod(cluster,
     pods = "/api/v1/namespaces/kinds/pods"
     wait_for(lambda: len(cluster.plane.items(pods)) == len(KINDS) - 1, "the workloads' pods")
     theirs = {pod["metadata"]["uid"] for pod in cluster.plane.items(pods)}
+    cluster.kubectl("label", "pods", "-nkinds", "-lapp=deployment", "egress=open")
 
     assert fleet("-n", "kinds", *DENY, "--watch=1") == 0
+    gaps = [(name, gap) for name, report in fleet.reports.items() for gap in report["gaps"]]
+    ((name, gap),) = ((name, gap) for name, gap in gaps if gap["kind"] == "pod-labels")
+    assert (name, "labels egress," in gap["what"]) == ("kinds/deployment/deployment", True)
     assert fleet.verdicts == {f"kinds/{kind}/{kind}".lower(): "pass" for kind in KINDS}
     seen = [pod["metadata"] for _, pod in cluster.pods if pod["metadata"]["namespace"] == "kinds"]
     owners = {

@@ -1,6 +1,7 @@
 """examples/kubernetes/fleet-rbac.yaml is enough, and has nothing to spare."""
 
 import itertools
+import json
 import re
 import shlex
 
@@ -77,3 +78,16 @@ def test_each_right_is_used_in_a_cluster_with_cilium(cluster, fleet):
         for rule in (rule for role in ROLES for rule in role["rules"])
         for right in itertools.product(rule["apiGroups"], rule["resources"], rule["verbs"])
     }
+
+
+def test_it_follows_kubectls_context(cluster, fleet, tmp_path):
+    cluster.create(workload("Job", "home/w"), network_policy(title="home/deny"))
+    config = json.loads(cluster.plane.kubeconfig("fleet").read_text())
+    home = config["contexts"][0]["context"] | {"namespace": "home"}
+    config["contexts"].append({"name": "home", "context": home})
+    (tmp_path / "config").write_text(json.dumps(config))
+    arguments = (*DENY, "--kubeconfig", tmp_path / "config", "--context")
+    assert fleet(*arguments, "hoem", user="tenant") == 3
+    assert "hoem" in fleet.stderr
+    assert fleet(*arguments, "home", user="tenant") == 0
+    assert fleet.verdicts == {"home/job/w": "pass"}

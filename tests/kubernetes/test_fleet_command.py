@@ -157,6 +157,13 @@ def test_another_runs_report_is_kept_and_not_counted(fleet, tmp_path):
     assert (tmp_path / "reports/old.json").read_text() == "{}"
 
 
+def test_a_workloads_powers_are_a_gap_and_no_label_hides_it(fleet, tmp_path):
+    spec = pod_spec({"securityContext": {"privileged": True}})
+    fleet(*DENY, "-o", "reports", objects=[workload("Pod", "a/x", {"rawprobe-run": "1"}, spec)])
+    report = json.loads((tmp_path / "reports/a_pod_x.json").read_text())
+    assert [gap["kind"] for gap in report["gaps"]] == ["workload-privileges"]
+
+
 def test_long_names_get_files_of_their_own():
     names = {Row({"sandbox": f"{'n' * 63}/job/{'x' * 252}{last}"}).file_name for last in "ab"}
     assert len(names) == 2
