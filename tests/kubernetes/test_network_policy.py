@@ -171,3 +171,14 @@ def test_a_check_finds_the_exception_that_is_not_enforced(net, tmp_path):
     net.router.chain("forward", f"ip daddr {FAR4} drop")
     assert net.sandbox.rawprobe(*check).returncode == 0
     assert net.far.counters()["arrived"] == arrived
+
+
+def test_only_a_check_that_uses_the_dialect_imports_it(lab, tmp_path):
+    def imports(*arguments):
+        env = {"PYTHONPROFILEIMPORTTIME": "1"}
+        return host.rawprobe("check", "--dry-run", "--deny", FAR4, *arguments, env=env).stderr
+
+    host = lab.host("alone")
+    (tmp_path / "policy.json").write_text(as_list([network_policy()]))
+    assert "dialects.kubernetes" in imports("--from", f"kubernetes:{tmp_path}/policy.json")
+    assert "dialects.kubernetes" not in imports()
