@@ -188,6 +188,21 @@ def test_the_rate_holds_for_offered_names(scene, gateway):
     assert max(times) - min(times) > 0.6
 
 
+def test_the_rate_holds_for_connects_to_unlisted_ports(scene, records):
+    names = [f"n{number}.example" for number in range(10)]
+    records.update({name: [f"198.18.1.{number + 1}"] for number, name in enumerate(names)})
+    scene.router.count("sent", "tcp dport 8080", hook="prerouting")
+    scene.router.count(
+        "excess", "tcp dport 8080 limit rate over 50/second burst 5 packets", "forward"
+    )
+    scene.router.chain("forward", "ip daddr 198.18.1.0/24 tcp dport 80 accept")
+    scene.router.chain("forward", "iifname eth0 reject with icmpx admin-prohibited")
+    policy = f"only = {[f'{name}:80' for name in names]}\n{deny(f'{FAR4}:80')}"
+    assert scene.check(policy, "--rate", "20").status == PASS
+    counters = scene.router.counters()
+    assert (counters["sent"] >= len(names), counters["excess"]) == (True, 0)
+
+
 def test_ctrl_c_while_a_name_is_offered_is_no_pass(scene, gateway):
     has_ended = threading.Event()
     handler = gateway(
