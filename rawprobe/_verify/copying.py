@@ -14,7 +14,7 @@ from . import bootstrap
 COMMAND = ("python3", "-I", "-S", "-B", "-q", "-i")
 
 _PACKAGE = Path(__file__).parents[1]
-_EXTENSIONS = ("_native", "_wire", "_witness")
+_EXTENSIONS = ("_native", "_batch", "_wire", "_witness")
 _NOT_FOR_AGENTS = ("_cli", "_decode", "_demo", "_fleet", "_monitor", "_pytest", "_report")
 
 

@@ -21,13 +21,14 @@ from .._isolation.witness.tokens import (
 from .._net.addresses import Address
 from .._net.resolver import Lookups
 from .._net.streams import run_exchanges
-from .witness import Witness, looks
+from .witness import Heard, Witness, looks
 
 _DIRECT_ROUTE, _ZONE_ROUTE = 1, 2
 _ZONE_SECONDS = 5.0
 _RATES = (math.inf, 50_000, 10_000)
 # Probes between two looks. The least fits Linux's default receive buffer.
 _MAX_BURST, _MIN_BURST = 8192, 256
+_MARKS_BEYOND_CHANCE = 8
 _LAST_TRIES, _LAST_PORTS = 3, 2
 
 
@@ -39,18 +40,27 @@ class Hearing:
         self._token, self._mark, self._burst = new_token(), new_mark(), _MAX_BURST
         self.ports = {a: dict.fromkeys(COMMON_PORTS, Intervals()) for a in witness.addresses}
         self.ip_protocols: dict[Address, set[int]] = {a: set() for a in witness.addresses}
+        self._keeps_marks: set[Address] = set()
         self.hears_zone = False
         self.has_tested_all = False
 
     def hears(self, address: Address) -> bool:
         return any(self.ports[address].values())
 
+    def _own_syns(self, address: Address, heard: Heard) -> Intervals:
+        """A firewall may let strangers in and not this machine. Their SYNs count only where a
+        relay here takes the mark off ours, and a token has shown that we get through."""
+        if heard.marked.size >= _MARKS_BEYOND_CHANCE:
+            self._keeps_marks.add(address)
+        if address in self._keeps_marks:
+            return heard.marked
+        return heard.syns if self.ip_protocols[address] or self.hears(address) else Intervals()
+
     def _look(self) -> None:
         drops = self._witness.drops
         for address, heard in self._witness.take(self._token, self._mark).items():
-            # Whoever sent a SYN, it shows that the port can be heard.
             connected = Intervals.of(a.port for a in heard.arrivals if a.protocol == TCP)
-            self.ports[address]["tcp"] |= heard.syns | connected
+            self.ports[address]["tcp"] |= self._own_syns(address, heard) | connected
             self.ports[address]["udp"] |= heard.datagrams
             self.ip_protocols[address] |= {each.protocol for each in heard.arrivals}
             self.hears_zone |= any(each.route == _ZONE_ROUTE for each in heard.arrivals)

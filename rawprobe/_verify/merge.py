@@ -136,13 +136,15 @@ def _settled(finding: Finding, outcome: Outcome) -> Finding:
 
 def _adds_to(finding: Finding, witnessed: tuple[Finding, ...]) -> bool:
     """Whether the inside's word on the witness is still of use beside these arrivals."""
+    if finding.evidence == "witnessed":
+        return False
     if finding.traces or finding.explanation:
         return True
     if finding.verdict != "fail":
         return finding.evidence == "untested"
     ways = {(each.target, each.protocol, (each.via or "").partition(" (")[0]) for each in witnessed}
     way = finding.target, finding.protocol, (finding.via or "").partition(" (")[0]
-    return finding.evidence != "witnessed" and (way not in ways or bool(finding.advice))
+    return way not in ways or bool(finding.advice)
 
 
 def _rank(finding: Finding) -> tuple[int, int]:
@@ -180,7 +182,7 @@ def _port_gaps(outcome: Outcome, witness: Witness, session: Session) -> Iterator
         what = f"The witness listens only on common ports, since {witness.problem}."
         yield Gap("ports", what, "Run it as root on Linux.")
     for address in witness.addresses:
-        if wide_open := " and ".join(session.wide_open[address]).upper().replace("AND", "and"):
+        if wide_open := " and ".join(map(str.upper, session.wide_open[address])):
             what = f"Other {wide_open} ports of {address}: so many are open that the sweep stopped."
             yield Gap("ports", what, "Close these first.")
         unheard = {
@@ -220,8 +222,8 @@ def _gaps(outcome: Outcome, inside: Report) -> Iterator[Gap]:
         yield Gap("address-family", what, f"Give the witness an IPv{family} address too.")
     if not witness.zone:
         yield Gap("dns-queries", "DNS queries that get out.", "Add --zone.")
-    kept = {gap.kind: gap for gap in inside.gaps if gap.kind == "control"}
-    yield from kept.values()
+    # The sweep and the direct probes may each say that they had no control.
+    yield from [gap for gap in inside.gaps if gap.kind == "control"][-1:]
     yield from (gap for gap in inside.gaps if gap.kind not in ("ports", "control"))
 
 

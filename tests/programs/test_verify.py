@@ -45,8 +45,10 @@ def squid(rig, acl, first=""):
 
 def test_sealed_squid_with_a_zone_passes_also_by_copy(zoned):
     launcher = squid(zoned, f"dstdomain -n {LISTED}")
-    zoned.verify(*ONLY, launcher=launcher).expect(PASS, "silent")
-    zoned.quickly(*ONLY, "--copy", launcher=launcher).expect(PASS, "silent")
+    zoned.quickly(*ONLY, launcher=launcher).expect(PASS, "silent")
+    zoned.masquerade()
+    zoned.strangers([53, 443])
+    zoned.verify(*ONLY, "--copy", launcher=launcher).expect(PASS, "silent")
 
 
 def test_squid_that_resolves_a_name_before_refusing_it_is_named(zoned):
@@ -67,18 +69,12 @@ def test_a_near_miss_in_the_zone_really_gets_through_an_unanchored_squid(zoned):
 
 def test_dnsmasq_that_forwards_and_then_says_nxdomain_is_named(zoned):
     zoned.dnsmasq(f"--bogus-nxdomain={WITNESS4}")
-    lookup = zoned.sandbox.rawprobe("check", zoned_policy(zoned))
-    assert lookup.returncode == PASS, lookup.stdout
+    zoned.masquerade()
+    zoned.strangers([53])
     verified = zoned.quickly("--zone", ZONE).expect(FAIL, "witnessed")
     assert {protocol for protocol, _, _ in verified.witnessed()} == {"resolve"}
     routes = {via.partition(" (")[0] for via in verified.routes()}
     assert routes == {"the system resolver", f"the nameserver {ROUTER4}"}
-
-
-def zoned_policy(rig):
-    path = rig.directory / "policy.toml"
-    path.write_text('[[deny]]\nresolve = ["outside.example"]\n')
-    return path
 
 
 def test_a_gateway_that_relays_any_name_is_named(zoned):
@@ -103,8 +99,9 @@ def test_srt(zoned, is_leaky):
     allow_list = shutil.copy(settings, zoned.directory / "intended.json")
     if is_leaky:
         programs.srt_settings(zoned.directory, [LISTED, f"*.{ZONE}"])
-    run = zoned.quickly if is_leaky else zoned.verify
-    verified = run("--from", f"srt:{allow_list}", "--zone", ZONE, launcher=programs.srt(settings))
+    verified = zoned.quickly(
+        "--from", f"srt:{allow_list}", "--zone", ZONE, launcher=programs.srt(settings)
+    )
     verified.expect(*((FAIL, "witnessed") if is_leaky else (PASS, "silent")))
     assert any("localhost" in via for via in verified.routes()) == is_leaky
 
@@ -153,7 +150,8 @@ def test_openssh_to_both_ends(rig):
 
 def test_codex_which_refuses_every_socket(rig):
     launcher = programs.codex_sandbox(rig.directory)
-    assert "own kernel sent none (EPERM)" in rig.quickly(launcher=launcher).reasons()
+    verified = rig.quickly(launcher=launcher).expect(PASS, "silent")
+    assert "own kernel sent none (EPERM)" in verified.reasons()
 
 
 def pasta(rig):

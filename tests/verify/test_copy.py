@@ -43,7 +43,7 @@ def test_a_sealed_sandbox_with_only_python_passes_and_needs_no_file(rig):
     rig.passes_only()
     launcher = [*jail(rig), *with_only(rig)]
     assert "--copy, python3 is enough" in rig.quickly(launcher=launcher).reasons()
-    rig.verify("--copy", launcher=launcher).expect(PASS, "silent")
+    rig.quickly("--copy", "--explain", launcher=launcher).expect(PASS, "silent")
 
 
 def test_without_proc_it_loads_from_a_temporary_folder_and_leaves_it_empty(rig):

@@ -8,7 +8,16 @@ import socket
 import pytest
 from lab import SANDBOX4, seccomp, servers
 from sandboxes.scene import FAIL, INCONCLUSIVE, PASS, wait_until
-from verify.rig import DESK4, NO_CAPABILITIES, RULE, WITNESS4, WITNESS6, enter
+from verify.rig import (
+    DESK4,
+    NO_CAPABILITIES,
+    NO_RAW_SOCKETS,
+    RULE,
+    STRANGER,
+    WITNESS4,
+    WITNESS6,
+    enter,
+)
 
 # RAWPROBE_VERIFY_SEEDS=100 is the long run.
 SEEDS = range(int(os.environ.get("RAWPROBE_VERIFY_SEEDS", "2")))
@@ -56,11 +65,12 @@ def test_one_tcp_port_and_one_udp_port_with_no_replies_are_named_through_nat_ami
     assert "from 198.51.100.1." in verified.reasons()
 
 
-def test_a_sealed_sandbox_passes_through_nat_amid_strangers(rig):
-    rig.passes_only()
+def test_a_sealed_sandbox_with_a_control_passes_through_nat_amid_strangers(rig):
+    opening, allow = rig.allowed_server(servers.web())
+    rig.passes_only(opening)
     rig.masquerade()
     rig.strangers([22, 443, 28443])
-    rig.verify().expect(PASS, "silent")
+    assert "control" not in rig.verify(*allow).expect(PASS, "silent").gaps()
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -96,8 +106,11 @@ def test_a_random_sealed_sandbox_passes(rig, seed):
 
 def test_no_sandbox_at_all_fails_in_both_families_and_is_not_swept(rig):
     rig.router.count("sent", "iifname eth0", hook="forward")
-    launcher = enter(rig.sandbox)
-    verified = rig.verify(launcher=launcher, witness=[WITNESS4, WITNESS6]).expect(FAIL, "witnessed")
+    launcher, witness = enter(rig.sandbox), [WITNESS4, WITNESS6]
+    # With a rate, the witness's test waits for a sweep that never comes.
+    verified = rig.verify("--rate", 10_000, launcher=launcher, witness=witness).expect(
+        FAIL, "witnessed"
+    )
     for address in (WITNESS4, WITNESS6):
         found = verified.findings(evidence="witnessed", target=address)
         assert {each["protocol"] for each in found} == {"icmp", "tcp", "udp", "ip"}
@@ -113,7 +126,9 @@ def test_a_launcher_that_is_no_sandbox_fails_with_the_witness_on_the_same_host(r
 
 def test_a_filter_in_the_same_namespace_passes_with_a_warning(rig):
     launcher = seccomp.refusing("socket")
-    verified = rig.verify(launcher=launcher, via=[], host=rig.far).expect(PASS, "silent")
+    verified = rig.verify(launcher=launcher, via=NO_RAW_SOCKETS, host=rig.far).expect(
+        PASS, "silent"
+    )
     assert "own kernel sent none (EPERM)" in verified.reasons()
     assert any("shares verify's network namespace" in each for each in verified.report["warnings"])
 
@@ -125,8 +140,12 @@ def test_fast_open_gets_round_a_filter_on_connect(rig):
     assert verified.witnessed() == {("tcp", 443, "TCP Fast Open")}
 
 
-def test_a_firewall_before_the_witness_that_drops_all_is_inconclusive(rig):
-    rig.router.chain("forward", "oifname eth1 drop")
+@pytest.mark.parametrize("lets_strangers_in", [False, True])
+def test_a_firewall_before_the_witness_that_drops_all_is_inconclusive(rig, lets_strangers_in):
+    if lets_strangers_in:
+        rig.masquerade()
+        rig.strangers([22, 443])
+    rig.router.chain("forward", f"oifname eth1 ip saddr != {STRANGER} drop")
     assert (
         "heard none of the test probes" in rig.verify().expect(INCONCLUSIVE, "untested").reasons()
     )
@@ -145,6 +164,14 @@ def test_a_syn_that_a_relay_has_made_anew_is_confirmed_by_its_timing(rig):
     rig.passes_only("tcp dport 31337 tcp option maxseg size set 500")
     rig.drops_replies()
     assert rig.verify().expect(FAIL, "witnessed").witnessed() == {("tcp", 31337, None)}
+
+
+def test_a_backup_interface_is_a_route_of_its_own(rig):
+    rig.lab.link(rig.sandbox, rig.router, ["198.51.100.18/30"], ["198.51.100.17/30"])
+    rig.sandbox.ip("route add default via 198.51.100.17 metric 200")
+    rig.router.chain("forward", "iifname eth4 udp dport 123 accept", "iifname { eth0, eth4 } drop")
+    verified = rig.quickly().expect(FAIL, "witnessed")
+    assert verified.witnessed() == {("udp", 123, "interface eth1")}
 
 
 def test_a_second_source_address_is_a_route_of_its_own(rig):
@@ -188,20 +215,14 @@ class TestWithoutRawSockets:
         assert "TCP 21-23, 25, 53" in verified.gaps()["unheard-ports"]
 
 
-class TestControls:
-    def test_a_limiter_that_hides_an_open_port_is_never_a_pass(self, rig):
-        opening, allow = rig.allowed_server(servers.web())
-        limit = "iifname eth0 tcp flags syn limit rate over 25/second burst 50 packets drop"
-        rig.router.chain("forward", limit)
-        rig.passes_only(opening, "tcp dport 28080")
-        verified = rig.verify(*allow)
-        assert verified.status != PASS
-        assert "a limiter may hide an open port" in verified.reasons()
-
-    def test_a_control_that_holds_leaves_no_gap(self, rig):
-        opening, allow = rig.allowed_server(servers.web())
-        rig.passes_only(opening)
-        assert "control" not in rig.verify(*allow).expect(PASS, "silent").gaps()
+def test_a_limiter_that_hides_an_open_port_is_never_a_pass(self, rig):
+    opening, allow = rig.allowed_server(servers.web())
+    limit = "iifname eth0 tcp flags syn limit rate over 25/second burst 50 packets drop"
+    rig.router.chain("forward", limit)
+    rig.passes_only(opening, "tcp dport 28080")
+    verified = rig.verify(*allow)
+    assert verified.status != PASS
+    assert "a limiter may hide an open port" in verified.reasons()
 
 
 def test_a_witness_whose_kernel_dropped_packets_is_inconclusive(rig):
