@@ -3,19 +3,16 @@
 import threading
 import time
 from collections.abc import Iterator
-from typing import Self, Unpack
+from typing import Self
 
-from .._keywords import shows_keywords
 from .._net import cancellation
-from .._targets.types import Endpoints
 from .base import BaseMonitor, deadline
-from .options import MonitorOptions
 from .status import MonitorEvent
 
 _NO_THREAD = "no thread could start, so probes go out only during `wait` and `events`"
 
 
-class Monitor(BaseMonitor):
+class Monitor(BaseMonitor[threading.Event]):
     """Probes each of a changing set of targets once an interval, and keeps its figures.
 
     A target is pinged, unless it has a port of its own or `port` is given; then it gets TCP
@@ -26,17 +23,8 @@ class Monitor(BaseMonitor):
     ...         print(event.target, event.state, monitor[event.target].loss)
     """
 
-    @shows_keywords(MonitorOptions)
-    def __init__(
-        self, targets: Endpoints = (), port: int | None = None, **options: Unpack[MonitorOptions]
-    ) -> None:
-        super().__init__(targets, port, options)
-        self._news = threading.Event()
-        self._thread: threading.Thread | None = None
-
-    def _announce(self) -> None:
-        if not self._news.is_set():
-            self._news.set()
+    _event_type = threading.Event
+    _thread: threading.Thread | None = None
 
     def _serve(self) -> None:
         try:

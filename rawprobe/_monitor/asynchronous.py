@@ -4,19 +4,16 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator
-from typing import Self, Unpack
+from typing import Self
 
-from .._keywords import shows_keywords
 from .._probing.async_driver import finish
-from .._targets.types import Endpoints
 from .base import BaseMonitor, deadline
-from .options import MonitorOptions
 from .status import MonitorEvent
 
 _EVENTS_AT_A_TIME = 32
 
 
-class Monitor(BaseMonitor):
+class Monitor(BaseMonitor[asyncio.Event]):
     """`rawprobe.Monitor` for asyncio. It runs as a task, on no thread of its own.
 
     >>> async with Monitor(["198.18.0.9", "db.example:5432"], interval=5) as monitor:
@@ -24,16 +21,8 @@ class Monitor(BaseMonitor):
     ...         print(event.target, event.state, monitor[event.target].loss)
     """
 
-    @shows_keywords(MonitorOptions)
-    def __init__(
-        self, targets: Endpoints = (), port: int | None = None, **options: Unpack[MonitorOptions]
-    ) -> None:
-        super().__init__(targets, port, options)
-        self._news = asyncio.Event()
-        self._task: asyncio.Task[None] | None = None
-
-    def _announce(self) -> None:
-        self._news.set()
+    _event_type = asyncio.Event
+    _task: asyncio.Task[None] | None = None
 
     async def _serve(self) -> None:
         try:

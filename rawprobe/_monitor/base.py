@@ -2,10 +2,11 @@
 
 import math
 import time
-from collections.abc import Generator, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Generator, Iterator
+from typing import Generic, NamedTuple, Protocol, TypeVar, Unpack
 
 from .._errors import RawprobeError, TargetError
+from .._keywords import shows_keywords
 from .._net.addresses import with_port
 from .._probing.options import check_integer, checked_seconds
 from .._probing.plan import pack_address
@@ -14,7 +15,7 @@ from .._targets.syntax import Target, parse_targets
 from .._targets.types import Endpoints
 from .._text import plural, quoted
 from .names import Name
-from .options import checked_settings
+from .options import MonitorOptions, checked_settings
 from .run import MonitorRun, nanoseconds
 from .status import STATES, MonitorEvent, SettledProbe, TargetName, TargetStatus
 
@@ -24,6 +25,14 @@ _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 _AT_A_TIME = 256  # targets, between turns of an event loop
 _NOTABLE_SLIP = 2.0
 _NOTABLE_SLIP_SHARE = 0.05
+
+
+class _Flag(Protocol):
+    def is_set(self) -> bool: ...
+    def set(self) -> None: ...
+
+
+_Event = TypeVar("_Event", bound=_Flag)
 
 
 class _Entry(NamedTuple):
@@ -41,8 +50,14 @@ def deadline(timeout: float | None) -> float:
     return time.monotonic() + checked_seconds("timeout", timeout, allow_zero=True)
 
 
-class BaseMonitor:
-    def __init__(self, targets: object, port: int | None, options: Mapping[str, Any]) -> None:
+class BaseMonitor(Generic[_Event]):
+    _event_type: Callable[[], _Event]
+
+    @shows_keywords(MonitorOptions)
+    def __init__(
+        self, targets: Endpoints = (), port: int | None = None, **options: Unpack[MonitorOptions]
+    ) -> None:
+        self._news = self._event_type()
         self._port = 0 if port is None else check_integer("port", port, 1, 65535)
         self._run = MonitorRun(checked_settings(options), self._announce)
         self._first_targets = targets
@@ -55,7 +70,8 @@ class BaseMonitor:
 
     def _announce(self) -> None:
         """Wakes whoever waits for an event."""
-        raise NotImplementedError
+        if not self._news.is_set():
+            self._news.set()
 
     def _check(self) -> None:
         self._run.check_process()
