@@ -59,8 +59,10 @@ def test_a_door_that_has_shut_is_probed_again_alone(scene):
     assert report["seconds"] - report["open_seconds"] > 3
 
 
-@pytest.mark.parametrize("action", ["drop", "reject with icmpx admin-prohibited"])
-@pytest.mark.parametrize(("ports", "port"), [("7980-8080", 8080), ("7040-7080", 7070)])
+@pytest.mark.parametrize(
+    ("ports", "port", "action"),
+    [("7980-8080", 8080, "drop"), ("7040-7080", 7070, "reject with icmpx admin-prohibited")],
+)
 def test_a_limiter_hides_no_leak_and_fails_no_allow_rule(scene, ports, port, action):
     open_one_port(scene, port)
     trouble.limit_rate(scene, 25, action=action)

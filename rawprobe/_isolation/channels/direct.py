@@ -83,8 +83,8 @@ class DirectChannel(Channel):
                 break
         if decoys := ", ".join(map(str, self.plan.decoys)):
             yield f"Answered and allowed probes also go to a decoy: {decoys}."
-            yield "A target that answered is probed again beside the decoy, as a control."
             yield "If it answers too, both get a short request on that port, to compare replies."
+            yield "A target that answered is probed again beside the decoy, as a control."
 
     def _send_allowed_alone(self) -> None:
         probes, timeout = self._probes, self._probes.timeout
