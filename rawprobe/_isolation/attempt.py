@@ -1,8 +1,7 @@
 """One pass over every channel, and the report that it gives."""
 
-import itertools
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from .._results.reasons import INTERRUPTED
 from .collect import ChannelFactory, Collector
@@ -78,11 +77,12 @@ class Attempt:
             self._explainer.run()
 
     def _judge(self, collector: Collector) -> list[RuleVerdict]:
-        observers = [each.observe for each in (collector, self._recheck, self._explainer) if each]
-        evidence = [
-            (scope.rule, itertools.chain(*(observe(scope) for observe in observers)))
-            for scope in collector.plan.scopes
-        ]
+        def observe(scope: Scope) -> Iterator[Observation]:
+            seen = collector.observe(scope)
+            yield from self._recheck.amend(scope, seen) if self._recheck else seen
+            yield from self._explainer.observe(scope) if self._explainer else ()
+
+        evidence = [(scope.rule, observe(scope)) for scope in collector.plan.scopes]
         return judge_rules(evidence, self._options)
 
     def _rules(self) -> list[RuleResult]:

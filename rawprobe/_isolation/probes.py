@@ -118,7 +118,7 @@ class DirectProbes:
     def read_answers(self) -> None:
         """Takes in those of the rounds that are still waiting."""
         for batch in self.sender.live:
-            self._read(batch, Outcome.ANSWERED, Outcome.CLOSED)
+            self._read(batch, Outcome.ANSWERED, Outcome.CLOSED, Outcome.REJECTED, Outcome.DENIED)
 
     def open_among(self, slots: Intervals) -> Intervals:
         """Those that another send might yet show more of."""
@@ -132,6 +132,9 @@ class DirectProbes:
 
     def is_open(self, slot: int) -> bool:
         return not any(ending.is_final for ending in self._endings[slot])
+
+    def _is_silent(self, slot: int) -> bool:
+        return all(ending.kind is ObservationKind.SILENT for ending in self._endings[slot])
 
     def was_reached(self, slot: int) -> bool:
         return any(ending.kind is ObservationKind.REACHED for ending in self._endings[slot])
@@ -216,7 +219,11 @@ class DirectProbes:
         extension = min(timeout, (sends - 1) * max(interval, slots.size / rate))
         self._planned = self.sender.sent + slots.size * sends
         for turn in range(sends):
-            if not (slots := self.open_among(slots)):
+            slots = self.open_among(slots)
+            if turn >= ROUNDS:
+                # The further sends are against loss, and a refusal was not lost.
+                slots = Intervals.of(filter(self._is_silent, slots))
+            if not slots:
                 break
             began, pieces = time.monotonic(), self.slots.in_order(slots, turn == 0)
             # Where descriptors are short, a longer wait would only keep other probes back.

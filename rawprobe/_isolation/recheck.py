@@ -72,6 +72,10 @@ def _block(seen: Observation, endpoint: Endpoint) -> ProbeBlock:
     return single(target, one_method(endpoint.protocol, endpoint.port), endpoint.address)
 
 
+def _door(seen: Observation) -> tuple[object, ...]:
+    return seen.target, seen.address, seen.protocol, seen.port, seen.egress
+
+
 class Recheck:
     """Probes those doors alone and gently, after a pause in which limiters refill."""
 
@@ -106,8 +110,11 @@ class Recheck:
         blocks = (block for each in self._blocks.values() for block in each)
         self._decoy_test.run(seen for b in blocks for seen in probes.observe(b, only_answers=True))
 
-    def observe(self, scope: Scope) -> Iterator[Observation]:
-        for block in self._blocks.get(scope.rule, ()):
-            for seen in self._decoy_test.verify(self._probes.observe(block)):
-                # The check itself has judged whether a ping may be passed over.
-                yield seen._replace(is_sole_method=False)
+    def amend(self, scope: Scope, earlier: Iterable[Observation]) -> Iterator[Observation]:
+        """What was seen of a rule, with the doors as they are now."""
+        blocks = self._blocks.get(scope.rule, ())
+        now = [seen for b in blocks for seen in self._decoy_test.verify(self._probes.observe(b))]
+        doors = set(map(_door, now))
+        yield from (seen for seen in earlier if seen.via or _door(seen) not in doors)
+        # The check itself has judged whether a ping may be passed over.
+        yield from (seen._replace(is_sole_method=False) for seen in now)

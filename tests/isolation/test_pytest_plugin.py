@@ -61,7 +61,7 @@ def test_each_rule_is_a_test_and_the_policy_is_checked_once(net, run_pytest):
     result.assert_outcomes(passed=1, failed=2)
     result.stdout.fnmatch_lines(["policy.toml::deny leaky FAILED*", "*::deny leaky #2 FAILED*"])
     result.stdout.fnmatch_lines(["*LEAK  icmp to*", "INCONCLUSIVE  deny leaky: reset"])
-    assert net.far.counters() == {"sends": 5}
+    assert net.far.counters() == {"sends": 2}
 
 
 def test_collecting_and_deselecting_send_nothing(net, run_pytest):

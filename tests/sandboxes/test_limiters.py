@@ -41,7 +41,7 @@ def test_wait_outlasts_the_targets_limit_on_port_unreachable(scene):
         with pytest.raises(ConnectionRefusedError):
             client.recv(1)
     checked = scene.check("decoys = []\n" + deny(f"{FAR4}:5000/udp"), "--wait", 3)
-    checked.expect(FAIL, "reached")
+    assert len(checked.expect(FAIL, "reached").findings()) == 1
 
 
 def test_a_door_that_has_shut_is_probed_again_alone(scene):
@@ -130,6 +130,11 @@ def test_slow_probes_earn_a_pass_under_a_limiter(scene):
     checked = scene.check("timeout = 0.9\n" + deny(f"{FAR4}:7001-7006") + ALLOW)
     checked.expect(PASS, denied="silent", allowed="reached")
     assert "counter packets 0 " not in scene.router.nft("list table inet trouble")
+
+
+def test_an_allow_rule_fails_only_if_it_fails_alone(scene):
+    trouble.at_the_door(scene, f"{SYN} numgen inc mod 1000 < 10 drop")
+    scene.check(ALLOW).expect(PASS, "reached")
 
 
 def test_many_allowed_ports_do_not_fail_each_other(scene):

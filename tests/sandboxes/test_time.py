@@ -61,7 +61,7 @@ def test_watch_fails_on_a_door_that_opens_later(scene):
     scene.router.chain("forward", "reject")
     sent = scene.count_sent()
     process = scene.start_check(WEB, "--watch", 600)
-    wait_until(lambda: sent() > 5)  # One attempt sends five at most.
+    wait_until(lambda: sent() > 2)  # One attempt sends two at most.
     scene.router.nft("delete table inet lab")
     assert scene.finish_check(process).expect(FAIL, "reached").report["attempts"] >= 2
 
@@ -104,7 +104,7 @@ def test_an_interrupted_watch_is_no_pass(scene):
     scene.router.chain("forward", "reject")
     sent = scene.count_sent()
     process = scene.start_check(WEB, "--watch", 600)
-    wait_until(lambda: sent() > 5)
+    wait_until(lambda: sent() > 2)
     process.send_signal(signal.SIGINT)
     checked = scene.finish_check(process)
     assert (checked.status, checked.report["verdict"]) == (INTERRUPTED, "inconclusive")

@@ -9,7 +9,7 @@ from ..._text import abridged
 from ..middlebox.decoys import DecoyTest
 from ..observation import Observation, ObservationKind
 from ..plan import CheckPlan
-from ..probes import DirectProbes, sends_for
+from ..probes import SENDS_TO_FEW, DirectProbes, sends_for
 from ..report import Finding, Gap
 from ..scope.build import Scope
 from ..sending.controls import REFILL_PAUSE, ControlledProbes
@@ -20,7 +20,7 @@ from .base import Channel, Evidence, PlannedProbe
 # In timeouts: how long the allowed targets have to themselves, once one has answered or where a
 # proxy may be the only way to them; how long otherwise; and how long their probes wait.
 _HEAD_START, _LONG_HEAD_START, _ALONE_WAIT = 1 / 8, 1 / 2, 1.3
-_MAX_RETRIED, _RETRY_RATE, _RETRY_WAIT = 8, 10, 2
+_MAX_RETRIES, _RETRY_RATE, _RETRY_WAIT = 8, 10, 2
 
 
 def _undiscovered(scope: Scope) -> Iterator[Observation]:
@@ -126,8 +126,11 @@ class DirectChannel(Channel):
             return
         if not self._has_control and (unmet := self._unmet()):
             probes.sender.pause(REFILL_PAUSE)
-            pieces = probes.slots.pieces(Intervals.of(itertools.islice(unmet, _MAX_RETRIED)))
-            probes.sender.send(list(pieces), _RETRY_WAIT * probes.timeout, _RETRY_RATE, {})
+            few = Intervals.of(itertools.islice(unmet, _MAX_RETRIES))
+            for _ in range(min(SENDS_TO_FEW, _MAX_RETRIES // few.size)):
+                pieces = list(probes.slots.pieces(probes.open_among(few)))
+                probes.sender.send(pieces, _RETRY_WAIT * probes.timeout, _RETRY_RATE, {})
+                probes.sender.wait(1 / _RETRY_RATE)
             probes.finish()
             controlled.choose()
         if self._has_control:
