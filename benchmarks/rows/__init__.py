@@ -6,7 +6,19 @@ from typing import NamedTuple
 
 from ..rig import Rig
 from ..scoring import Table
-from . import allow_lists, calls, checks, concurrent, icmp, memory, reports, tcp, timing, verify
+from . import (
+    allow_lists,
+    calls,
+    checks,
+    concurrent,
+    controls,
+    icmp,
+    memory,
+    reports,
+    tcp,
+    timing,
+    verify,
+)
 
 
 class Row(NamedTuple):
@@ -39,6 +51,7 @@ ROWS = {
     "columns": Row("Results to numpy and pandas", calls.columns),
     "check-start": Row("A check that is denied at once", checks.denied),
     "check-dropped": Row("A check whose probes are dropped", checks.dropped),
+    "check-sealed": Row("A small sealed check", controls.sealed),
     "check-names": Row("A check of 100 listed names", allow_lists.through_squid),
     "verify": Row("Verifying every port", verify.every_port),
     "report": Row("Merging many reports", reports.scale),
