@@ -84,7 +84,7 @@ class Agent:
         if self._copies:
             raise AgentError(f"{first} It must find python3, and {_NEEDS_INPUT}")
         raise AgentError(
-            f"{first} It must find rawprobe {__version__};"
+            f"{first} It must find this release of rawprobe;"
             f" with {self._copy_flag}, python3 is enough."
         )
 

@@ -119,7 +119,10 @@ class Process:
                     message = json.loads(text)
                     if isinstance(message, dict) and isinstance(message.get("is"), str):
                         return message
-                raise AgentError(f"{self.subject} wrote a message that cannot be read.")
+                raise AgentError(
+                    f"{self.subject} wrote a message that cannot be read. If it allocates a"
+                    " terminal, which echoes, leave out its -t."
+                )
         self._searched = len(self._unread)
         limit = MAX_REPORT_BYTES if self._unread.startswith(PREFIX) else _MAX_NOISE
         if (

@@ -138,7 +138,9 @@ class Sweep:
             if done:
                 give_up = time.monotonic() + _STALL_SECONDS
             elif time.monotonic() > give_up:
-                raise OSError(engine.error, os.strerror(engine.error))
+                is_full = engine.error == errno.EAGAIN
+                cause = "the link takes no more" if is_full else os.strerror(engine.error)
+                raise OSError(engine.error, cause)
             cancellation.sleep(_NAP)
         self.sent += len(batch)
 
