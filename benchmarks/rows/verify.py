@@ -12,7 +12,7 @@ from ..scoring import SECONDS, Figure, Table, Target
 _PORTS = 65_535
 _CONFINED = ["prlimit", "--nofile=1024:1024", "setpriv", "--bounding-set=-all", "--inh-caps=-all"]
 # Against silence nmap slows down unless it is told not to.
-_HASTE = ["-n", "-Pn", "-T5", "--max-retries", 0, "--min-rate", 1_000_000, "-oG", "-"]
+_HASTE = ["-n", "-Pn", "-T5", "--max-retries", 0, "--min-rate", 1_000_000, "-oX", "-"]
 
 
 def _covered(output: str) -> int:
@@ -21,9 +21,8 @@ def _covered(output: str) -> int:
 
 
 def _unanswered(output: str) -> int:
-    """It lists the ports one by one where they are not all in one state."""
-    summed = re.search(r"Ignored State: \S*filtered \((\d+)\)", output)
-    return output.count("filtered/") + (int(summed[1]) if summed else 0)
+    counts = re.findall(r'<extraports state="[a-z|]*filtered" count="(\d+)"', output)
+    return sum(map(int, counts))
 
 
 def every_port(rig: Rig) -> Table:
