@@ -1,6 +1,7 @@
 """Name lookups neither starve each other nor hold up addresses."""
 
 import asyncio
+import socket
 import threading
 
 import pytest
@@ -20,10 +21,22 @@ def lookup_threads():
 
 @pytest.fixture
 def dns(net, lab):
-    """Names with "dead" in them get no answer."""
-    lab.resolver("127.0.0.1", options="timeout:5 attempts:1")
-    yield net.sandbox.serve_udp(53, lambda q: None if b"dead" in q else ANSWER(q), "127.0.0.1")
-    wait_until(lambda: not lookup_threads())
+    """Names with "dead" in them get no answer until `revive`. They are asked for over 20 s."""
+
+    def answer(query):
+        return ANSWER(query) if is_revived.is_set() or b"dead" not in query else None
+
+    def revive():
+        is_revived.set()
+        wait_until(lambda: not lookup_threads())
+
+    is_revived = threading.Event()
+    lab.resolver(*["127.0.0.1"] * 3, options="timeout:2 attempts:5")
+    server = net.sandbox.serve_udp(53, answer, "127.0.0.1")
+    server._listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 22)
+    server.revive = revive
+    yield server
+    revive()
 
 
 @pytest.mark.parametrize(
@@ -32,17 +45,18 @@ def dns(net, lab):
 def test_names_that_hang_keep_no_other_from_its_answer(dns, pattern):
     """In one zone, in a dead zone and a good one, or each in a zone of its own."""
     names = [pattern.format(kind, number) for kind in ("dead", "good") for number in range(150)]
-    results = rawprobe.sweep(names, timeout=1.5)
+    results = rawprobe.sweep(names, timeout=2.5)
     assert outcomes(results) == ["error"] * 150 + ["answered"] * 150
     assert [probe.target for probe in results] == names
     blamed = {probe.target for probe in results if "did not answer in time" in probe.reason}
+    dns.revive()
     assert blamed == set(names[:150]) <= servers.names_asked(dns)
 
 
 def test_calls_whose_names_hang_hold_up_no_other_call(dns):
     async def main():
         hanging = [
-            asyncio.create_task(aio.ping(f"h{number}.dead.example", timeout=AMPLE))
+            asyncio.create_task(aio.ping(f"h{number}.dead.example", timeout=60))
             for number in range(150)
         ]
         hosts = await asyncio.gather(
@@ -84,7 +98,7 @@ def test_cancelling_leaves_a_name_that_is_still_unknown_unsent(dns):
         await has_result.wait()
         task.cancel()
         await asyncio.wait([task])
-        wait_until(lambda: not lookup_threads())
+        dns.revive()
         return open_descriptors() - before
 
     assert asyncio.run(main()) == 0
