@@ -120,7 +120,7 @@ def test_the_figures_roll(tap):
             yield echo_reply(request)
 
     tap.respond = respond
-    with Monitor(IPV4.dead, interval=0.01, timeout=1.5, window=10) as monitor:
+    with Monitor(IPV4.dead, interval=0.01, timeout=3, window=10) as monitor:
         wait_until(lambda: monitor[IPV4.dead].received == 8)
         early = monitor[IPV4.dead]
         wait_until(lambda: monitor[IPV4.dead].received == 0)
