@@ -55,7 +55,7 @@ def test_a_door_that_has_shut_is_probed_again_alone(scene):
     report = scene.finish_check(process).expect(PASS, "silent").report
     sent = scene.router.counters()
     assert sent["to_7003"] >= 5 + 6
-    assert sent["to_7004"] > 0
+    assert sent["to_7003"] > sent["to_7004"] > 0
     assert report["seconds"] - report["open_seconds"] > 3
 
 
