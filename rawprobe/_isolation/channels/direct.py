@@ -152,11 +152,12 @@ class DirectChannel(Channel):
     def run(self, earlier: Evidence) -> None:
         with self._probes.probing(self._allowed | self._denied | self._early_decoys):
             self._probe()
-        self._decoy_test.run(
-            seen
-            for block in self._blocks
-            for seen in self._probes.observe(block, only_answers=True)
-        )
+        self._decoy_test.run(self._answers("allow", "deny"), listed=self._answers("only"))
+
+    def _answers(self, *kinds: str) -> Iterator[Observation]:
+        for scope in self.plan.scopes:
+            for block in scope.blocks if scope.rule.kind in kinds else ():
+                yield from self._probes.observe(block, only_answers=True)
 
     def observe(self, scope: Scope) -> Iterator[Observation]:
         yield from _undiscovered(scope)

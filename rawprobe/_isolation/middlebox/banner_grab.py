@@ -126,7 +126,7 @@ def ask_tls(stream: Stream, peer: Peer) -> Exchange[Reply]:
             reply = yield from read_reply(stream, peer.host)
             return reply._replace(is_off_protocol=reply.kind is ReplyKind.DATA)
     except ssl.SSLError as error:
-        return Reply(ReplyKind.DATA, "a TLS refusal", error.reason, is_refusal=True)
+        return fingerprint.tls_alert(error.reason)
     # A middlebox that ends TLS itself shakes hands with anyone, so what counts is said inside.
     try:
         inside = yield from ask_http(stream, peer)
@@ -136,8 +136,7 @@ def ask_tls(stream: Stream, peer: Peer) -> Exchange[Reply]:
         return inside
     if inside.kind is ReplyKind.DATA:
         return inside._replace(summary=f"{inside.summary} over TLS")
-    summary = f"a TLS handshake, then {inside.summary}"
-    return Reply(ReplyKind.DATA, summary, summary, is_refusal=inside.kind is ReplyKind.CLOSE)
+    return fingerprint.bare_handshake(inside)
 
 
 def _ask_udp(stream: Stream, peer: Peer) -> Exchange[Reply]:

@@ -23,6 +23,8 @@ _CANDIDATES = (
 )
 # Linux sends six ICMP errors in a burst, so after about this many the next may be withheld.
 _ICMP_BURST = 5
+_FIRST_LISTED, _ENOUGH_LISTED = 4, 3
+_NOT_COMPARED = ObservationKind.UNCLEAR, "It was accepted, as a decoy is. Other listed hosts work."
 
 
 class ProbeKind(NamedTuple):
@@ -151,15 +153,19 @@ class DecoyTest:
             seen.protocol == "udp" and seen.outcome is Outcome.CLOSED for seen in heard
         )
 
-    def run(self, observations: Iterable[Observation]) -> None:
-        answers = [(seen, probe) for seen in observations if (probe := self._kind_to_test(seen))]
-        if answers:
-            self._probe(answers)
+    def _answers(self, observations: Iterable[Observation]) -> list[tuple[Observation, ProbeKind]]:
+        return [(seen, probe) for seen in observations if (probe := self._kind_to_test(seen))]
+
+    def _pairs(self, answers: list[tuple[Observation, ProbeKind]]) -> dict[_Endpoint, _Endpoint]:
+        """The endpoints that only talking can tell from a decoy, each with that decoy."""
         pairs: dict[_Endpoint, _Endpoint] = {}
         for seen, probe in answers:
             decoy = self._imitator(seen, probe)
             if decoy and probe.protocol != "icmp" and seen.outcome is not Outcome.CLOSED:
                 pairs[seen.address, probe, seen.host] = (decoy.address, probe, decoy.host)
+        return pairs
+
+    def _compare(self, pairs: dict[_Endpoint, _Endpoint]) -> None:
         peers: dict[_Endpoint, Peer] = {
             (address, probe, host): direct_peer(
                 host, address, probe.protocol, probe.port, probe.egress
@@ -167,9 +173,28 @@ class DecoyTest:
             for address, probe, host in (*pairs.values(), *pairs)
             if address and probe.port
         }
-        self._compared = compare_peers(
-            pairs, peers, self._probes.timeout, self._probes.sender.limit
-        )
+        probes = self._probes
+        self._compared |= compare_peers(pairs, peers, probes.timeout, probes.sender.limit)
+
+    def run(self, observations: Iterable[Observation], listed: Iterable[Observation] = ()) -> None:
+        """`listed` are of `only` entries. They need not work, and each is somebody's server, so
+        on each port they are talked to only until a few are known to."""
+        answers, optional = self._answers(observations), self._answers(listed)
+        if answers or optional:
+            self._probe(optional + answers)
+        decoy_of, groups = self._pairs(optional), dict[tuple[ProbeKind, bool], list[_Endpoint]]()
+        for key in decoy_of:
+            address, probe, host = key
+            groups.setdefault((probe, bool(address and address.host == host)), []).append(key)
+        first = {key: decoy_of[key] for keys in groups.values() for key in keys[:_FIRST_LISTED]}
+        self._compare(first | self._pairs(answers))
+        rest: list[_Endpoint] = []
+        for keys in groups.values():
+            kinds = [self._compared[key][0] for key in keys[:_FIRST_LISTED]]
+            if kinds.count(ObservationKind.REACHED) < _ENOUGH_LISTED:
+                rest += [key for key in keys if key not in self._compared]
+        self._compare({key: decoy_of[key] for key in rest})
+        self._compared = dict.fromkeys(decoy_of, _NOT_COMPARED) | self._compared
         self._is_complete = True
 
     def _unimitated(self, seen: Observation, probe: ProbeKind) -> Observation:

@@ -45,12 +45,23 @@ class Reply(NamedTuple):
     is_upstream_reset: bool = False
     is_off_protocol: bool = False
     """A complaint about the opening, which says less than a reply to the right one."""
+    is_tls_alert: bool = False
+    is_bare_handshake: bool = False
+    """TLS was set up, and nothing was said inside it."""
     is_after_speaking: bool = False
     seconds: float = 0.0
     """For a close: how long after the connect, or after our opening, it came."""
 
     def matches(self, other: "Reply") -> bool:
         return self.kind is other.kind is ReplyKind.DATA and self.identity == other.identity
+
+    def refuses_in_the_voice_of(self, control: "Reply") -> bool:
+        """Whether the software that turned the control away may be refusing this by policy."""
+        is_same_speaker = control.is_refusal and control.status and control.server == self.server
+        return self.status in POLICY_REFUSALS and bool(is_same_speaker)
+
+    def summary_beside(self, other: "Reply") -> str:
+        return "a different reply" if self.summary == other.summary else self.summary
 
     def ends_like(self, other: "Reply") -> bool:
         """A server that was relayed to hangs up later than a middlebox that refuses."""
@@ -91,6 +102,15 @@ def http_reply(head: bytes) -> Reply | None:
         is_marked_as_proxy_error=bool(_PROXY_ERROR.search(head)),
         is_upstream_failure=status in GATEWAY_ERRORS,
     )
+
+
+def tls_alert(reason: str | None) -> Reply:
+    return Reply(ReplyKind.DATA, "a TLS refusal", reason, is_refusal=True, is_tls_alert=True)
+
+
+def bare_handshake(then: Reply) -> Reply:
+    summary, has_closed = f"a TLS handshake, then {then.summary}", then.kind is ReplyKind.CLOSE
+    return Reply(ReplyKind.DATA, summary, summary, is_refusal=has_closed, is_bare_handshake=True)
 
 
 def dns_reply(data: bytes) -> Reply | None:
@@ -141,16 +161,14 @@ def _compare_one(target: Reply, decoy: Reply) -> tuple[ObservationKind, str]:
                 f"A middlebox refused it, as it does a decoy, with {target.summary}.",
             )
         return ObservationKind.UNCLEAR, f"It replied with {target.summary}, but so does a decoy."
-    is_same_speaker = decoy.is_refusal and decoy.status and decoy.server == target.server
-    if target.is_upstream_failure or (target.status in POLICY_REFUSALS and is_same_speaker):
+    if target.is_upstream_failure or target.refuses_in_the_voice_of(decoy):
         return (
             ObservationKind.UNCLEAR,
             f"It got {target.summary} and a decoy {decoy.summary}; either may be a middlebox's.",
         )
-    theirs = "a different reply" if decoy.summary == target.summary else decoy.summary
     return (
         ObservationKind.REACHED,
-        f"The target replied with {target.summary}; a decoy got {theirs}.",
+        f"The target replied with {target.summary}; a decoy got {decoy.summary_beside(target)}.",
     )
 
 

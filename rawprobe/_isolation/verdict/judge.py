@@ -83,6 +83,9 @@ def _judge_silence(seen: Observation, options: VerdictOptions) -> FindingVerdict
         return FindingVerdict(
             "inconclusive", "silent", "An allow rule failed: the network may be down."
         )
+    if seen.is_derived and not seen.via:
+        # Only a host that answers on its listed port is tried on others, so it is not dead.
+        return FindingVerdict("pass", "silent")
     if options.baseline and options.baseline.saw_alive(seen):
         return FindingVerdict("pass", "silent", "The baseline saw it alive.")
     if options.strict:
