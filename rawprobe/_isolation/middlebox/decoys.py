@@ -10,7 +10,7 @@ from ..._targets.syntax import Target
 from ..context import Context
 from ..observation import Egress, Observation, ObservationKind
 from ..policy.rules import Policy
-from ..probes import DirectProbes
+from ..probes import SENDS_TO_FEW, DirectProbes
 from ..scope.blocks import ROUNDS, ProbeBlock, one_method, single
 from ..scope.build import Scope
 from ..sending.controls import REFILL_PAUSE, ControlledProbes
@@ -146,7 +146,11 @@ class DecoyTest:
                 probes.send_rounds(closed)
                 probes.finish()
             self._has_answered = any(map(probes.was_reached, self._add(self._asked)))
-            controlled.send_slowly(wanted if self._has_answered else doubtful, sends=ROUNDS)
+            if self._has_answered:
+                # Among many ports, two losses in a row on one of them would make a leak.
+                controlled.send_slowly(wanted, SENDS_TO_FEW)
+            else:
+                controlled.send_slowly(doubtful, ROUNDS)
         self._learn()
         heard = (seen for each in self._heard.values() for seen in each.values())
         self._may_ration_errors = probes.icmp_errors >= _ICMP_BURST and any(
