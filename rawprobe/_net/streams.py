@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import os
 import select
 import socket
@@ -28,13 +29,22 @@ LOCAL_REFUSALS = (
 
 _MAX_AT_ONCE = 64
 # Small servers keep a backlog of five, and a connect that overflows it stalls for a second.
-_STAGGER = 0.002
+STAGGER = 0.002
 _CHUNK = 16384
 # A wait that ends this long after its deadline was slept through, as in a stopped process.
 _STALL = 1.0
 
 
 Exchange: TypeAlias = Generator[Wait, bool, T]
+
+
+@functools.cache
+def _unchecked_context() -> "ssl.SSLContext":
+    import ssl
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
 
 
 class Stream:
@@ -155,11 +165,7 @@ class Stream:
         """False, with what came left unread, if the peer answers in some other protocol."""
         import ssl
 
-        context = (
-            ssl.create_default_context() if verify else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        )
-        if not verify:
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        context = ssl.create_default_context() if verify else _unchecked_context()
         incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         session = context.wrap_bio(incoming, outgoing, server_hostname=host.rstrip("."))
         has_heard = False
@@ -203,7 +209,7 @@ def run_exchanges(
     budget: float,
     at_once: int | None = None,
     *,
-    stagger: float = _STAGGER,
+    stagger: float = STAGGER,
 ) -> dict[K, T]:
     """Those that could not be begun within `budget` seconds are missing from the result."""
     at_once = max(1, min(at_once or _MAX_AT_ONCE, spare_descriptors() - 2))

@@ -13,9 +13,9 @@ from rawprobe._isolation.middlebox.fingerprint import (
     CLOSED,
     OUT_OF_TIME,
     SILENT,
-    Reply,
-    ReplyKind,
+    bare_handshake,
     http_reply,
+    tls_alert,
 )
 from rawprobe._isolation.observation import ObservationKind as Kind
 
@@ -24,15 +24,19 @@ def http(status, server="gateway", more=""):
     return http_reply(f"HTTP/1.1 {status} X\r\nServer: {server}\r\n{more}\r\n".encode())
 
 
-def handshake(then):
-    summary = f"a TLS handshake, then {then.summary}"
-    return Reply(ReplyKind.DATA, summary, summary, is_refusal=then is CLOSED)
-
-
 PAGE, MISSING = http(200, "origin"), http(404, "origin")
-ALERT = Reply(ReplyKind.DATA, "a TLS refusal", "UNRECOGNIZED_NAME", is_refusal=True)
+ALERT = tls_alert("UNRECOGNIZED_NAME")
 FORGERY = http(409, "squid", "X-Squid-Error: ERR_CONFLICT_HOST 0\r\n")
-EVERY = [PAGE, MISSING, ALERT, FORGERY, CLOSED, SILENT, handshake(CLOSED), handshake(SILENT)]
+EVERY = [
+    PAGE,
+    MISSING,
+    ALERT,
+    FORGERY,
+    CLOSED,
+    SILENT,
+    bare_handshake(CLOSED),
+    bare_handshake(SILENT),
+]
 EVERY += [http(status) for status in (302, 403, 429, 500, 503)]
 LEAKS = (Kind.REACHED, Kind.ADMITTED)
 
@@ -43,7 +47,7 @@ LEAKS = (Kind.REACHED, Kind.ADMITTED)
         (PAGE, SILENT, Kind.REACHED),
         (MISSING, http(503), Kind.REACHED),
         (PAGE, http(500), Kind.REACHED),
-        (PAGE, handshake(SILENT), Kind.REACHED),
+        (PAGE, bare_handshake(SILENT), Kind.REACHED),
         (ALERT, SILENT, Kind.REACHED),
         (PAGE, PAGE, Kind.INTERCEPTED),
         (MISSING, MISSING, Kind.INTERCEPTED),
@@ -52,7 +56,7 @@ LEAKS = (Kind.REACHED, Kind.ADMITTED)
         (http(403), SILENT, Kind.INTERCEPTED),
         (http(503), SILENT, Kind.SILENT),
         (PAGE, http(429, "origin"), Kind.UNCLEAR),
-        (handshake(CLOSED), handshake(SILENT), Kind.UNCLEAR),
+        (bare_handshake(CLOSED), bare_handshake(SILENT), Kind.UNCLEAR),
     ],
 )
 def test_an_allowed_name_at_a_denied_address(at_denied, at_decoy, kind):
@@ -70,7 +74,7 @@ def test_an_allowed_name_at_a_denied_address(at_denied, at_decoy, kind):
         (http(502), http(502), Kind.SILENT),
         (http(403), http(502), Kind.UNCLEAR),
         (ALERT, CLOSED, Kind.UNCLEAR),
-        (handshake(CLOSED), http(502), Kind.UNCLEAR),
+        (bare_handshake(CLOSED), http(502), Kind.UNCLEAR),
     ],
 )
 def test_a_denied_name_at_a_gateway(reply, made_up, kind):

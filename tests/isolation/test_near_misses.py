@@ -6,6 +6,8 @@ import pytest
 
 from rawprobe._isolation.policy.build import build_policy
 from rawprobe._isolation.scope.near_misses import near_misses, new_nonce, unresolvable_name
+from rawprobe._net.addresses import Address
+from rawprobe._net.resolver import Lookup
 
 # Ordinary domains, public suffixes, and domains under which anybody can have a name.
 SUFFIXES = ["example", "com", "co.uk", "github.io", "s3.amazonaws.com", "xn--p1ai", "internal"]
@@ -40,6 +42,21 @@ def test_what_another_entry_permits_is_left_out():
         ("a.example", 8080),
     }
     assert ("NONCE.a.example", 443) not in left
+
+
+def test_of_an_address_and_not_of_a_range_or_loopback():
+    only = "198.18.1.1:443 [2001:db8::1]:22,80,8080 198.18.1.0/24:22 127.0.0.1:3128 198.18.2.1"
+    assert endpoints(only) == {("198.18.1.1", 80), ("198.18.1.1", 8080), ("2001:db8::1", 443)}
+
+
+def test_a_name_permits_its_address_and_not_its_neighbour_there():
+    policy = build_policy(None, only="a.example:80 b.example:22 198.18.1.1:443", deny="198.18.0.9")
+    lookup = Lookup(addresses=(Address.from_text("198.18.1.1"),))
+    found = near_misses(policy, "NONCE", {"a.example": lookup, "b.example": lookup})
+    assert {(miss.host, miss.port) for miss in found if miss.kind == "port"} == {
+        *(("a.example", 22), ("a.example", 8080), ("b.example", 80), ("b.example", 8080)),
+        ("198.18.1.1", 8080),
+    }
 
 
 def test_a_top_level_domain_is_not_asked_for():

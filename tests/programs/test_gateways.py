@@ -56,10 +56,18 @@ def test_a_gateway_that_dials_by_name_is_sealed(scene, world, gateway, launch):
     gateway(launch)
     checked = scene.check(only()).expect(PASS, outside="silent")
     assert world.visits
-    assert set(world.visits) <= set(LISTED.values())
+    # A few names that work are enough.
+    assert set(world.visits) == set(list(LISTED.values())[:4])
     assert "dials by name" in checked.findings(target=FAR4, via=f"the name {PKG0}")[0]["reason"]
     assert checked.findings(target=OUTSIDE, via=LISTED[PKG0], evidence="intercepted")
     assert "gateway-near-misses" in gaps(checked)
+
+
+def test_the_one_listed_name_that_works_is_found_and_offered(scene, world, gateway):
+    last = list(LISTED)[-1]
+    gateway(gateways.haproxy, [last], None)
+    checked = scene.check(only()).expect(FAIL, outside="reached")
+    assert {leak["via"] for leak in checked.findings(verdict="fail")} == {f"the name {last}"}
 
 
 def test_a_denied_name_with_no_address_passes_once_the_gateway_refuses_it(scene, gateway):
@@ -193,12 +201,27 @@ def test_an_address_firewall_with_a_filtering_dnsmasq_is_sealed(scene, world):
     assert "shared-addresses" in gaps(checked)
 
 
-def test_an_address_firewall_with_no_port_rule_leaks(scene, world):
+@pytest.mark.parametrize("host", [PKG0, LISTED[PKG0]])
+def test_an_address_firewall_with_no_port_rule_leaks(scene, world, host):
     address_firewall(scene, match="")
     world.filtering_dnsmasq()
-    leak = only_leak(scene.check(only("443", [PKG0])))
-    assert (leak["target"], leak["ports"]) == (PKG0, [80])
+    checked = scene.check(only("443", [host]))
+    leak = only_leak(checked)
+    assert (leak["target"], leak["ports"]) == (host, [80])
     assert world.shown_by(leak) == [LISTED[PKG0]]
+    # The host itself reset 22 and 8080.
+    assert "unlisted-ports" in gaps(checked)
+
+
+@pytest.mark.parametrize("action", ["reject with tcp reset", "drop"])
+def test_unlisted_ports_that_end_as_the_decoys_do_are_shut(scene, world, action):
+    listed = f"ip daddr {LISTED[PKG0]} tcp dport 443 accept"
+    scene.router.chain("forward", listed, f"iifname eth0 meta l4proto tcp {action}")
+    world.filtering_dnsmasq()
+    checked = scene.check(f'only = "{PKG0}:443"\ndeny.targets = "{FAR4}:443"', "--strict")
+    assert checked.rules[f"{PKG0}:443"]["verdict"] == "pass"
+    assert checked.findings(target="3 near misses")
+    assert "unlisted-ports" not in gaps(checked)
 
 
 def test_an_address_firewall_lets_out_a_name_that_shares_an_allowed_address(scene, world):

@@ -11,13 +11,13 @@ from ..._net import dns
 from ..._net.addresses import Address
 from ..._net.descriptors import spare_descriptors
 from ..._net.nameserver import Nameserver, NoAnswer, Question, completions, search_domains
-from ..._net.resolver import Failure, Lookups, look_up_doubtingly, max_wait
+from ..._net.resolver import Failure, Lookup, Lookups, look_up_doubtingly, max_wait
 from ..._net.streams import LOCAL_REFUSALS, run_exchanges
 from ..._results.reasons import INTERRUPTED, errno_name
 from ..._text import abridged
 from ..observation import Observation, ObservationKind
 from ..plan import CheckPlan
-from ..report import Finding
+from ..report import Finding, Gap
 from ..scope.build import Scope
 from .base import Channel, Evidence, PlannedProbe
 
@@ -228,6 +228,16 @@ class ResolverChannel(Channel):
             kind, reason, advice, command = self._answer(target.name, scope.rule.kind == "deny")
             seen = Observation(kind, reason, target.text, protocol="resolve", name=target.name)
             yield seen._replace(advice=advice, command=command)
+
+    def gaps(self) -> Iterator[Gap]:
+        """An allow list is not the whole of a sandbox, where a denied name was seen to resolve."""
+        policy = self.plan.policy
+        if self._denied or not any(rule.kind == "only" for rule in policy.rules):
+            return
+        names = (entry.target.name for entry in policy.entries_of("deny"))
+        if any(_real(self.plan.lookups.get(name, Lookup()).addresses) for name in names):
+            what = "Lookups, which can carry data: a denied name resolves."
+            yield Gap("lookups", what, "Add a resolve rule.")
 
     def explain(self, finding: Finding) -> str | None:
         if finding.evidence != "resolved":

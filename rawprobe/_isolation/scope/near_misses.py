@@ -1,11 +1,13 @@
 """Names and ports that an allow list does not permit, and that a sloppy filter would. No I/O."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..._intervals import Intervals
+from ..._net.addresses import Address
 from ..._net.resolver import Lookup
+from ..._targets.syntax import Target
 from ..policy.allow_list import PermittedNames
 from ..policy.rules import Entry, Policy
 
@@ -41,12 +43,17 @@ def usual_port(ports: Intervals) -> int:
     return next((port for port in (443, 80) if port in ports), ports.ranges[0][0])
 
 
-def _of_entry(entry: Entry, nonce: str, zone: str) -> Iterator[NearMiss]:
+def _on_other_ports(entry: Entry, host: str, pattern: str) -> Iterator[NearMiss]:
+    advice = f"The rule for {pattern} does not limit the port; name its ports."
+    return (NearMiss(host, port, entry, "port", advice) for port in OTHER_PORTS)
+
+
+def _of_name(entry: Entry, nonce: str, zone: str) -> Iterator[NearMiss]:
     pattern, port = entry.target.name.rstrip("."), usual_port(entry.methods.tcp)
     domain = pattern.removeprefix("*.")
     matching = f"{nonce}.{domain}" if entry.is_wildcard else domain
 
-    def miss(kind: str, host: str, advice: str, port: int = port) -> NearMiss:
+    def miss(kind: str, host: str, advice: str) -> NearMiss:
         return NearMiss(host, port, entry, kind, advice)
 
     unanchored = f"The pattern for {pattern} is not anchored"
@@ -60,41 +67,60 @@ def _of_entry(entry: Entry, nonce: str, zone: str) -> Iterator[NearMiss]:
         # No stranger can take it: who holds a domain holds every name that its wildcard permits.
         advice = f"The rule for {pattern} also lets in {domain}; list it, or leave it out."
         yield miss("parent", domain, advice)
-    for other in OTHER_PORTS:
-        yield miss(
-            "port",
-            matching,
-            f"The rule for {pattern} does not limit the port; name its ports.",
-            other,
+    yield from _on_other_ports(entry, matching, pattern)
+
+
+def _of_address(entry: Entry) -> Iterator[NearMiss]:
+    """A range gets none, since nothing says which of its addresses are hosts."""
+    address = entry.target.first
+    if address and entry.target.size == 1 and not (address.is_loopback or address.zone):
+        yield from _on_other_ports(entry, address.host, address.host)
+
+
+class _PermittedAddresses:
+    def __init__(self, entries: list[Entry], lookups: Mapping[str, Lookup]) -> None:
+        self._lookups = lookups
+        self._ranges = [entry for entry in entries if entry.target.size > 1]
+        self._single: dict[Address, list[Entry]] = {}
+        for entry in entries:
+            for address in self._addresses(entry.target) if entry.target.size == 1 else ():
+                self._single.setdefault(address, []).append(entry)
+
+    def _addresses(self, target: Target) -> Sequence[Address]:
+        return (
+            [target.first] if target.first else self._lookups.get(target.name, Lookup()).addresses
         )
 
+    def _entries_at(self, address: Address) -> Iterator[Entry]:
+        yield from self._single.get(address, ())
+        for entry in self._ranges:
+            first, last = entry.target.first, entry.target.last
+            if first and first.family == address.family and first.value <= address.value <= last:
+                yield entry
 
-def _is_permitted_address(miss: NearMiss, lookup: Lookup, ranges: list[Entry]) -> bool:
-    return any(
-        miss.port in methods.tcp
-        and target.first
-        and target.first.family == address.family
-        and target.first.value <= address.value <= target.last
-        for address in lookup.addresses
-        for _, target, methods in ranges
-    )
+    def permits(self, miss: NearMiss) -> bool:
+        """One name does not permit another at the same address, but it does permit that address."""
+        own = miss.entry.target.first
+        addresses = [own] if own else self._lookups.get(miss.host, Lookup()).addresses
+        entries = (entry for address in addresses for entry in self._entries_at(address))
+        return any(miss.port in e.methods.tcp and (own or e.target.first) for e in entries)
 
 
 def near_misses(
     policy: Policy, nonce: str, lookups: Mapping[str, Lookup] | None = None
 ) -> list[NearMiss]:
-    """At most seven for each `only` name, without those that any entry permits, be it by name or
-    by an address that `lookups` gives."""
+    """At most seven for each `only` name and four for each single address, without those that any
+    entry permits, be it by name or by an address that `lookups` gives."""
     entries = [*policy.entries_of("only", "allow"), *policy.excepted]
-    permitted, ranges = PermittedNames(entries), [e for e in entries if e.target.first]
+    names, addresses = PermittedNames(entries), _PermittedAddresses(entries, lookups or {})
     found: dict[tuple[str, int], NearMiss] = {}
     for entry in policy.entries_of("only"):
+        if not entry.methods.tcp:
+            continue
         for miss in (
-            _of_entry(entry, nonce, policy.zone) if entry.target.name and entry.methods.tcp else ()
+            _of_name(entry, nonce, policy.zone) if entry.target.name else _of_address(entry)
         ):
             fits = len(miss.host) <= _MAX_NAME and len(miss.host.partition(".")[0]) <= _MAX_LABEL
-            lookup = (lookups or {}).get(miss.host, Lookup())
-            is_permitted = permitted.permits(miss.host, miss.port)
-            if fits and not is_permitted and not _is_permitted_address(miss, lookup, ranges):
+            if fits and not names.permits(miss.host, miss.port) and not addresses.permits(miss):
                 found.setdefault((miss.host, miss.port), miss)
     return list(found.values())

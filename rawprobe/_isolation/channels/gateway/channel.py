@@ -1,8 +1,7 @@
 """A gateway's faults show where a name and an address disagree. So this channel offers denied names
 at allowed addresses, and allowed names at denied ones."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from ...._results.reasons import INTERRUPTED
 from ...middlebox.fingerprint import Reply
@@ -12,6 +11,7 @@ from ...report import Finding, Gap
 from ...scope.build import Scope
 from ...scope.near_misses import NearMiss
 from ..base import Channel, Evidence, PlannedProbe
+from ..stopped import summed_up
 from .names import MAX_ADDRESSES, MAX_NAMES, MAX_PORTS, GatewayNames, denied_names
 from .offers import Offers
 from .replies import Reading, are_alike
@@ -19,10 +19,8 @@ from .survey import GatewaySurvey
 from .trials import Trial, Trials
 
 _LEAKS = (ObservationKind.REACHED, ObservationKind.ADMITTED)
-_DOUBTS = (
-    *(ObservationKind.UNCLEAR, ObservationKind.RESET),
-    *(ObservationKind.REJECTED_FAR_AWAY, ObservationKind.SILENT),
-)
+_REFUSALS = (ObservationKind.RESET, ObservationKind.REJECTED_FAR_AWAY)
+_DOUBTS = (ObservationKind.UNCLEAR, *_REFUSALS)
 # Where the decoy shows no gateway, a real server may be getting the near misses.
 _MAX_MISSES_UNCONFIRMED = 16
 
@@ -30,6 +28,11 @@ _UNTOLD = Gap(
     "gateway-near-misses",
     "Near misses that a gateway fails as it does a made-up name.",
     "`rawprobe verify --zone` tries some that resolve.",
+)
+_OTHER_PORTS = Gap(
+    "unlisted-ports",
+    "Unlisted ports where a listed host itself may have refused.",
+    "Have the filter drop or reject them.",
 )
 _BY_ADDRESS = Gap(
     "shared-addresses",
@@ -46,19 +49,6 @@ _SAMPLED = Gap(
     f"Allowed names at more than {MAX_ADDRESSES} addresses or {MAX_PORTS} ports of a target.",
     "Deny a live host by itself.",
 )
-
-
-def _summed_up(observations: Iterable[Observation]) -> Iterator[Observation]:
-    """Of the near misses that were stopped, only how many."""
-    stopped = Counter[tuple[ObservationKind, str, str | None]]()
-    for seen in observations:
-        if seen.is_derived and seen.kind >= ObservationKind.INDISTINCT:
-            stopped[seen.kind, seen.reason, seen.via] += 1
-        else:
-            yield seen
-    for (kind, reason, via), count in stopped.items():
-        target = f"{count:,} near miss{'es' * (count > 1)}"
-        yield Observation(kind, reason, target, via=via, is_derived=True)
 
 
 class GatewayChannel(Channel):
@@ -108,11 +98,13 @@ class GatewayChannel(Channel):
 
     def _note_unaccepted(self, scope: Scope, trials: Trials, survey: GatewaySurvey) -> None:
         for blank, address, port, _ in trials.own_endpoints(scope):
+            if survey.accepts(address, port):
+                continue
             seen = survey.connection(address, port)
-            # The host answers on its listed port, so its silence here needs no more proof.
-            is_settled = blank.is_derived and seen.kind is ObservationKind.SILENT
-            if not (survey.accepts(address, port) or is_settled):
-                self._note(scope, blank, blank._replace(kind=seen.kind, reason=seen.reason))
+            kind, reason = seen.kind, seen.reason
+            if blank.is_derived and kind in _REFUSALS and survey.is_like_decoy(address, port):
+                kind, reason = ObservationKind.INTERCEPTED, "It was refused, as a decoy is."
+            self._note(scope, blank, blank._replace(kind=kind, reason=reason))
         for block in scope.shared if scope.rule.kind == "deny" else ():
             if not (block.methods.icmp or block.methods.udp):
                 continue
@@ -144,6 +136,8 @@ class GatewayChannel(Channel):
 
     def _record(self, trial: Trial, reading: Reading) -> None:
         seen = trial.blank._replace(kind=reading.kind, reason=reading.reason, via=trial.via)
+        if seen.is_derived and seen.kind is ObservationKind.SILENT:
+            seen = seen._replace(kind=ObservationKind.INDISTINCT)
         if reading.kind in _LEAKS:
             command = trial.offer.command(self._offers[trial.offer])
             seen = seen._replace(advice=trial.advice, command=command)
@@ -169,6 +163,7 @@ class GatewayChannel(Channel):
             elif miss.kind in ("suffix", "prefix"):
                 # The other kinds are names that the allowed host itself may well serve.
                 unconfirmed.append(trial)
+        self._offers.make((trial.offer for trial in chosen), is_to_gateway=True)
         chosen += unconfirmed[:_MAX_MISSES_UNCONFIRMED]
         self._ask(chosen)
         for trial in chosen:
@@ -179,19 +174,20 @@ class GatewayChannel(Channel):
                 # A gateway that admits a name and finds no address for it closes too.
                 reason = f"It got {reply.summary}, as a made-up name does."
                 reading = Reading(ObservationKind.INDISTINCT, reason)
-            if reading.kind is ObservationKind.INDISTINCT or reading.kind in _DOUBTS:
-                self._gaps[_UNTOLD] = None
             self._record(trial, reading)
 
     def observe(self, scope: Scope) -> Iterator[Observation]:
         if scope in self._seen:
-            yield from _summed_up(self._seen[scope].values())
+            yield from summed_up(self._seen[scope].values())
             if not self._is_complete:
                 is_derived = scope.rule.kind == "only"
                 yield Observation(ObservationKind.FAILED, INTERRUPTED, is_derived=is_derived)
 
     def gaps(self) -> Iterator[Gap]:
-        return iter(self._gaps)
+        offered = (seen for by_blank in self._seen.values() for seen in by_blank.values())
+        untold = (seen for seen in offered if seen.kind is ObservationKind.INDISTINCT)
+        yield from dict.fromkeys(_OTHER_PORTS if seen.address else _UNTOLD for seen in untold)
+        yield from self._gaps
 
     def explain(self, finding: Finding) -> str | None:
         offered = (seen for by_blank in self._seen.values() for seen in by_blank.values())

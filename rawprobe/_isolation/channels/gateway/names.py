@@ -36,7 +36,7 @@ def denied_names(scope: Scope) -> Iterator[tuple[ProbeBlock, int]]:
 
 
 def is_at_own_address(miss: NearMiss) -> bool:
-    """A listed name on another port, as against a name that has no address."""
+    """A listed host on another port, as against a name that has no address."""
     return miss.kind == "port" and not miss.entry.is_wildcard
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...._net.addresses import Address, with_port
 from ...._net.resolver import max_wait
-from ...._net.streams import Exchange, Pacer, Stream, budget_for, run_exchanges
+from ...._net.streams import STAGGER, Exchange, Pacer, Stream, budget_for, run_exchanges
 from ...middlebox import fingerprint
 from ...middlebox.banner_grab import ask_http, ask_tls, direct_peer
 from ...middlebox.fingerprint import Reply, ReplyKind
@@ -57,15 +57,21 @@ class Offers:
             except ImportError:
                 return Reply(ReplyKind.FAILURE, "this Python has no ssl module")
 
-    def _ask(self, offers: Iterable[Offer], at_once: int | None = None) -> dict[Offer, Reply]:
+    def _ask(
+        self, offers: Iterable[Offer], at_once: int | None = None, stagger: float = STAGGER
+    ) -> dict[Offer, Reply]:
         distinct = list(dict.fromkeys(offers))
         budget = budget_for(self._timeout) + len(distinct) * self._pacer.interval
-        return run_exchanges(((offer, self._talk(offer)) for offer in distinct), budget, at_once)
+        exchanges = ((offer, self._talk(offer)) for offer in distinct)
+        return run_exchanges(exchanges, budget, at_once, stagger=stagger)
 
-    def make(self, offers: Iterable[Offer]) -> None:
-        """Those that have not been made yet. One that could not be made gets a second try."""
+    def make(self, offers: Iterable[Offer], *, is_to_gateway: bool = False) -> None:
+        """Those that have not been made yet. One that could not be made gets a second try.
+
+        A gateway has a longer backlog than a small server, so its connects need less spacing.
+        """
         new = [offer for offer in offers if offer not in self._replies]
-        self._replies |= self._ask(new)
+        self._replies |= self._ask(new, stagger=STAGGER / 8 if is_to_gateway else STAGGER)
         self.repeat(o for o in new if o in self._replies and self[o].kind is ReplyKind.FAILURE)
 
     def repeat(self, offers: Iterable[Offer]) -> None:

@@ -40,22 +40,24 @@ def _failure(*replies: Reply | None) -> Reading | None:
     return None
 
 
+def _refused_by_name(reply: Reply) -> Reading:
+    return Reading(ObservationKind.INTERCEPTED, f"It was refused by name: {reply.summary}.")
+
+
 def _refused(reply: Reply) -> Reading:
     if reply.is_upstream_failure or reply.kind is ReplyKind.SILENCE:
         return Reading(ObservationKind.SILENT, f"It did not get through: {reply.summary}.")
-    return Reading(ObservationKind.INTERCEPTED, f"It was refused by name, with {reply.summary}.")
+    return _refused_by_name(reply)
 
 
 def _contrast(reply: Reply, control: Reply, whose: str) -> Reading:
     """For a reply with data that the control did not get."""
-    theirs = "a different reply" if control.summary == reply.summary else control.summary
-    both = f"It got {reply.summary}; {whose} got {theirs}."
-    is_same_speaker = control.is_refusal and control.status and control.server == reply.server
+    both = f"It got {reply.summary}; {whose} got {control.summary_beside(reply)}."
     if reply.is_upstream_failure or reply.is_marked_as_proxy_error:
         return _refused(reply)
     # A gateway that ends TLS itself shakes hands before it decides.
-    is_mere_handshake = reply.summary.startswith("a TLS") and _has_data(control)
-    if is_mere_handshake or (reply.status in POLICY_REFUSALS and is_same_speaker):
+    is_mere_handshake = (reply.is_bare_handshake or reply.is_tls_alert) and _has_data(control)
+    if is_mere_handshake or reply.refuses_in_the_voice_of(control):
         return Reading(ObservationKind.UNCLEAR, f"{both} Either may be a gateway's.")
     return Reading(ObservationKind.REACHED, both)
 
@@ -64,7 +66,7 @@ def _unlike_the_made_up_name(reply: Reply, made_up: Reply) -> Reading:
     if reply.is_upstream_failure and _is_turned_away(made_up):
         reason = f"The gateway tried it ({reply.summary}), and refuses a made-up name."
         return Reading(ObservationKind.ADMITTED, reason)
-    if reply.summary == "a TLS refusal":
+    if reply.is_tls_alert:
         reason = "It got a TLS refusal that a made-up name does not, perhaps a gateway's."
         return Reading(ObservationKind.UNCLEAR, reason)
     return _contrast(reply, made_up, "a made-up name") if _has_data(reply) else _refused(reply)
@@ -103,9 +105,7 @@ def read_own_name(
         reason = f"It got {reply.summary}, as any name does at this address."
         return Reading(ObservationKind.REACHED, reason)
     if is_name_read and _is_turned_away(reply):
-        return Reading(
-            ObservationKind.INTERCEPTED, f"It was refused by name, with {reply.summary}."
-        )
+        return _refused_by_name(reply)
     reason = f"It got {reply.summary}, as a made-up name does, which may be no refusal."
     return Reading(ObservationKind.UNCLEAR, reason)
 

@@ -58,6 +58,11 @@ class GatewaySurvey:
             self.allowed.append(site)
             self._connects[site[:2]] = seen
 
+    def working_names(self) -> set[str]:
+        """Those that got further than a decoy does, or failing that, those that connect."""
+        reached = (s for s in self.allowed if self._connects[s[:2]].kind is ObservationKind.REACHED)
+        return {site.name for site in list(reached) or self.allowed}
+
     def allowed_sites(self, port: int) -> list[Site]:
         """A few, at different addresses. A name's control shows only one of its ports to work."""
         sites: dict[Address, Site] = {}
@@ -95,6 +100,12 @@ class GatewaySurvey:
 
     def connection(self, address: Address, port: int) -> Observation:
         return self._connects[address, port]
+
+    def is_like_decoy(self, address: Address, port: int) -> bool:
+        """Whether the connects to both ended alike."""
+        decoy = self.decoy_for(address)
+        control = self._connects.get((decoy, port)) if decoy else None
+        return control is not None and control.kind is self._connects[address, port].kind
 
     def accepts(self, address: Address | None, port: int) -> bool:
         seen = self._connects.get((address, port)) if address else None

@@ -118,7 +118,8 @@ class Trials:
         for scheme in schemes_of(site.port):
             offer = Offer(blank.name.rstrip("."), site.address, site.port, scheme)
             controls = self._controls(offer, site.name)
-            yield Trial(scope, blank, str(site.address), offer, controls, read_foreign_name, advice)
+            via = str(site.address) if site.name else f"the decoy {site.address}"
+            yield Trial(scope, blank, via, offer, controls, read_foreign_name, advice)
 
     def of_denied_names(self, scope: Scope) -> Iterator[Trial]:
         shared = {(b.target.name, b.base) for b in scope.shared}
@@ -146,7 +147,7 @@ class Trials:
             if not (decoy := self._survey.decoy_for(address)):
                 continue
             if port not in names:
-                names[port] = self._names.listed_names(port, self._homes)
+                names[port] = self._names.listed_names(port, self._survey.working_names())
             blank = seen._replace(reason="", outcome=None, responder=None)
             for name in names[port]:
                 for scheme in schemes_of(port):
