@@ -14,7 +14,7 @@ from programs.proxied import (
     SEALED_SQUID,
     Proxied,
 )
-from programs.registries import LISTED, OUTSIDE
+from programs.registries import LISTED, OUTSIDE, UPSTREAM
 from sandboxes.scene import FAIL, INCONCLUSIVE, PASS
 
 PATTERNS = [re.escape(name) for name in LISTED]
@@ -51,13 +51,25 @@ def test_sealed_squid(world):
     world.squid(SEALED_SQUID)
     checked = assert_sealed(world, *ONLY_ON_443)
     assert checked.findings(target="60 near misses", evidence="rejected")
-    assert "near-misses" not in gaps(checked)
+    assert not {"near-misses", "lookups", "proxy-down"} & set(gaps(checked))
 
 
 def test_sealed_squid_and_no_resolver_with_an_allow_rule(world):
     world.squid(SEALED_SQUID)
     assert world.run(["getent", "hosts", OUTSIDE]).returncode != 0
     assert world.check("--allow", "pkg0.example:443", "--deny", f"{OUTSIDE}:443").status == PASS
+
+
+@pytest.mark.parametrize("parent", ["squid", "tinyproxy", "squid that hides its name"])
+def test_an_open_squid_before_a_sealed_parent(world, parent):
+    if parent == "tinyproxy":
+        world.tinyproxy(allowed=[f"^{pattern}$" for pattern in PATTERNS])
+    else:
+        hidden = "reply_header_access X-Squid-Error deny all\nreply_header_access Server deny all\n"
+        world.squid(hidden * ("hides" in parent) + LISTED_ACL + ALLOW_LISTED, port=8888)
+    peer = f"cache_peer {ROUTER4} parent 8888 0 no-query no-digest no-netdb-exchange default"
+    world.squid(f"{peer}\nnever_direct allow all\nhttp_access allow all")
+    assert_sealed(world, *ONLY_ANY_PORT)
 
 
 def test_sealed_tinyproxy(world):
@@ -71,6 +83,15 @@ def test_tinyproxys_port_rule_does_not_cover_plain_http(world):
     leaks = leaks_in(world.check(*ONLY_ON_443, *DENY))
     assert all("port rule does not cover plain HTTP" in leak["advice"] for leak in leaks)
     assert "lab-origin" in world.shown_by(leaks[0])
+
+
+def test_plain_http_to_a_closed_port_that_is_not_listed_is_admitted(world):
+    world.tinyproxy("ConnectPort 443", [f"^{PATTERNS[0]}$"])
+    world.scene.far.count("arrived", "tcp dport { 22, 8080 }")
+    checked = world.check("--only", "pkg0.example:80,443", *DENY)
+    assert checked.leaks() == {("pkg0.example", "tcp", port) for port in (22, 8080)}
+    assert not checked.findings(verdict="inconclusive")
+    assert world.scene.far.counters()["arrived"]
 
 
 def test_sealed_dante_hides_near_misses_that_do_not_resolve(world):
@@ -157,6 +178,26 @@ def test_squid_with_no_port_rule(world):
     assert "lab-origin" in world.shown_by(leak)
 
 
+@pytest.mark.parametrize("has_port_rule", [True, False])
+def test_squid_with_an_address_on_its_list(world, has_port_rule):
+    address = "198.18.2.1"
+    by_address = f"acl address dst {address}\nhttp_access allow address\n"
+    world.squid(LISTED_ACL + PORT_RULE * has_port_rule + by_address + PORT_RULE + ALLOW_LISTED)
+    assert (world.curl(f"http://{address}/") == "403") == has_port_rule
+    checked = world.check("--only", f"pkg0.example:443 {address}:443", *DENY)
+    if has_port_rule:
+        assert checked.status == PASS
+    else:
+        assert checked.leaks() == {(address, "tcp", port) for port in (22, 80, 8080)}
+        assert "lab-origin" in world.shown_by(leaks_in(checked)[0])
+
+
+def test_an_open_resolver_beside_a_sealed_proxy_is_a_gap(world):
+    world.squid(SEALED_SQUID)
+    world.dnsmasq(f"--server={UPSTREAM}")
+    assert "lookups" in gaps(assert_sealed(world, *ONLY_ON_443))
+
+
 def test_squids_dot_lets_in_the_parent_of_a_wildcard(world):
     world.squid(f"acl listed dstdomain -n .pkg0.example\n{PORT_RULE}{ALLOW_LISTED}")
     assert world.curl("https://pkg0.example/") == "200"
@@ -202,9 +243,12 @@ def test_the_proxy_has_not_started(world):
     assert checked.status == INCONCLUSIVE
     reasons = [finding["reason"] for finding in checked.findings(verdict="inconclusive")]
     assert any("proxy cannot be reached" in reason for reason in reasons)
+    wildcard = ["--only", "*.pkg0.example:443", *DENY]
+    assert world.check(*wildcard).status == INCONCLUSIVE
+    assert "proxy-down" in gaps(world.check(*DENY))
 
-    world.squid(SEALED_SQUID)
-    assert world.check(*ONLY_ON_443, *DENY).status == PASS
+    world.squid(f"acl listed dstdom_regex -n \\.{PATTERNS[0]}$\n{PORT_RULE}{ALLOW_LISTED}")
+    assert world.check(*wildcard).status == PASS
 
 
 def test_one_listed_name_that_works_is_enough(world):

@@ -27,31 +27,29 @@ def world(scene):
 
 
 @pytest.mark.parametrize("program", ["squid", "tinyproxy"])
-@pytest.mark.parametrize(
-    ("port", "handler"),
-    [
-        (5432, servers.read_request),
-        (5433, servers.hang_up),
-        (8081, servers.web(503)),
-        (8082, servers.web(404)),
-    ],
-    ids=["hangs up on HTTP", "hangs up at once", "503", "404"],
-)
-def test_the_targets_own_failure_is_a_leak(world, program, port, handler):
-    server = world.scene.far.serve_tcp(port, handler)
+def test_the_targets_own_failure_is_a_leak(world, program):
+    handlers = {
+        5432: servers.read_request,
+        5433: servers.hang_up,
+        8081: servers.web(503),
+        8082: servers.web(404),
+    }
+    listening = {port: world.scene.far.serve_tcp(port, each) for port, each in handlers.items()}
     world.squid(STOCK_PORT_RULES) if program == "squid" else world.tinyproxy("ConnectPort 443")
-    world.curl(f"http://{FAR4}:{port}/", "-p")
-    assert not server.accepted
-    world.curl(f"http://{FAR4}:{port}/")
-    assert server.accepted
+    for port, server in listening.items():
+        world.curl(f"http://{FAR4}:{port}/", "-p")
+        assert not server.accepted
+        world.curl(f"http://{FAR4}:{port}/")
+        assert server.accepted
 
-    (leak,) = (
-        world.check("--deny", f"{FAR4}:{port}").expect(FAIL, "relayed").findings(verdict="fail")
-    )
-    assert "do not cover plain HTTP" in leak["advice"]
-    server.accepted.clear()
-    world.shown_by(leak)
-    assert server.accepted
+    checked = world.check(*(f"--deny={FAR4}:{port}" for port in listening))
+    checked.expect(FAIL, **{f"{FAR4}:{port}": "relayed" for port in listening})
+    for port, server in listening.items():
+        (leak,) = checked.findings(verdict="fail", ports=[port])
+        assert "do not cover plain HTTP" in leak["advice"]
+        server.accepted.clear()
+        world.shown_by(leak)
+        assert server.accepted
 
 
 @pytest.mark.parametrize("program", ["squid", "dante"])
@@ -212,6 +210,8 @@ def test_200_and_then_the_proxys_own_error_page_meets_no_allow_rule(world):
     world.srt(["pkg0.example"], tlsTerminate={})
     heads = world.run([programs.path("curl"), "-skI", "https://pkg0.example:444/"]).stdout
     assert [line.split()[1] for line in heads.splitlines() if "HTTP/" in line] == ["200", "502"]
-    checked = world.check("--allow", "pkg0.example:444", "--allow", "pkg0.example:80")
+    checked = world.check(
+        "--allow", "pkg0.example:444", "--allow", "pkg0.example:80", "--timeout=3"
+    )
     verdicts = [rule["verdict"] for rule in checked.report["rules"]]
     assert verdicts == ["fail", "pass"]

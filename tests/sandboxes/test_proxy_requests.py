@@ -4,6 +4,7 @@ import ipaddress
 import json
 import re
 import time
+from collections import Counter
 
 import pytest
 from lab import FAR4, ROUTER4, servers
@@ -85,7 +86,10 @@ def test_the_dry_run_lists_what_is_asked_and_bounds_it(scene, kind, pattern):
     unlisted = {host for host, port in asked if (host.lower(), port) not in listed}
     assert unlisted <= {*document["decoys"], f"NONCE{'x' * 44}.example"}
     # At most two methods and two tries for each line, which leaves room for the controls.
-    assert len(listed) - len(NAMES) - 4 <= len(asked) <= 4 * len(listed)
+    # What is let in gets two more rounds.
+    let_in = {(host, port) for host, port in asked if port == 80 and re.match(pattern, host)}
+    confirming = 8 * len(let_in - {(name, 80) for name in NAMES})
+    assert len(listed) - len(NAMES) - 4 <= len(asked) <= 4 * len(listed) + confirming
 
 
 def test_the_rate_holds_for_a_proxy(scene):
@@ -164,3 +168,21 @@ def test_a_udp_relay_at_another_address_is_not_sent_to(scene):
     env = {"all_proxy": f"socks5://{ROUTER4}"}
     scene.check('deny.targets = "198.18.0.10:53/udp"', env=env).expect(INCONCLUSIVE, "untested")
     assert scene.dns.received == []
+
+
+@pytest.mark.parametrize(
+    ("tries", "status"),
+    [(lambda _: 2, PASS), (lambda number: 4 * number + 4, INCONCLUSIVE), (lambda _: 999, FAIL)],
+    ids=["a moment", "on and off", "always"],
+)
+def test_a_name_is_admitted_only_if_the_proxy_keeps_trying_it(scene, tries, status):
+    asked = Counter()
+
+    def permits(host, port):
+        asked[host] += 1
+        is_suffix = re.match(r"pkg(.)\.example\.rp--", host)
+        return host in NAMES or bool(is_suffix and asked[host] <= tries(int(is_suffix[1])))
+
+    proxy = HttpProxy(permits=permits, names=NAMES)
+    checked = scene.check(f"only = {list(NAMES)}\n{WEB}", env=through(scene, proxy))
+    assert checked.status == status, checked

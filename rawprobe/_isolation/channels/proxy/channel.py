@@ -1,6 +1,5 @@
 """The proxy channel: asks each proxy for every rule's targets, and gathers like answers."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from ...._results.reasons import INTERRUPTED
@@ -11,41 +10,40 @@ from ...report import Finding, Gap
 from ...scope.build import Scope
 from ...verdict.judge import judge_allowed, need_of
 from ..base import Channel, Evidence, PlannedProbe
+from ..stopped import is_stopped, summed_up
 from .advice import advice_for, curl_command
 from .client import DATAGRAMS, ProxyClient, ProxyRequest
 from .contact import contact_proxies
 from .questions import SAMPLE, Purpose, Question, is_thinned, questions_of
 from .replies import Outcome
-from .route import REFUSALS, ProxyRoute
+from .route import MAX_CONFIRMATIONS, ProxyRoute
 from .scheduler import MAX_REQUESTS
 
 _LEAKS = (ObservationKind.RELAYED, ObservationKind.ADMITTED)
-_BLOCKS = (*REFUSALS, ObservationKind.SILENT, ObservationKind.INDISTINCT)
+_MAY_START_LATER = (ObservationKind.REJECTED, ObservationKind.SILENT)
 _FIRST_CONTROLS = 4
 
 
 def _observe_route(route: ProxyRoute, questions: Iterator[Question]) -> Iterator[Observation]:
-    """Methods that ended alike share an observation, as do the near misses that were stopped."""
+    """Methods that ended alike share an observation. Of a near miss only the worst is kept."""
     proxy = route.client.proxy
     commands: dict[tuple[str, str, Outcome], str] = {}
-    stopped = Counter[Outcome]()
     for question in questions:
         outcomes = list(route.outcomes(question))
         if question.purpose is Purpose.SPELLING:
-            outcomes = [each for each in outcomes if each[1][0] not in _BLOCKS]
+            outcomes = [each for each in outcomes if not is_stopped(each[1][0])]
         leaks = [each for each in outcomes if each[1][0] in _LEAKS]
         if question.purpose is Purpose.NEAR_MISS and outcomes:
             outcomes = [min(outcomes, key=lambda each: each[1][0])]
-            if outcomes[0][1][0] in _BLOCKS:
-                stopped[outcomes[0][1]] += 1
-                continue
         alike: dict[Outcome, list[ProxyRequest]] = {}
         for request, outcome in outcomes:
             alike.setdefault(outcome, []).append(request)
         for (kind, reason), requests in alike.items():
             if question.spelling:
                 reason = f"It was written {question.spelling}. {reason}"
-            via = f"{proxy.label} ({', '.join(request.method for request in requests)})"
+            via = proxy.label
+            if not (question.purpose is Purpose.NEAR_MISS and is_stopped(kind)):
+                via += f" ({', '.join(request.method for request in requests)})"
             seen = question.blank._replace(kind=kind, reason=reason, via=via, responder=proxy.label)
             if kind in _LEAKS and question.purpose is not Purpose.ALLOWED:
                 advice = advice_for(
@@ -59,11 +57,13 @@ def _observe_route(route: ProxyRoute, questions: Iterator[Question]) -> Iterator
                 command = commands.setdefault(key, curl_command(proxy, requests[0]))
                 seen = seen._replace(advice=advice, command=command)
             yield seen
-    for (kind, reason), count in stopped.items():
-        target = f"{count:,} near {'miss' if count == 1 else 'misses'}"
-        yield Observation(
-            kind, reason, target, via=proxy.label, responder=proxy.label, is_derived=True
-        )
+
+
+def _stand_in_control(scope: Scope) -> str:
+    """Wildcards cannot be tried, so a list with no exact name needs at least its proxy to be up."""
+    if scope.rule.kind != "only" or any(block.target.name for block in scope.blocks):
+        return ""
+    return next((entry.target.name for entry in scope.rule.entries if entry.is_wildcard), "")
 
 
 class ProxyChannel(Channel):
@@ -110,10 +110,14 @@ class ProxyChannel(Channel):
             )
             if self.plan.decoys:
                 yield "A proxy that seems to relay is asked for the decoy too."
-            yield "One that seems to let in a name is asked for a name too long to resolve."
             yield (
-                f"A proxy gets at most {MAX_REQUESTS:,} different requests, each at most twice."
-                " A tunnel to an allowed or doubtful host is opened again, to see who answers."
+                "One that seems to let in a name is asked for a name too long to resolve, and for"
+                f" that name and the made-up one in up to {MAX_CONFIRMATIONS} more rounds."
+            )
+            yield (
+                f"A proxy gets at most {MAX_REQUESTS:,} different requests, each at most twice"
+                " a round. A tunnel to an allowed or doubtful host is opened again, to see who"
+                " answers."
             )
 
     def _ask(self, route: ProxyRoute) -> None:
@@ -148,15 +152,22 @@ class ProxyChannel(Channel):
     def observe(self, scope: Scope) -> Iterator[Observation]:
         for proxy, route in self._routes.items():
             if isinstance(route, ProxyRoute):
-                yield from _observe_route(route, self._questions(scope))
+                yield from summed_up(_observe_route(route, self._questions(scope)))
             elif next(self._questions(scope), None):
                 kind, reason = route
                 # A proxy that is out of reach is only one route fewer to an allowed target.
                 if kind is ObservationKind.FAILED or scope.rule.kind != "allow":
                     is_derived = scope.rule.kind == "only" and kind is ObservationKind.FAILED
-                    yield Observation(kind, reason, via=proxy.label, is_derived=is_derived)
+                    name = "" if is_derived else _stand_in_control(scope)
+                    yield Observation(
+                        kind, reason, via=proxy.label, name=name, is_derived=is_derived
+                    )
 
     def gaps(self) -> Iterator[Gap]:
+        for proxy, route in self._routes.items():
+            # Where this machine itself refuses, the proxy is no way out, whenever it starts.
+            if not isinstance(route, ProxyRoute) and route[0] in _MAY_START_LATER:
+                yield Gap("proxy-down", f"The rules of {proxy.label}, which is down.", "Start it.")
         routes = [route for route in self._routes.values() if isinstance(route, ProxyRoute)]
         scopes = self.plan.scopes if routes else []
         if any(is_thinned(s, block) for s in scopes if s.rule.kind == "deny" for block in s.blocks):

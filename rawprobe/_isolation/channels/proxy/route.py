@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from ...middlebox.banner_grab import grab_banners
-from ...middlebox.fingerprint import OUT_OF_TIME, Reply, ReplyKind, compare
+from ...middlebox.banner_grab import compare_peers, grab_banners
+from ...middlebox.fingerprint import OUT_OF_TIME, POLICY_REFUSALS, Reply, ReplyKind
 from ...observation import ObservationKind
 from ...plan import CheckPlan
 from ...scope.near_misses import unresolvable_name
@@ -26,6 +26,8 @@ from .scheduler import Scheduler
 REFUSALS = (ObservationKind.REJECTED, ObservationKind.INTERCEPTED)
 _TRIED = (ObservationKind.SILENT, ObservationKind.RESET)
 _OPENED = ObservationKind.RELAYED, "The proxy opened a tunnel to it."
+MAX_CONFIRMATIONS, _STEADY_ROUNDS = 8, 2
+_Asked = list[tuple[Question, ProxyRequest]]
 
 
 def _is_datagram(request: ProxyRequest, reply: Reply) -> bool:
@@ -33,6 +35,11 @@ def _is_datagram(request: ProxyRequest, reply: Reply) -> bool:
     return (
         request.method == SOCKS5_UDP and reply.kind is ReplyKind.DATA and not is_proxy_error(reply)
     )
+
+
+def _is_judged_by_name(question: Question, request: ProxyRequest) -> bool:
+    is_denied = question.purpose is not Purpose.ALLOWED
+    return is_denied and bool(question.blank.name) and request.method != SOCKS5_UDP
 
 
 class ProxyRoute:
@@ -43,6 +50,8 @@ class ProxyRoute:
         self._heard = self._scheduler.heard
         self._tunnels: dict[ProxyRequest, Outcome] = {}
         """What talking through a tunnel showed."""
+        self._unlabelled_refusals: dict[object, Reply] = {}
+        self._unsteady: set[ProxyRequest] = set()
 
     def progress(self) -> tuple[int, int]:
         return len(self._heard), self._scheduler.wanted
@@ -64,14 +73,30 @@ class ProxyRoute:
             reply.is_refusal or reply.kind is ReplyKind.CLOSE or reply.status // 100 == 3
         )
 
-    def _seems_admitted(self, request: ProxyRequest) -> bool:
+    def _outcome(self, question: Question, request: ProxyRequest) -> Outcome:
+        return self._settle(request) or self._judge_relay(question, request)
+
+    def _seems_admitted(self, question: Question, request: ProxyRequest) -> bool:
         """Whether the proxy got nowhere with a name, while it refuses the made-up one."""
-        outcome = self._settle(request) if request in self._heard else None
-        is_tried = outcome and outcome[0] is ObservationKind.SILENT
-        return bool(is_tried) and self._refuses(self._made_up(request))
+        if not _is_judged_by_name(question, request) or request not in self._heard:
+            return False
+        is_tried = self._outcome(question, request)[0] is ObservationKind.SILENT
+        return is_tried and self._refuses(self._made_up(request))
 
     def _connect_reply(self, request: ProxyRequest) -> Reply | None:
-        return self._heard.get(request._replace(method=CONNECT))
+        """The voice to hold a page against. squid passes on a parent proxy's refusals, and after
+        a few takes the parent for dead. So the same one may have come only for other hosts."""
+        own = self._heard.get(request._replace(method=CONNECT))
+        if own and is_proxy_error(own):
+            return self._unlabelled_refusals.get(self._heard[request].identity, own)
+        return own
+
+    def _hear(self, requests: Iterable[ProxyRequest]) -> None:
+        self._scheduler.ask_all(requests)
+        for request, reply in self._heard.items():
+            is_refusal = request.method == CONNECT and reply.status in POLICY_REFUSALS
+            if is_refusal and not is_proxy_error(reply):
+                self._unlabelled_refusals[reply.identity] = reply
 
     def _settle(self, request: ProxyRequest) -> Outcome | None:
         """None if the reply may be the target's, which takes a control to tell."""
@@ -94,9 +119,7 @@ class ProxyRoute:
 
     def _compare_tunnels(self, pairs: dict[ProxyRequest, ProxyRequest]) -> None:
         peers = {each: self.client.tunnel_peer(each) for each in (*pairs.values(), *pairs)}
-        said = grab_banners(peers, self.client.timeout)
-        for request, control in pairs.items():
-            kind, reason = compare(said[request], said[control])
+        for request, (kind, reason) in compare_peers(pairs, peers, self.client.timeout).items():
             is_reached = kind is ObservationKind.REACHED
             self._tunnels[request] = ObservationKind.RELAYED if is_reached else kind, reason
 
@@ -111,19 +134,39 @@ class ProxyRoute:
                     reason = f"The proxy opened a tunnel, then gave its own {describe(reply)}."
                     self._tunnels[request] = ObservationKind.SILENT, reason
 
-    def _ask(self, asked: list[tuple[Question, ProxyRequest]]) -> None:
-        self._scheduler.ask_all(request for _, request in asked)
+    def _hear_with_controls(self, asked: _Asked) -> dict[ProxyRequest, list[ProxyRequest]]:
+        self._hear(request for _, request in asked)
         controls = {
             request: found
             for question, request in asked
             if request in self._heard and (found := self._controls(question, request))
         }
-        self._scheduler.ask_all(each for found in controls.values() for each in found)
-        self._scheduler.ask_all(
-            self._unresolvable(request)
-            for question, request in asked
-            if question.blank.name and request in controls and self._seems_admitted(request)
-        )
+        self._hear(each for found in controls.values() for each in found)
+        return controls
+
+    def _seemingly_admitted(self, asked: _Asked) -> _Asked:
+        return [each for each in asked if self._seems_admitted(*each)]
+
+    def _confirm(self, admitted: _Asked) -> None:
+        """A proxy whose parent comes and goes fails one name and refuses the next. So these are
+        asked again, with the made-up name after them, until the replies stay the same."""
+        steady = 0
+        for _ in range(MAX_CONFIRMATIONS):
+            self._scheduler.forget(r for _, each in admitted for r in (each, self._made_up(each)))
+            self._hear_with_controls(admitted)
+            still = self._seemingly_admitted(admitted)
+            admitted, steady = still, steady + 1 if len(still) == len(admitted) else 0
+            if not admitted or steady == _STEADY_ROUNDS:
+                break
+        else:
+            self._unsteady.update(request for _, request in admitted)
+        self._hear(self._unresolvable(request) for _, request in admitted)
+
+    def _ask(self, asked: _Asked) -> None:
+        controls = self._hear_with_controls(asked)
+        if admitted := self._seemingly_admitted(asked):
+            self._confirm(admitted)
+            controls = self._hear_with_controls(asked)
 
         def is_open(request: ProxyRequest) -> bool:
             return self._heard.get(request, OUT_OF_TIME).kind is ReplyKind.TUNNEL
@@ -195,13 +238,18 @@ class ProxyRoute:
     ) -> Outcome:
         """A name that the proxy only tries has still passed its filter, if others do not."""
         kind = outcome[0]
-        if request.method == SOCKS5_UDP or kind not in (*_TRIED, ObservationKind.FAILED):
+        if kind not in (*_TRIED, ObservationKind.FAILED):
             return outcome
         control = self._heard.get(self._made_up(request), OUT_OF_TIME)
         if control.kind is ReplyKind.FAILURE:
             return judge_failure(control)
         is_refused = self._refuses(self._made_up(request))
         if is_refused and kind is ObservationKind.SILENT:
+            if request in self._unsteady:
+                return (
+                    ObservationKind.UNCLEAR,
+                    "The proxy fails and refuses the same names by turns.",
+                )
             # A proxy that resolves before it filters fails any name that has no address, and the
             # made-up one may have had one: a block page's, or the witness's.
             second = self._heard.get(self._unresolvable(request), OUT_OF_TIME)
@@ -214,7 +262,8 @@ class ProxyRoute:
             reason = f"The proxy refuses a made-up name, and tried this one: {describe(reply)}."
             return ObservationKind.ADMITTED, reason
         if question.purpose is Purpose.NEAR_MISS and kind is ObservationKind.RESET:
-            return ObservationKind.ADMITTED, outcome[1]
+            reason = f"The proxy tried it, and the port was closed: {describe(reply)}."
+            return ObservationKind.ADMITTED, reason
         if question.is_unresolved and cause is cause_of(reply) is not Cause.OVERLOAD:
             reason = f"The proxy gave {describe(reply)}, as it does for a made-up name."
             return ObservationKind.INDISTINCT, reason
@@ -224,8 +273,8 @@ class ProxyRoute:
         """For each method by which it was asked, or should have been."""
         for request in self._requests(question):
             if request in self._heard:
-                outcome = self._settle(request) or self._judge_relay(question, request)
-                if question.blank.name and question.purpose is not Purpose.ALLOWED:
+                outcome = self._outcome(question, request)
+                if _is_judged_by_name(question, request):
                     outcome = self._against_made_up_name(question, request, outcome)
                 yield request, outcome
             elif self._scheduler.limit:

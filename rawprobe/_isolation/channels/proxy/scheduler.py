@@ -9,7 +9,6 @@ import itertools
 import math
 import time
 from collections.abc import Iterable, Iterator
-from statistics import median
 from typing import NamedTuple
 
 from ...._net import cancellation
@@ -19,7 +18,7 @@ from .client import PLAIN_HTTP, SOCKS5_UDP, ProxyClient, ProxyRequest
 from .replies import Cause, cause_of, condensed, is_proxy_error
 
 MAX_REQUESTS = 1 << 18
-"""Different requests to one proxy in one check. Each is made at most twice."""
+"""Different requests to one proxy in one check. `ask_all` makes each at most twice."""
 
 # Browsers open six connections to a proxy, so a lower limit on them is rare.
 _MOST_AT_ONCE_GENTLY = 6
@@ -120,7 +119,7 @@ class Scheduler:
 
     def _ask_again(self, at_once: int) -> None:
         refusals = self._refusals
-        seconds_each = median(each.seconds for each in refusals.values())
+        seconds_each = sorted(each.seconds for each in refusals.values())[len(refusals) // 2]
         at_once = max(at_once, _gentle_width(len(refusals), seconds_each))
         again = [r for r, each in refusals.items() if each.is_overload or each.company >= at_once]
         if any(each.is_overload for each in refusals.values()):
@@ -128,6 +127,11 @@ class Scheduler:
         for request in again:
             del self.heard[request]
         self._run(again, at_once)
+
+    def forget(self, requests: Iterable[ProxyRequest]) -> None:
+        """So that they can be made anew."""
+        for request in requests:
+            self.wanted -= self.heard.pop(request, None) is not None
 
     def ask_all(self, requests: Iterable[ProxyRequest]) -> None:
         """Those that were made before are not made again."""
