@@ -58,7 +58,9 @@ def haproxy(host, directory, names, *, nameserver=None, match="str"):
 
     `match` is how it compares `names`: "str", or a sloppy "end", "beg" or "sub".
     """
-    listed = f"-m {match} -i {' '.join(names)}"
+    patterns = directory / "haproxy.names"
+    patterns.write_text("".join(f"{name}\n" for name in names))
+    listed = f"-m {match} -i -f {patterns}"
 
     def by_name(stage, refusal, name):
         return f"""
