@@ -53,6 +53,7 @@ ROWS = {
     "check-dropped": Row("A check whose probes are dropped", checks.dropped),
     "check-sealed": Row("A small sealed check", controls.sealed),
     "check-names": Row("A check of 100 listed names", allow_lists.through_squid),
+    "check-gateway": Row("100 listed names at a gateway", allow_lists.through_haproxy),
     "verify": Row("Verifying every port", verify.every_port),
     "report": Row("Merging many reports", reports.scale),
 }
