@@ -186,3 +186,17 @@ def test_a_name_is_admitted_only_if_the_proxy_keeps_trying_it(scene, tries, stat
     proxy = HttpProxy(permits=permits, names=NAMES)
     checked = scene.check(f"only = {list(NAMES)}\n{WEB}", env=through(scene, proxy))
     assert checked.status == status, checked
+
+
+def test_a_proxy_that_stalls_under_our_load_is_asked_again(scene):
+    stalled = set()
+
+    def stalling(connection):
+        request = servers.read_request(connection)
+        if request and request not in stalled and "::ffff:" not in request:
+            stalled.add(request)
+            return servers.stay_silent(connection)
+        return servers.respond(connection, 403)
+
+    scene.check(WEB, env=through(scene, stalling)).expect(PASS, "rejected")
+    assert len(stalled) == 2

@@ -54,6 +54,7 @@ class Scheduler:
         self._replies: dict[Reply, Reply] = {}
         self._open: dict[ProxyRequest, int] = {}
         self._refusals: dict[ProxyRequest, _Refusal] = {}
+        self._unanswered: list[ProxyRequest] = []
         self._deadline = 0.0
         self._slowest = 0.0
 
@@ -69,6 +70,8 @@ class Scheduler:
         self._deadline += self.client.pacer.interval
         self._slowest = max(self._slowest, seconds)
         if reply.kind is ReplyKind.SILENCE:
+            if company and cause_of(reply) is Cause.NO_REPLY:
+                self._unanswered.append(request)
             return
         # A proxy that keeps answering gets the time that it needs, and a stuck one does not.
         self._deadline += _EARNED_BY_A_REPLY
@@ -128,6 +131,13 @@ class Scheduler:
             del self.heard[request]
         self._run(again, at_once)
 
+    def _while_answered(self, requests: list[ProxyRequest]) -> Iterator[ProxyRequest]:
+        """A request that gets no reply alone either shows a dead target, and not our load."""
+        for request in requests:
+            yield request
+            if self.heard[request].kind is ReplyKind.SILENCE:
+                return
+
     def forget(self, requests: Iterable[ProxyRequest]) -> None:
         """So that they can be made anew."""
         for request in requests:
@@ -147,9 +157,11 @@ class Scheduler:
                 break
             new[request] = None
         self.wanted += len(new)
-        self._refusals, unasked = {}, iter(new)
+        self._refusals, self._unanswered, unasked = {}, [], iter(new)
         # Few requests are cheaper to make twice than to hold up behind one dead target.
         at_once = self._ask_while_prompt(unasked, len(new)) if len(new) > _FEW else 1
         self._run(unasked)
+        unanswered = self._unanswered.copy()
         if self._refusals:
             self._ask_again(at_once)
+        self._run(self._while_answered(unanswered), 1)
