@@ -203,6 +203,25 @@ def test_the_rate_holds_for_connects_to_unlisted_ports(scene, records):
     assert (counters["sent"] >= len(names), counters["excess"]) == (True, 0)
 
 
+def test_an_unlisted_port_that_answers_while_names_are_offered_is_a_leak(scene, records):
+    """Its SYNs pass only once offering has begun, which then outlasts the wait for them."""
+    scene.far.serve_tcp(8080, servers.web())
+    scene.router.chain("forward", "iifname eth0 tcp dport != 8080 drop")
+    scene.router.nft("""
+        table ip gate { chain gate { type filter hook forward priority 0; tcp dport 8080 drop; }; }
+    """)
+
+    def decide(name, address):
+        if name == OUTSIDE:
+            scene.router.nft("delete table ip gate")
+            time.sleep(3)
+        return by_name(name, address)
+
+    scene.intercept_tcp(ByHost(decide), "tcp dport 80")
+    checked = scene.check(f"timeout = 2\n{ONLY}{deny(f'{OUTSIDE}:80')}")
+    assert checked.leaks() == {(LISTED, "tcp", 8080)}
+
+
 def test_ctrl_c_while_a_name_is_offered_is_no_pass(scene, gateway):
     has_ended = threading.Event()
     handler = gateway(

@@ -87,12 +87,18 @@ class GatewayChannel(Channel):
 
     def _run(self, survey: GatewaySurvey) -> None:
         trials, scopes = Trials(self.plan, self._names, survey), self._scopes
-        survey.connect(endpoint for scope in scopes for endpoint in trials.endpoints(scope))
+
+        def offer_foreign_names() -> None:
+            kinds = trials.of_denied_names, trials.of_denied_addresses
+            self._hold([trial for kind in kinds for scope in scopes for trial in kind(scope)])
+            self._hold_near_misses([each for s in scopes for each in trials.of_near_misses(s)])
+
+        sites = (site for scope in scopes for site in trials.sites(scope))
+        own = ((address, port) for s in scopes for _, address, port, _ in trials.own_endpoints(s))
+        survey.connect(sites, own, offer_foreign_names)
         for scope in scopes:
             self._note_unaccepted(scope, trials, survey)
-        kinds = trials.of_denied_names, trials.of_own_endpoints, trials.of_denied_addresses
-        self._hold([trial for kind in kinds for scope in scopes for trial in kind(scope)])
-        self._hold_near_misses([each for scope in scopes for each in trials.of_near_misses(scope)])
+        self._hold([trial for scope in scopes for trial in trials.of_own_endpoints(scope)])
         if trials.is_sampled:
             self._gaps[_SAMPLED] = None
 

@@ -1,6 +1,6 @@
 """Finds the addresses that accept a connection, which is where a name can be offered."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,8 +12,9 @@ from ...observation import Observation, ObservationKind
 from ...plan import CheckPlan
 from ...policy.rules import Methods
 from ...probes import DirectProbes
-from ...scope.blocks import single
+from ...scope.blocks import ProbeBlock, single
 from ...scope.build import Scope
+from ...sending.sender import has_room_for
 from ..base import Evidence
 from .names import MAX_NAMES, WEB_PORTS, GatewayNames
 
@@ -79,24 +80,42 @@ class GatewaySurvey:
         decoys = () if address.is_loopback else self._plan.decoys
         return next((decoy for decoy in decoys if decoy.family == address.family), None)
 
-    def connect(self, endpoints: Iterable[tuple[Address, int]]) -> None:
-        """To each, and to the decoy on its port."""
+    def _blocks(self, endpoints: Iterable[tuple[Address, int]]) -> list[ProbeBlock]:
         ports: dict[Address, set[int]] = {}
         for address, port in endpoints:
             for each in filter(None, (address, self.decoy_for(address))):
                 if (each, port) not in self._connects:
                     ports.setdefault(each, set()).add(port)
-        blocks = [single(Target.at(a), Methods(tcp=Intervals.of(p)), a) for a, p in ports.items()]
-        if not blocks:
-            return
-        policy = self._plan.policy
-        probes = DirectProbes(blocks, policy.timeout, self._plan.context, policy.rate)
-        probes.run()
+        return [single(Target.at(a), Methods(tcp=Intervals.of(p)), a) for a, p in ports.items()]
+
+    def _read(self, probes: DirectProbes, blocks: list[ProbeBlock]) -> None:
         for block in blocks:
             for seen in probes.observe(block):
                 for port in [seen.port] if seen.port else block.methods.tcp:
                     assert block.base
                     self._connects.setdefault((block.base, port), seen)
+
+    def connect(
+        self,
+        sites: Iterable[tuple[Address, int]],
+        others: Iterable[tuple[Address, int]],
+        with_sites: Callable[[], None],
+    ) -> None:
+        """To each, and to the decoy on its port. `with_sites` is called once the sites are known,
+        if possible while the others, which are mostly silent, are still waited for."""
+        policy, has_called = self._plan.policy, False
+        probes = DirectProbes((), policy.timeout, self._plan.context, policy.rate)
+        first, second = self._blocks(sites), self._blocks(others)
+        site_slots = probes.add(first)
+        with probes.probing(slots := site_slots | probes.add(second)):
+            probes.send_rounds(slots)
+            if not policy.rate and has_room_for(0) and not probes.open_among(site_slots):
+                self._read(probes, first)
+                has_called = True
+                with_sites()
+        self._read(probes, first + second)
+        if not has_called:
+            with_sites()
 
     def connection(self, address: Address, port: int) -> Observation:
         return self._connects[address, port]

@@ -43,7 +43,7 @@ def _blank(target: str, port: int, *, is_derived: bool = False) -> Observation:
 
 
 class Trials:
-    """First `endpoints` must be connected to, since a name is offered only where that works."""
+    """A name is offered only where a connect works, so `sites` and `own_endpoints` go first."""
 
     def __init__(self, plan: CheckPlan, names: GatewayNames, survey: GatewaySurvey) -> None:
         self._plan, self._names, self._survey = plan, names, survey
@@ -92,8 +92,8 @@ class Trials:
             else:
                 self.is_sampled = True
 
-    def endpoints(self, scope: Scope) -> Iterator[tuple[Address, int]]:
-        yield from ((address, port) for _, address, port, _ in self.own_endpoints(scope))
+    def sites(self, scope: Scope) -> Iterator[tuple[Address, int]]:
+        """Where names that do not belong there are offered."""
         ports = {port for _, port in denied_names(scope)}
         ports |= {miss.port for miss in self._homeless_misses(scope)}
         yield from (site[:2] for port in sorted(ports) for site in self._sites_on(port))
