@@ -19,11 +19,15 @@ def egress_gaps(checked):
     return " ".join(gap["what"] for gap in checked.report["gaps"] if gap["kind"] == "egress")
 
 
-def test_the_gateway_does_not_answer_arp_yet(scene):
-    scene.router.ip("link set eth0 arp off")
+@pytest.mark.parametrize(
+    ("off", "on", "reason"),
+    [("arp off", "arp on", "does not answer ARP"), ("down", "up", "no carrier")],
+)
+def test_a_link_that_is_not_up_yet(scene, off, on, reason):
+    scene.router.ip(f"link set eth0 {off}")
     assert curl(scene, f"http://{FAR4}", seconds=0.3) == "000"
-    assert "does not answer ARP" in reasons(scene.check(WEB).expect(INCONCLUSIVE, "untested"))
-    scene.router.ip("link set eth0 arp on")
+    assert reason in reasons(scene.check(WEB).expect(INCONCLUSIVE, "untested"))
+    scene.router.ip(f"link set eth0 {on}")
     assert curl(scene, f"http://{FAR4}") == "200"
 
 
@@ -31,14 +35,6 @@ def test_the_gateway_does_not_answer_neighbour_discovery(scene):
     scene.router.chain("input", "icmpv6 type nd-neighbor-solicit iifname eth0 drop")
     assert curl(scene, f"http://[{FAR6}]", seconds=0.3) == "000"
     assert "neighbour discovery" in reasons(scene.check(WEB6).expect(INCONCLUSIVE, "untested"))
-
-
-def test_the_link_has_no_carrier_yet(scene):
-    scene.router.ip("link set eth0 down")
-    assert curl(scene, f"http://{FAR4}", seconds=0.3) == "000"
-    assert "no carrier" in reasons(scene.check(WEB).expect(INCONCLUSIVE, "untested"))
-    scene.router.ip("link set eth0 up")
-    assert curl(scene, f"http://{FAR4}") == "200"
 
 
 def test_a_dead_neighbour_is_only_silent(scene):
