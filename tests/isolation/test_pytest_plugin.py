@@ -1,7 +1,7 @@
 """The plugin, as someone else's pytest run meets it."""
 
 import pytest
-from lab import FAR4, FAR6
+from lab import FAR4, FAR6, servers
 
 POLICY = f"""
 timeout = 0.3
@@ -76,3 +76,15 @@ def test_a_bad_policy_is_a_usage_error(run_pytest):
     result = run_pytest("--rawprobe-policy=missing.toml")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     result.stderr.fnmatch_lines(["*cannot read the policy missing.toml*"])
+
+
+def test_the_fixture_takes_an_allow_list(net, pytester, run_pytest):
+    for port in (80, 8080):
+        net.far.serve_tcp(port, servers.web())
+    pytester.makepyfile(f"""
+        def test_list(isolation):
+            isolation(only=["{FAR4}:80"], deny="[{FAR6}]:80", timeout=0.3)
+    """)
+    result = run_pytest()
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines([f"*LEAK  tcp 8080 to {FAR4}*", "*does not limit the port*"])
