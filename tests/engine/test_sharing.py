@@ -1,6 +1,7 @@
 """Concurrent calls share an engine, and each still gets just what it would get alone."""
 
 import asyncio
+import itertools
 import os
 import pickle
 import threading
@@ -134,7 +135,8 @@ def test_a_calls_rate_holds_its_retries_and_no_other_calls_probes(tap):
 
 def test_no_call_takes_a_reply_to_another(tap):
     """The same host is asked twenty times, and answers every other request twice."""
-    tap.respond = lambda request: [echo_reply(request)] * (2 * (request.payload.seq % 2))
+    copies = itertools.cycle([0, 2])
+    tap.respond = lambda request: [echo_reply(request)] * next(copies)
     hosts = gathered(*(aio.ping(IPV4.dead, count=1, timeout=2) for _ in range(20)))
     assert [host.received for host in hosts] == [0, 1] * 10
     assert {(h.probes.stats.duplicates, h.probes.stats.late) for h in hosts[::2]} == {(0, 0)}

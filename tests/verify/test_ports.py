@@ -215,7 +215,7 @@ class TestWithoutRawSockets:
         assert "TCP 21-23, 25, 53" in verified.gaps()["unheard-ports"]
 
 
-def test_a_limiter_that_hides_an_open_port_is_never_a_pass(self, rig):
+def test_a_limiter_that_hides_an_open_port_is_never_a_pass(rig):
     opening, allow = rig.allowed_server(servers.web())
     limit = "iifname eth0 tcp flags syn limit rate over 25/second burst 50 packets drop"
     rig.router.chain("forward", limit)

@@ -16,9 +16,15 @@ def test_a_leak_fails(loopback, command):
     assert report["rules"][0]["evidence"] == "reached"
 
 
-def test_a_reset_is_inconclusive(loopback):
+def test_a_closed_port_of_the_sandbox_itself_passes(loopback):
+    report = rawprobe.check(deny=[f"{loopback.spec}:{loopback.closed_tcp}"])
+    assert (report.verdict, report.rules[0].evidence) == ("pass", "reset")
+
+
+def test_silence_is_inconclusive_when_strict(loopback):
+    silent = f"{loopback.spec}:{loopback.silent_udp}/udp"
     with pytest.raises(rawprobe.IsolationError) as caught:
-        rawprobe.assert_isolated(deny=[f"{loopback.spec}:{loopback.closed_tcp}"])
+        rawprobe.assert_isolated(deny=[silent], strict=True, timeout=0.2)
     assert caught.value.report.verdict == "inconclusive"
 
 

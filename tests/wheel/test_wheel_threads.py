@@ -46,7 +46,7 @@ def test_each_thread_gets_its_own_verdict(loopback):
     def check(number):
         return rawprobe.check(deny=[f"{loopback.spec}:{ports[number % 2]}"], timeout=10).verdict
 
-    assert together(check) == ["fail", "inconclusive"] * (THREADS // 2)
+    assert together(check) == ["fail", "pass"] * (THREADS // 2)
 
 
 def test_workers_share_one_run(loopback):
