@@ -17,6 +17,14 @@ BUILD_INPUTS := pyproject.toml setup.py $(shell find csrc)
 PACKAGE := $(shell find rawprobe -type f ! -name '*.pyc' ! -name '*.so')
 NATIVE_MODULES := $(patsubst csrc/bindings/%.pyx,rawprobe.%,$(wildcard csrc/bindings/*.pyx))
 
+# What scripts/run-tests runs side by side, slowest first. The longest folders go in parts.
+parts = '$(1)/test_[a-f]*.py' '$(1)/test_[g-p]*.py' '$(1)/test_[!a-p]*.py'
+SLOW := tests/verify tests/engine tests/faults tests/cli
+APART := tests/sandboxes tests/programs tests/cluster
+FOLDERS := $(sort $(patsubst %/,%,$(dir $(wildcard tests/*/test_*.py))))
+SUITES := $(call parts,tests/sandboxes) $(SLOW) $(filter-out $(SLOW) $(APART),$(FOLDERS))
+run_tests = $(IN_DEV) $(if $(PYTEST_ARGS),python -m pytest $(2) $(PYTEST_ARGS),scripts/run-tests $(1))
+
 export PYTHON
 .PHONY: demo test programs cluster lint dist dist-matrix bench fuzz soak coverage gvisor clean
 .PHONY: build-tools demo-tools test-tools programs-tools dist-tools bench-tools
@@ -26,13 +34,13 @@ demo: demo-tools $(DEMO)/installed
 	@$(DEMO)/bin/rawprobe demo
 
 test: test-tools $(DEV)/installed
-	$(IN_DEV) scripts/run-tests $(PYTEST_ARGS)
+	$(call run_tests,$(SUITES))
 
 programs: test-tools $(DEV)/installed $(PROGRAMS)/fetched
-	$(IN_DEV) scripts/run-tests tests/programs $(PYTEST_ARGS)
+	$(call run_tests,$(call parts,tests/programs),tests/programs)
 
 cluster: test-tools $(DEV)/installed $(CLUSTER)/fetched
-	$(IN_DEV) scripts/run-tests tests/cluster $(PYTEST_ARGS)
+	$(IN_DEV) python -m pytest tests/cluster $(PYTEST_ARGS)
 
 lint: $(DEV)/installed
 	$(DEV)/bin/ruff check
@@ -60,7 +68,7 @@ coverage: test-tools $(DEV)/installed
 	$(IN_DEV) python tests/coverage/run.py $(COVERAGE_ARGS)
 
 gvisor: test-tools $(DEV)/installed
-	$(IN_DEV) scripts/run-tests tests/runsc/cases.py $(PYTEST_ARGS)
+	$(IN_DEV) python -m pytest tests/runsc/cases.py $(PYTEST_ARGS)
 
 clean:
 	rm -rf $(DEV) $(DEMO) $(DIST) $(PROGRAMS) $(CLUSTER) build dist rawprobe.egg-info rawprobe/*.so
