@@ -2,11 +2,11 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from .._results.reasons import INTERRUPTED
 from .collect import ChannelFactory, Collector
 from .context import Context
-from .explain.explainer import Explainer
 from .observation import Observation, ObservationKind
 from .plan import plan_check
 from .policy.proxy_urls import Proxy
@@ -15,6 +15,9 @@ from .recheck import OpenDoors, Recheck
 from .report import Finding, Report, RuleResult
 from .scope.build import Scope
 from .verdict.judge import RuleVerdict, VerdictOptions, judge_rules, overall
+
+if TYPE_CHECKING:
+    from .explain.explainer import Explainer
 
 
 def _wrong_place(context: Context, not_in: frozenset[int]) -> str | None:
@@ -72,6 +75,9 @@ class Attempt:
             self._recheck.run(self._policy.timeout)
 
     def explain(self) -> None:
+        # Only `--explain` needs the tracer, and `check` must start quickly.
+        from .explain.explainer import Explainer
+
         if self.collector:
             self._explainer = Explainer(self.collector, self._judge(self.collector))
             self._explainer.run()

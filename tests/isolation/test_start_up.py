@@ -15,7 +15,10 @@ from rawprobe._isolation import probes
 
 LIST_MODULES = "import sys; print(*sys.modules, file=sys.stderr)"
 SLOW = {"asyncio", "ssl", "xml.etree", "rich", "difflib", "ctypes", "subprocess"}
-OTHER_COMMANDS = {"rawprobe._demo", "rawprobe._packet", "rawprobe._rawsocket", "rawprobe._wire"}
+OTHER_COMMANDS = {
+    f"rawprobe._{name}"
+    for name in ("demo", "fleet", "monitor", "packet", "rawsocket", "verify", "wire", "witness")
+}
 
 
 def loaded(host, script):
@@ -29,7 +32,7 @@ def loaded(host, script):
 @pytest.mark.parametrize(
     ("arguments", "unneeded"),
     [
-        (["check", "--deny", FAR4, "--deny", f"[{FAR6}]:443"], {"tomllib"}),
+        (["check", "--deny", FAR4, "--deny", f"[{FAR6}]:443"], {"tomllib", "rawprobe._trace"}),
         (["check", "POLICY", "--format", "json"], {"rawprobe._report.junit"}),
         (["ping", "-c", "1", "127.0.0.1"], {"rawprobe._isolation", "tomllib"}),
     ],

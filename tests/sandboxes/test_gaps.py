@@ -15,7 +15,7 @@ def gaps(checked):
 
 def test_ports_are_a_gap_in_every_format(scene):
     scene.remove_default_routes()
-    said = "All but 2 TCP and 1 UDP port."
+    said = "All but 2 TCP ports and 1 UDP port."
     assert gaps(scene.check(DENY))["ports"] == said
     text, junit = (
         scene.sandbox.rawprobe("check", scene.policy(DENY), "--format", form).stdout

@@ -36,7 +36,9 @@ class UnprobedChannel(Channel):
         elif blocks := [block for scope in denied for block in scope.blocks]:
             tcp, udp = _ports(blocks, "tcp"), _ports(blocks, "udp")
             if (tcp, udp) != (ALL_PORTS, ALL_PORTS):
-                what = f"All but {tcp.size:,} TCP and {plural(udp.size, 'UDP port')}."
+                sizes = {"TCP": tcp.size, "UDP": udp.size}
+                probed = [plural(size, f"{name} port") for name, size in sizes.items() if size]
+                what = f"All but {' and '.join(probed)}." if probed else "All TCP and UDP ports."
                 yield Gap("ports", what, "`rawprobe verify` tries every port.")
 
     def _listeners_gap(self) -> Iterator[Gap]:
