@@ -112,7 +112,10 @@ class Fleet:
 
 @pytest.fixture(scope="session")
 def running_cluster(tmp_path_factory):
-    with Lab() as lab:
+    with pytest.MonkeyPatch.context() as patch, Lab() as lab:
+        # As in an image, rawprobe is compiled once and not in each of 250 pods.
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        patch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.mktemp("bytecode")))
         yield Cluster(lab, tmp_path_factory.mktemp("cluster"))
 
 

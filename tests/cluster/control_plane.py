@@ -21,6 +21,14 @@ _CLIENT_FLAGS = (
     *("--leader-elect=false", "--secure-port=0"),
     *("--kube-api-qps=500", "--kube-api-burst=500"),
 )
+# Every one that makes, adopts, counts, lists or removes a pod.
+_CONTROLLERS = (
+    *("deployment", "replicaset", "replicationcontroller", "statefulset", "daemonset", "cronjob"),
+    *("job", "ttl-after-finished", "endpointslice", "garbagecollector", "resourcequota"),
+    *("serviceaccount", "namespace"),
+)
+# Go's defaults spend CPU on collecting garbage and on idle threads.
+_THRIFTY_GO = {"GOGC": "300", "GOMAXPROCS": "1"}
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -52,14 +60,18 @@ class ControlPlane:
         host.ip(f"address add {ADDRESS}/32 dev lo")
         self.certificate, self.key = directory / "tls.crt", directory / "tls.key"
         subject = ["-subj", "/CN=cluster.example", "-addext", f"subjectAltName=IP:{ADDRESS}"]
-        files = ["-keyout", self.key, "-out", self.certificate]
-        host.run(["openssl", "req", "-x509", "-nodes", *subject, *files], check=True)
+        # Each call of kubectl shakes hands anew, which costs less than with an RSA key.
+        curve = ["-name", "prime256v1", "-genkey", "-noout", "-out", self.key]
+        host.run(["openssl", "ecparam", *curve], check=True)
+        files = ["-key", self.key, "-out", self.certificate]
+        host.run(["openssl", "req", "-x509", *subject, *files], check=True)
         self._start_api_server()
         self._start_controllers()
 
     def _start(self, name, *flags):
         with (self.directory / f"{name}.log").open("w") as log:
             env = {"ETCD_UNSUPPORTED_ARCH": "arm64"} if os.uname().machine == "aarch64" else {}
+            env |= _THRIFTY_GO
             process = self.host.popen([BIN / name, *flags], env=env, stdout=log, stderr=log)
         self._processes[name] = process
 
@@ -95,6 +107,7 @@ class ControlPlane:
             "--service-account-issuer=https://cluster.example",
             f"--token-auth-file={tokens}",
             "--authorization-mode=RBAC",
+            "--enable-priority-and-fairness=false",
             f"--audit-policy-file={audit}",
             f"--audit-log-path={self.directory}/audit.log",
         )
@@ -106,7 +119,7 @@ class ControlPlane:
         self._start(
             "kube-controller-manager",
             *flags,
-            "--controllers=*,-node-lifecycle-controller",
+            f"--controllers={','.join(_CONTROLLERS)}",
             f"--flex-volume-plugin-dir={self.directory}/volume-plugins",
         )
         account = "/api/v1/namespaces/default/serviceaccounts/default"
@@ -129,6 +142,8 @@ class ControlPlane:
             "PATH": f"{BIN}:{os.environ['PATH']}",
             "KUBECONFIG": str(self.kubeconfig(user)),
             "KUBECACHEDIR": str(self.directory / "kubectl-cache"),
+            **_THRIFTY_GO,
+            "GOGC": "1000",
         }
 
     def kubectl(self, *arguments, input=None):

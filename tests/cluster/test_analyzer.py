@@ -10,9 +10,8 @@ import re
 import subprocess
 
 import pytest
-import yaml
 from cluster.control_plane import FOLDER
-from kubernetes.manifests import manifest, network_policy, pod_spec, to_block, workload
+from kubernetes.manifests import as_list, manifest, network_policy, pod_spec, to_block, workload
 
 from rawprobe import PolicyError
 from rawprobe._intervals import Intervals
@@ -28,6 +27,17 @@ BLOCKS = ("198.18.0.0/22", "203.0.113.0/24", "2001:db8::/46")
 PORTS = (22, 53, 80, 443, 8080, 8085)
 OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 EVERY_PORT = {"tcp": EVERY_METHOD.tcp, "udp": EVERY_METHOD.udp}
+SEEDS = range(20)
+# It is slow to load, and keeps state between runs, so each file gets a fork.
+ANALYZE = """
+import os, sys
+from nca.nca_cli import nca_main
+for path in sys.argv[1:]:
+    if not os.fork():
+        options = ["--print_ipv6", "-o", "txt_no_fw_rules", "-f", f"{path}.txt"]
+        os._exit(nca_main(["--connectivity", "-r", path, *options]))
+    assert os.wait()[1] == 0, path
+"""
 
 
 def some_labels(rng):
@@ -110,11 +120,21 @@ def analyzers_ports(text):
     return {protocol: Intervals(ranges) for protocol, ranges in found.items()}
 
 
+@pytest.fixture(scope="module")
+def analyzed_files(tmp_path_factory):
+    """A file for each seed, and beside it what the analyzer says of it."""
+    folder = tmp_path_factory.mktemp("analyzed")
+    paths = [folder / f"{seed}.json" for seed in SEEDS]
+    for seed, path in enumerate(paths):
+        path.write_text(as_list(a_cluster(seed)[0]))
+    argv = [FOLDER / "analyzer/bin/python", "-c", ANALYZE, *paths]
+    subprocess.run(argv, check=True, timeout=600)
+    return paths
+
+
 def analyzed(path, addresses):
     """For each pod: (first address, last address, ports by protocol)."""
-    argv = [FOLDER / "analyzer/bin/python", "-m", "nca", "--connectivity", "-r", path]
-    argv += ["--print_ipv6", "-o", "txt_no_fw_rules"]
-    output = subprocess.check_output(argv, text=True, timeout=120)
+    output = path.with_name(f"{path.name}.txt").read_text()
     found = {title: [] for title in addresses}
     for source, target, ports in re.findall(r"(?m)^(\S+)\[Pod\] => (\S+) : (.*)", output):
         pod = addresses.get(target.removesuffix("[Pod]"))
@@ -145,10 +165,9 @@ def edges(ranges):
         yield from [last + 1] if int(last) + 1 < 1 << last.max_prefixlen else []
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_the_dialect_agrees_with_the_analyzer(seed, tmp_path):
-    objects, addresses = a_cluster(seed)
-    (path := tmp_path / "cluster.yaml").write_text(yaml.safe_dump_all(objects))
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_dialect_agrees_with_the_analyzer(seed, analyzed_files):
+    path, addresses = analyzed_files[seed], a_cluster(seed)[1]
     restricted = 0
     for title, theirs in analyzed(path, addresses).items():
         try:
