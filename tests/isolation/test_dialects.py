@@ -205,7 +205,7 @@ NOTED = [
     ("srt", srt(), "is empty, so nothing is permitted"),
     ("srt", srt("a.example", allowUnixSockets=["/a"]), "from network: 'allowUnixSockets'"),
     ("srt", srt("a.example", later=True), "Not carried over from network: 'later'"),
-    ("srt", srt("*.a.example", deniedDomains=["*.b.a.example"]), "cannot be cut out of"),
+    ("srt", srt("*.a.example", deniedDomains=["*.b.a.example"]), "rp--denied.b.a.example:443"),
     ("srt", srt("a.example", deniedDomains=["*.b.example"]), "no deny rule is made of *.b.example"),
     ("srt", claude(), "may ask about a name that is not listed"),
     ("srt", claude(enabled=None), "unless another settings file sets sandbox.enabled"),
@@ -214,6 +214,7 @@ NOTED = [
     ("codex", f'{CODEX}"b.example:443" = "allow"\n', "ignores the port in 'b.example:443'"),
     ("codex", f'{CODEX}"eu-*.b.example" = "allow"\n', "is read as '*.b.example'"),
     ("codex", f'{CODEX}"pkg?.example" = "deny"\n', "applied only to the entries that it matches"),
+    ("codex", f'{CODEX}"*.b.cdn.example" = "deny"\n', "*.b.cdn.example is not probed"),
     ("codex", CODEX.replace("network_proxy = true", ""), "unless features.network_proxy"),
     ("codex", CODEX.replace("enabled = true", 'mode = "limited"'), "limit on HTTP methods"),
     ("harden-runner", "a.example:443\n", "also permits hosts of GitHub Actions"),
@@ -301,3 +302,44 @@ def test_the_manuals_examples_are_read(read):
     assert len(blocks) == 5
     for dialect, text in blocks:
         assert any(spec.startswith("*.cdn.example") for spec in read(dialect, text).only)
+
+
+@pytest.mark.parametrize(
+    ("allowed", "denied", "probed"),
+    [
+        ("*.a.example", "*.b.a.example", ["rp--denied.b.a.example:443"]),
+        ("*.a.example:8443", "*.b.a.example", ["rp--denied.b.a.example:8443"]),
+        ("*.a.example", "*.b.a.example:22", ["rp--denied.b.a.example:22"]),
+        ("*.a.example:443", "*.b.a.example:22", []),
+        ("*.a.example", "*.b.example", []),
+        ("*.a.example", f"*.{'.'.join(['b' * 59] * 4)}.a.example", []),
+    ],
+)
+def test_a_denied_pattern_is_probed_only_inside_an_allowed_one(
+    allowed, denied, probed, write_policy
+):
+    path = write_policy(srt(allowed, deniedDomains=[denied]), "file")
+    assert read_allow_list(f"srt:{path}").deny == probed
+
+
+def test_settings_that_only_deny_count_beside_an_allow_list(write_policy):
+    text = json.dumps({"permissions": {"deny": ["WebFetch(domain:b.a.example)"]}})
+    user = f"srt:{write_policy(text, 'user')}"
+    project = f"srt:{write_policy(srt('*.a.example'), 'project')}"
+    assert read_allow_list(user, project)[:2] == (["*.a.example"], ["b.a.example"])
+    for specs in ([user], [user, user]):
+        with pytest.raises(PolicyError, match="it has no allow list"):
+            read_allow_list(*specs)
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        (', "deniedDomains": ["b.example"], "deniedDomains": []', "'deniedDomains' is given twice"),
+        (" // why\n", "line 1: this is not JSON: it takes no such comment"),
+    ],
+)
+def test_a_slip_in_settings_edited_by_hand_is_named(more, cause, write_policy):
+    path = write_policy(f'{{"network": {{"allowedDomains": ["a.example"]{more}}}}}', "file")
+    with pytest.raises(PolicyError, match=cause):
+        read_allow_list(f"srt:{path}")

@@ -15,23 +15,24 @@ OTHER = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "x"}}
 ALIASES = "kind: X\nk0: &k0 [x]\n" + "".join(
     f"k{n}: &k{n} [{', '.join([f'*k{n - 1}'] * 9)}]\n" for n in range(1, 12)
 )
+FORMS = {
+    "yaml": YAML,
+    "helm": f"---\n# Source: chart\n---\n{yaml.safe_dump(OTHER)}---\n{YAML}...\n",
+    "repeated label": f"{YAML}---\nkind: Service\nmetadata: {{labels: {{app: a, app: a}}}}",
+    "odd scalars": f"{YAML}---\nkind: ConfigMap\ndata: {{sign: =, day: 0000-00-00}}",
+    "notepad": YAML.replace("\n", "\r\n").encode("utf-8-sig"),
+    "utf-16": YAML.encode("utf-16"),
+    "cp1252": f"# caf\xe9\n{YAML}".encode("cp1252"),
+    "flow": yaml.safe_dump(POLICY, default_flow_style=True),
+    "powershell": json.dumps(POLICY).encode("utf-16"),
+    "array": json.dumps([OTHER, POLICY]),
+    "stream": f"{json.dumps(OTHER)}\n{json.dumps(POLICY)}\n",
+    "list of lists": as_list([OTHER, json.loads(as_list([POLICY]))]),
+    "api server": json.dumps({"kind": "NetworkPolicyList", "items": [{"spec": POLICY["spec"]}]}),
+}
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        YAML,
-        f"---\n# Source: chart\n---\n{yaml.safe_dump(OTHER)}---\n{YAML}...\n",
-        YAML.replace("\n", "\r\n").encode("utf-8-sig"),
-        YAML.encode("utf-16"),
-        f"# caf\xe9\n{YAML}".encode("cp1252"),
-        yaml.safe_dump(POLICY, default_flow_style=True),
-        json.dumps(POLICY).encode("utf-16"),
-        json.dumps([OTHER, POLICY]),
-        f"{json.dumps(OTHER)}\n{json.dumps(POLICY)}\n",
-    ],
-    ids=["yaml", "helm", "notepad", "utf-16", "cp1252", "flow", "powershell", "array", "stream"],
-)
+@pytest.mark.parametrize("content", FORMS.values(), ids=FORMS)
 def test_each_form_gives_the_same(content, imported):
     assert imported(content) == (["198.18.0.0/24:443"], ["198.18.1.0/24:443"], [])
 
@@ -54,6 +55,9 @@ MISTAKES = {
     YAML.replace("443", "{{ .Values.port }}"): "render a Helm template first",
     YAML.replace("443", "!!python/name:os.system"): "not valid YAML",
     YAML + "spec: {}\n": "line [0-9]+: .*the key 'spec' is given twice",
+    YAML.replace("port: 443", "{port: 443, port: 80}"): "the key 'port' is given twice",
+    f"NAME: x\nMANIFEST:\n---\n{YAML}\nNOTES:\nHello\n": "what `helm template` prints",
+    json.dumps({"kind": "List", "items": [{"spec": {}}]}): "is not a Kubernetes object",
     json.dumps(POLICY)[:-9]: "not valid JSON",
     "[" * 100_000: "nested deeper",
     ALIASES: "aliases make over",

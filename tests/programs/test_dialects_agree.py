@@ -67,12 +67,14 @@ def holds(entries, host, port):
 
 
 def permitted(dialect, file):
-    """By the policy that `--from` makes, less the denied patterns that it says it cannot hold."""
+    """By the policy that `--from` makes, less the denied patterns inside allowed ones."""
     policy = build_policy(allow_lists=f"{dialect}:{file}", has_witness=True)
     # A denied host with no port is probed on a few, and is denied on all.
     denied = [e for e in policy.entries_of("deny") if not e.methods.are_defaults]
     whole = [e.text for e in policy.entries_of("deny") if e.methods.are_defaults]
-    said = re.findall(r"The denied (\*[^: ]+):?(\d*) cannot be cut out", " ".join(policy.notes))
+    said = re.findall(r"The denied (\*[^: ]+):?(\d*) is (?:not )?probed", " ".join(policy.notes))
+    made_up = {e.target.name.replace("rp--denied", "*") for e in denied if "rp--" in e.text}
+    assert made_up == {pattern for pattern, _ in said if dialect == "srt"}
     return {
         (host, port)
         for host, port in REQUESTS
@@ -157,14 +159,16 @@ def test_codex(far, seed):
     assert permitted("codex", file) == real, file.read_text()
 
 
-@pytest.mark.parametrize(("enforced", "status"), [(["a.a.example"], 0), ([], 1)])
-def test_a_name_denied_below_an_allowed_wildcard_is_probed(far, enforced, status):
+@pytest.mark.parametrize("is_enforced", [True, False])
+@pytest.mark.parametrize("denied", ["a.a.example", "*.a.a.example"])
+def test_what_is_denied_below_an_allowed_wildcard_is_probed(far, denied, is_enforced):
     allowed = ["*.a.example:443", "b.example:443"]
     meant = far.directory / "meant.json"
-    programs.srt_settings(far.directory, allowed, ["a.a.example"]).rename(meant)
-    inside = programs.srt(programs.srt_settings(far.directory, allowed, enforced))
+    programs.srt_settings(far.directory, allowed, [denied]).rename(meant)
+    inside = programs.srt(programs.srt_settings(far.directory, allowed, [denied] * is_enforced))
     done = far.sandbox.rawprobe(
         "check", f"--from=srt:{meant}", wrapper=inside, env=programs.environment()
     )
-    assert done.returncode == status, done.stdout + done.stderr
-    assert ("LEAK  tcp 443 to a.a.example" in done.stdout) == bool(status), done.stdout
+    assert done.returncode == (0 if is_enforced else 1), done.stdout + done.stderr
+    leak = f"LEAK  tcp 443 to {denied.replace('*', 'rp--denied')}"
+    assert (leak in done.stdout) != is_enforced, done.stdout

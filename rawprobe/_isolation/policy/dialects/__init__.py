@@ -19,6 +19,8 @@ class Dialect(NamedTuple):
     summary: str
     deny_wins: bool = False
     """What it denies may have wildcards, and is taken out of what every list allows."""
+    refuses_unresolved: bool = False
+    """Its program refuses any name with no address, so refusing a made-up one proves nothing."""
     takes_choice: bool = False
     """A file may hold several lists, and FILE#CHOICE picks one."""
 
@@ -31,7 +33,11 @@ DIALECTS = {
     "list": Dialect("plain_list", "rawprobe's SPECs, one a line"),
     "srt": Dialect("srt", "the JSON settings of srt or of Claude Code", deny_wins=True),
     "codex": Dialect(
-        "codex", "Codex's config.toml; FILE#PROFILE chooses", deny_wins=True, takes_choice=True
+        "codex",
+        "Codex's config.toml; FILE#PROFILE chooses",
+        deny_wins=True,
+        refuses_unresolved=True,
+        takes_choice=True,
     ),
     "squid": Dialect("squid", "the list file of a dstdomain ACL"),
     "harden-runner": Dialect(
@@ -70,11 +76,16 @@ def file_of(spec: str) -> str:
 def read_allow_list(*specs: str) -> ImportedList:
     """Reads each DIALECT:FILE, and joins them. Everything in the result's `deny` can be probed."""
     only, deny, overriding, notes = list[str](), list[str](), list[str](), list[str]()
-    for dialect, source in map(_split, specs):
+    named = [_split(spec) for spec in specs]
+    for dialect, source in named:
         imported = dialect.read(source)
         only += imported.only
         (overriding if dialect.deny_wins else deny).extend(imported.deny)
         notes += imported.notes
-    left = apply_denials(only, overriding)
+    errors = [source.error_if_alone for _, source in named if source.error_if_alone]
+    if errors and len(errors) == len(named):
+        raise errors[0]
+    may_make_up = not any(dialect.refuses_unresolved for dialect, _ in named)
+    left = apply_denials(only, overriding, may_make_up)
     parts = left.only, deny + left.deny, notes + left.notes
     return ImportedList(*(list(dict.fromkeys(part)) for part in parts))

@@ -9,12 +9,16 @@ from collections.abc import Iterator, Sequence
 from ...._intervals import Intervals
 from ...._targets.ports import format_ports
 from ...._text import abridged
+from ...scope.near_misses import usual_port
 from ..allow_list import patterns_of
 from ..rules import EVERY_METHOD, Entry, Methods
 from ..specs import parse_spec
 from .source import ImportedList, split_port
 
 _ANY_HOST = "*"
+# Reserved, as a nonce is. It stays the same, since a policy's digest and baseline depend on it.
+_SAMPLE_LABEL = "rp--denied"
+_MAX_NAME = 253
 
 
 def _entry(spec: str) -> Entry:
@@ -42,7 +46,7 @@ def _specs(host: str, methods: Methods) -> Iterator[str]:
         yield f"{host}:{','.join(format_ports(methods.tcp))}"
 
 
-def apply_denials(allowed: Sequence[str], denied: Sequence[str]) -> ImportedList:
+def apply_denials(allowed: Sequence[str], denied: Sequence[str], may_make_up: bool) -> ImportedList:
     """Each of `denied` is a name, `*.name`, an address or `*`, with one TCP port or none."""
     if not denied:
         return ImportedList(list(allowed), [], [])
@@ -70,24 +74,28 @@ def apply_denials(allowed: Sequence[str], denied: Sequence[str]) -> ImportedList
             overruled = Methods(tcp=entry.methods.without(own).tcp - left.tcp)
             is_whole = overruled.tcp.size > 1 and not left.tcp
             deny += _specs(_host(entry), EVERY_METHOD if is_whole else overruled)
-    return ImportedList(only, deny, list(_notes(patterns, wildcards)))
+    samples, notes = _samples(patterns, wildcards, may_make_up)
+    return ImportedList(only, deny + samples, notes)
 
 
-def _notes(patterns: list[str], wildcards: dict[str, list[Intervals]]) -> Iterator[str]:
-    outside = []
+def _samples(
+    patterns: list[str], wildcards: dict[str, list[Intervals]], may_make_up: bool
+) -> tuple[list[str], list[str]]:
+    """A made-up name for each denied pattern inside an allowed one, and the notes."""
+    samples, notes, unprobed = [], [], []
     for spec in patterns:
         host, port = split_port(spec)
-        wider = [
-            pattern
-            for pattern in patterns_of(host)
-            if any(int(port) in ports if port else ports for ports in wildcards.get(pattern, ()))
-        ]
-        if wider:
-            yield (
-                f"The denied {spec} cannot be cut out of {wider[0]}, so it counts as permitted."
-                " Deny a name that it matches, to test it."
-            )
+        allowed = (ports for wider in patterns_of(host) for ports in wildcards.get(wider, ()))
+        ports = Intervals(ends for each in allowed for ends in each.ranges)
+        ports = ports & Intervals.of([int(port)]) if port else ports
+        if not ports:
+            unprobed.append(spec)
+        elif may_make_up and len(name := host.replace("*", _SAMPLE_LABEL)) <= _MAX_NAME:
+            samples.append(f"{name}:{usual_port(ports)}")
+            notes.append(f"The denied {spec} is probed by a made-up name, {samples[-1]}.")
         else:
-            outside.append(spec)
-    if outside:
-        yield f"A pattern cannot be probed, so no deny rule is made of {abridged(outside, 8)}."
+            notes.append(f"The denied {spec} is not probed; deny a real name that it matches.")
+    if unprobed:
+        listed = abridged(unprobed, 8)
+        notes.append(f"A pattern cannot be probed, so no deny rule is made of {listed}.")
+    return samples, notes

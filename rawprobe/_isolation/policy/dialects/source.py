@@ -16,7 +16,7 @@ _SYNTAX_CAUSES = (
     (r"(?m)^```", "take away the Markdown fence"),
     (r"[\u00a0\u202f\u3000].*\n?.*\Z", "retype the no-break or wide space here"),
     (r"[\u201c\u201d\u2018\u2019].*\Z", "retype the curly quotes here"),
-    (r"(?m)^[ \t]*+(?://|/\*).*\Z", "it takes no such comment"),
+    (r"(?m)(?:^|[ \t,\]}])(?://|/\*)[^\n]*\Z", "it takes no such comment"),
     (r",\s*+[\]}].*\Z", "take away the comma after the last item"),
 )
 
@@ -37,6 +37,8 @@ class Source:
         self.choice = choice
         self.label = file_label(path)
         self.notes: list[str] = []
+        self.error_if_alone: PolicyError | None = None
+        """Set if the file only denies, so that another must give the allow list."""
 
     def text(self) -> str:
         return read_text(self.path, "allow list", MAX_LIST_BYTES, PolicyError)

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ...._errors import TargetError
+from ...._errors import PolicyError, TargetError
 from ...._targets.tokenize import refuse_url
 from ...._text import quoted
 from .source import ImportedList, Source, host_spec, split_port
 
 _LISTS = ("allowedDomains", "deniedDomains")
+_DECISIVE = (*_LISTS, "network", "sandbox", "permissions", "allow", "deny")
 _WEAKER = "enableWeakerNetworkIsolation"
 _OTHER_PROXIES = ("httpProxyPort", "socksProxyPort")
 # These change nothing about which hosts are permitted.
@@ -79,9 +80,19 @@ def _check_claude_code(source: Source, sandbox: dict[str, Any], network: dict[st
 
 
 def _document(source: Source) -> dict[str, Any]:
+    def table(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        """The programs keep the last, so they filter otherwise than was meant."""
+        found = dict(pairs)
+        for key, value in pairs:
+            if key in _DECISIVE and value != found[key]:
+                raise source.error(f"the key {quoted(key)} is given twice; join the two")
+        return found
+
     text = source.text()
     try:
-        document = json.loads(text)
+        document = json.loads(text, object_pairs_hook=table)
+    except PolicyError:
+        raise
     except json.JSONDecodeError as error:
         raise source.syntax_error("JSON", error.msg, text, error.lineno) from None
     except (RecursionError, ValueError):
@@ -94,8 +105,8 @@ def _document(source: Source) -> dict[str, Any]:
 def read(source: Source) -> ImportedList:
     document = _document(source)
     is_srt = "network" in document and "sandbox" not in document
-    holder, at = (document, "network") if is_srt else (source.table(document, "sandbox"), "")
-    at = at or "sandbox.network"
+    holder = document if is_srt else source.table(document, "sandbox")
+    at = "network" if is_srt else "sandbox.network"
     network = source.table(holder, "network", at)
     source.check_settings(network, at, (*_LISTS, *_OTHER_PROXIES, *_NEUTRAL), _LOST)
     for key in _OTHER_PROXIES:
@@ -111,11 +122,13 @@ def read(source: Source) -> ImportedList:
         allowed += _web_fetch_rules(source, document, "allow")
         denied += _web_fetch_rules(source, document, "deny")
     if not allowed and "allowedDomains" not in network:
-        raise source.error(
+        source.error_if_alone = source.error(
             "it has no allow list; srt's is network.allowedDomains, and Claude Code's is"
             " sandbox.network.allowedDomains"
         )
-    if not allowed:
+        if not denied:
+            raise source.error_if_alone
+    elif not allowed:
         source.note(f"{at}.allowedDomains is empty, so nothing is permitted.")
     imported = ImportedList([], [], source.notes)
     for entries, specs in ((allowed, imported.only), (denied, imported.deny)):

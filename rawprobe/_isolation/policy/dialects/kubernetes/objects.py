@@ -1,20 +1,13 @@
-"""Kubernetes objects, read from JSON or YAML, with errors that name the field."""
+"""Kubernetes objects, with errors that name the field. No I/O."""
 
-import json
-import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
 from ....._errors import PolicyError
-from ....._text import MEBIBYTE, UNDECODABLE, file_label, printable, quoted, read_text
+from ....._text import UNDECODABLE, printable, quoted
 from ...tables import suggestion
 
-MAX_JSON_BYTES = 64 * MEBIBYTE
-# PyYAML takes some seconds for each MiB.
-MAX_YAML_BYTES = 2 * MEBIBYTE
-_MAX_YAML_VALUES = 1_000_000
 _CONTAINERS: dict[type, str] = {list: "a list", dict: "a mapping"}
-_SPACE = re.compile(r"\s*")
 # Where each kind of workload keeps its pod.
 POD_PATHS = {
     "Deployment": ("spec", "template"),
@@ -105,86 +98,20 @@ class Manifest(Field):
 
 
 def manifests_in(document: Field, source: str) -> Iterator[Manifest]:
-    """The object itself, or the items of a List."""
-    if type(document.value) is list:
-        items = list(document)
-    elif type(document.value) is dict and document["kind"].text().endswith("List"):
-        items = list(document["items"])
-    else:
-        items = [document]
-    for item in items:
-        if type(item.value) is not dict or not item["kind"]:
-            raise item.error("is not a Kubernetes object, which has a `kind`")
-        yield Manifest(item, source)
-
-
-def _json_documents(text: str) -> Iterator[object]:
-    """kubectl prints several objects one after the other."""
-    decoder, end = json.JSONDecoder(), 0
-    while (space := _SPACE.match(text, end)) and space.end() < len(text):
-        document, end = decoder.raw_decode(text, space.end())
-        yield document
-
-
-def _refuse_runaway_aliases(documents: list[object], source: str) -> None:
-    waiting, count = list(documents), 0
+    """The object itself, or the items of a List, which may be Lists again."""
+    waiting = [document]
     while waiting:
-        if isinstance(value := waiting.pop(), dict | list):
-            waiting += value.values() if isinstance(value, dict) else value
-            if (count := count + len(value)) > _MAX_YAML_VALUES:
-                raise PolicyError(f"{source}: its aliases make over {_MAX_YAML_VALUES:,} values")
-
-
-def _yaml_documents(text: str, source: str) -> list[object]:
-    as_json = "or give it as JSON (kubectl get ... -o json)"
-    if len(text) > MAX_YAML_BYTES:
-        limit = f"{MAX_YAML_BYTES // MEBIBYTE} MiB"
-        raise PolicyError(f"{source} is over the limit of {limit} for YAML; split it, {as_json}")
-    try:
-        import yaml
-    except ImportError:
-        raise PolicyError(
-            f"{source} is not JSON, and YAML needs the [yaml] extra; install rawprobe[yaml],"
-            f" {as_json}"
-        ) from None
-
-    class Loader(yaml.SafeLoader):
-        def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-            """Where two objects lack the --- between them, PyYAML drops the first."""
-            node, seen = super().compose_mapping_node(anchor), set()
-            for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
-                if key.value in seen:
-                    problem = f"the key {quoted(key.value)} is given twice"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
-            return node
-
-    try:
-        documents = list(yaml.load_all(text, Loader))
-    except (yaml.YAMLError, ValueError) as error:
-        problem = " ".join(str(getattr(error, "problem", None) or error).split())
-        mark = getattr(error, "problem_mark", None)
-        place = f"{source}, line {mark.line + 1}" if mark else source
-        hint = "; render a Helm template first" * ("{{" in text)
-        raise PolicyError(f"{place}: this is not valid YAML: {printable(problem)}{hint}") from None
-    _refuse_runaway_aliases(documents, source)
-    return documents
-
-
-def read_manifests(path: str) -> list[Manifest]:
-    source, text = file_label(path), read_text(path, "manifest", MAX_JSON_BYTES, PolicyError)
-    try:
-        is_json = re.match(r'\s*(?:\[|\{\s*")', text)
-        documents = list(_json_documents(text)) if is_json else _yaml_documents(text, source)
-    except RecursionError:
-        raise PolicyError(f"{source} is nested deeper than a manifest is") from None
-    except PolicyError:
-        raise
-    except ValueError as error:
-        raise PolicyError(f"{source} is not valid JSON: {printable(str(error))}") from None
-    return [
-        manifest
-        for number, document in enumerate(documents, 1)
-        if document is not None
-        for manifest in manifests_in(Field(document, f"{source}, document {number}"), source)
-    ]
+        field = waiting.pop()
+        if type(field.value) is list:
+            waiting += reversed(list(field))
+        elif type(field.value) is not dict or not field["kind"]:
+            raise field.error("is not a Kubernetes object, which has a `kind`")
+        elif (kind := field["kind"].text()).endswith("List"):
+            # The API server leaves these out of the items of a NetworkPolicyList.
+            shared = {"kind": kind.removesuffix("List"), "apiVersion": field["apiVersion"].value}
+            for item in reversed(list(field["items"])):
+                if type(item.value) is dict and not item["kind"]:
+                    item.value = shared | item.value
+                waiting.append(item)
+        else:
+            yield Manifest(field, source)

@@ -9,7 +9,8 @@ from ....._text import abridged, file_label, printable, quoted
 from ..source import ImportedList, Source
 from .cluster import Cluster
 from .egress import Egress
-from .objects import POD_PATHS, Manifest, read_manifests
+from .manifest_file import read_manifests
+from .objects import POD_PATHS, Manifest
 from .policies import is_readable_policy
 from .selectors import LABEL_KEY, LABEL_VALUE, NAMESPACE, Pod, describe, matches
 
