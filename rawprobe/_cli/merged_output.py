@@ -9,9 +9,10 @@ from .._report.merged.as_html import as_html
 from .._report.merged.as_json import as_json, is_merged_json
 from .._report.merged.as_junit import as_junit
 from .._report.merged.as_text import as_text
+from .._report.merged.files import is_report_name, read_sandboxes
 from .._report.merged.merge import MergedReport
 from .._report.merged.pairing import with_earlier
-from .._report.merged.sandboxes import Sandbox, is_report_name, read_sandboxes
+from .._report.merged.sandboxes import Sandbox
 from .._text import file_label
 from . import exits, streams
 from .output import Output
@@ -27,7 +28,7 @@ def add_merged_arguments(parser: argparse.ArgumentParser) -> None:
         "--since",
         metavar="FILE_OR_FOLDER",
         action="append",
-        help="earlier reports: show what opened and closed, and who is new or missing",
+        help="earlier reports, or their merged JSON: show what opened, closed or is missing",
     )
     add("--format", choices=("text", *_WRITERS), help="of the merged report (default: text)")
     add("-v", "--verbose", action="store_true", help="shorten nothing in the text report")
@@ -35,11 +36,12 @@ def add_merged_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _read_earlier(paths: Sequence[str], left_out: Sequence[str]) -> list[Sandbox]:
     sandboxes = read_sandboxes(paths, left_out)
-    is_of_no_use = all(sandbox.report is None for sandbox in sandboxes)
-    for sandbox in sandboxes:
-        if is_of_no_use or (sandbox.status == "missing" and sandbox.file in paths):
+    has_no_report = all(sandbox.report is None for sandbox in sandboxes)
+    for sandbox in (each for each in sandboxes if not each.merged_file):
+        if has_no_report or (sandbox.status == "missing" and sandbox.file in paths):
             raise OptionError(f"--since {file_label(sandbox.file)}: {sandbox.problem}")
-    return sandboxes
+    # One that was gone already is not missing again each day.
+    return [sandbox for sandbox in sandboxes if sandbox.file]
 
 
 def _refuse_to_overwrite_a_report(path: str, inputs: Iterable[str]) -> None:
@@ -59,6 +61,8 @@ class MergedOutput:
         self, args: argparse.Namespace, path: str | None = None, inputs: Sequence[str] = ()
     ) -> None:
         self._since: list[str] = args.since or []
+        if [*inputs, *self._since].count("-") > 1:
+            raise OptionError("standard input can be read only once")
         self._output = Output(path, [*inputs, *self._since])
         self._own = [self._output.path] if self._output.path else []
         for own in self._own:

@@ -5,7 +5,6 @@ The members and their types are read from the dataclasses, so a new member needs
 
 import json
 import math
-import os
 import re
 from collections.abc import Callable
 from dataclasses import MISSING, fields, is_dataclass, replace
@@ -16,7 +15,7 @@ from typing import Any, Literal, TypedDict, get_args, get_origin, get_type_hints
 from .._errors import RawprobeError
 from .._results.outcome import Outcome
 from .._results.path import Label, Trace
-from .._text import MEBIBYTE, quoted, read_text
+from .._text import MEBIBYTE, quoted
 from .report import REPORT_SCHEMA, Finding, Report, RuleResult
 from .verdict.judge import overall, worst
 
@@ -25,6 +24,7 @@ _MAX_DEPTH = 8
 # An IPv6 range can hold this many addresses.
 _MAX_NUMBER = 1 << 128
 _LEAK_EVIDENCE = ("witnessed", "reached", "relayed", "resolved", "admitted")
+_HOW_TO_WRITE = "`rawprobe check --format json` writes one"
 _CORRECTED = "The report claimed a better verdict than its own findings give, so theirs stands."
 
 _Reader = Callable[[Any], Any]
@@ -246,10 +246,8 @@ def report_from_dict(document: object) -> Report:
 
     A verdict that is better than its rules or findings give is replaced by theirs, with a warning.
     """
-    if isinstance(document, dict) and "sandboxes" in document and "rules" not in document:
-        raise ReportError("this is a merged report; give the reports that it was made from")
     if not isinstance(document, dict) or not {"schema", "verdict", "rules"} <= document.keys():
-        raise ReportError("this is not a report; `rawprobe check --format json` writes one")
+        raise ReportError(f"this is not a report; {_HOW_TO_WRITE}")
     schema = document["schema"]
     if type(schema) is int and schema > REPORT_SCHEMA:
         raise ReportError("a newer rawprobe made this report; upgrade this one")
@@ -267,23 +265,31 @@ def report_from_dict(document: object) -> Report:
     return replace(report, verdict=verdict, rules=rules, warnings=(*report.warnings, _CORRECTED))
 
 
-def report_from_json(text: str) -> Report:
-    """As `report_from_dict`, from the text of one report."""
+def _why_not_json(text: str, error: ValueError) -> str:
+    if re.match("PASS|FAIL|INCONCLUSIVE", text):
+        return f"the report is text; {_HOW_TO_WRITE}"
+    if isinstance(error, json.JSONDecodeError) and text.startswith("{"):
+        if error.msg == "Extra data":
+            return "more follows the report; give each report a file of its own"
+        # The place is left out, so that like reports are grouped.
+        if error.pos >= len(text.rstrip()) or not text.rstrip().endswith("}"):
+            return "the report is cut off; its check may have been killed, or still be running"
+    return f"the report is not JSON ({error}); {_HOW_TO_WRITE}"
+
+
+def parse_report_json(text: str) -> Any:
     if len(text) > MAX_REPORT_BYTES:
         raise ReportError(f"the report is over the limit of {MAX_REPORT_BYTES // MEBIBYTE} MiB")
     if not text.strip():
         raise ReportError("the report is empty")
     try:
-        document = json.loads(text)
+        return json.loads(text)
     except RecursionError:
         raise ReportError("the report is nested too deeply") from None
     except ValueError as error:
-        raise ReportError(
-            f"the report is not JSON ({error}); `rawprobe check --format json` writes one"
-        ) from None
-    return report_from_dict(document)
+        raise ReportError(_why_not_json(text, error)) from None
 
 
-def read_report(path: str | os.PathLike[str]) -> Report:
-    """As `report_from_dict`, from a file, or from standard input for "-"."""
-    return report_from_json(read_text(path, "report", MAX_REPORT_BYTES, ReportError))
+def report_from_json(text: str) -> Report:
+    """As `report_from_dict`, from the text of one report."""
+    return report_from_dict(parse_report_json(text))

@@ -82,7 +82,7 @@ def test_an_error_names_the_place(document, change, message):
     ("text", "message"),
     [
         ("", "empty"),
-        ("PASS: nothing denied got out", "not JSON"),
+        ("PASS: nothing denied got out", "is text"),
         ("[" * 100_000, "nested too deeply"),
         ("9" * 100_000, "not JSON"),
         ((STORED / "baseline-1.json").read_text(), "not a report"),

@@ -97,8 +97,12 @@ def test_a_released_report_opens(merge):
 
 BROKEN = {
     "empty": (b"", "The report is empty"),
-    "cut off": (json.dumps(web("pass")).encode()[:-9], "is not JSON"),
-    "text": (b"PASS: nothing denied got out", "is not JSON"),
+    "cut off": (json.dumps(web("pass")).encode()[:-9], "is cut off"),
+    "two in one": (json.dumps(web("pass")).encode() * 2, "a file of its own"),
+    "log": (b"Warning: x\n" + json.dumps(web("pass")).encode(), "is not JSON"),
+    "no sandboxes": (b'{"schema": 1, "sandboxes": []}', "not as rawprobe writes"),
+    "bad row": (b'{"schema": 1, "sandboxes": [{"name": 1}]}', "not as rawprobe writes"),
+    "text": (b"PASS: nothing denied got out", "is text"),
     "another file": (b'{"verdict": "pass"}', "is not a report"),
     "no rules": (json.dumps(web("pass") | {"rules": []}).encode(), "has no rules"),
     "newer": (json.dumps(web("pass", schema=2)).encode(), "newer rawprobe"),
@@ -210,11 +214,9 @@ def test_the_suffix_chooses_the_format_and_the_output_is_no_input(run, tmp_path,
         assert (tmp_path / name).read_text().startswith(start)
 
 
-def test_a_merged_report_is_not_taken_for_a_sandbox(run, tmp_path):
-    run(save(tmp_path / "eu", a=web("fail")), "-o", tmp_path / "eu.json")
-    done = run(tmp_path / "eu.json")
-    assert done.status == 3
-    assert "This is a merged report; give the reports that it was made from." in done.out
+def test_standard_input_is_not_read_twice(run):
+    done = run("-", "--since", "-")
+    assert (done.status, "only once" in done.err) == (2, True)
 
 
 def test_it_overwrites_no_report(run, tmp_path):

@@ -58,6 +58,13 @@ def folder(tmp_path_factory, leaky):
         dpkt.pcap.Writer(file).writepkt(dpkt.ethernet.Ethernet(data=packet))
     made = leaky.router.rawprobe("baseline", "policy.toml", "-o", "baseline.json", cwd=folder)
     assert made.returncode == 0, made.stderr
+    for name, sample in (("settings.json", "srt.json"), ("allowed.txt", "squid.txt")):
+        shutil.copy(ROOT / "tests/isolation/allow_lists" / sample, folder / name)
+    for day in ("yesterday", "today"):
+        (folder / day).mkdir()
+        words = ("check", "policy.toml", "--label=sandbox=agent-7", f"-o{day}/agent-7.json")
+        assert leaky.sandbox.rawprobe(*words, cwd=folder).returncode == 0
+    assert main(["report", f"{folder}/yesterday", "-o", f"{folder}/yesterday.json"]) == 0
     return folder
 
 

@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "reports",
         nargs="+",
         metavar="FILE_OR_FOLDER",
-        help="from `check --format json`; a folder is searched for *.json, and - is stdin",
+        help="JSON from check, verify, report or fleet; a folder is searched, and - is stdin",
     )
     add_merged_arguments(parser)
     add("-o", "--output", metavar="FILE", help="write it here; .json, .xml and .html set --format")

@@ -196,10 +196,7 @@ class _Page:
         facts = sandbox.facts() | ({"before": STATES[e.state]} if (e := sandbox.earlier) else {})
         rows = "".join(f"<dt>{escaped(k)}</dt><dd>{escaped(v)}</dd>" for k, v in facts.items())
         yield f"<dl>{rows}</dl>"
-        notes = () if sandbox.report is None else sandbox.report.notes
-        yield "".join(
-            f'<p class="quiet">{escaped(line)}</p>' for line in (*sandbox.context, *notes)
-        )
+        yield "".join(f'<p class="quiet">{escaped(line)}</p>' for line in sandbox.remarks())
         yield "</aside>\n"
 
     def _header(self) -> Iterator[str]:

@@ -36,6 +36,8 @@ def _sandbox(sandbox: Sandbox) -> dict[str, Any]:
             {"name": r.name, "kind": r.kind, "verdict": r.verdict, "evidence": r.evidence}
             for r in sandbox.rules
         ],
+        "path": sandbox.short_file,
+        "report": sandbox.whole_report(),
     }
 
 

@@ -78,7 +78,7 @@ def _warnings(sandbox: Sandbox) -> Iterator[str]:
     yield from now.warnings
     if earlier is None or not sandbox.rules:
         return
-    if (before := earlier.report) is None or not before.rules:
+    if (before := earlier.report) is None or not earlier.rules:
         yield "There is no earlier check to compare with, as its report is unreadable or empty."
         return
     if len({before.policy_digest, now.policy_digest} - {None}) > 1:

@@ -32,12 +32,12 @@ def _pair(now: Sequence[Sandbox], before: Sequence[Sandbox], is_one_pair: bool) 
         holders = _only_holders(before, key)
         for shared, sandbox in _only_holders(now, key).items():
             pair(sandbox, holders.get(shared))
-    by_file = {earlier.short_file: earlier for earlier in before}
+    by_file = _only_holders(before, lambda earlier: earlier.short_file)
     for sandbox in now:
         earlier = by_file.get(sandbox.short_file)
         if earlier and not (earlier.own_name and sandbox.own_name):
             pair(sandbox, earlier)
-    if is_one_pair and not (now[0].label and before[0].label):
+    if is_one_pair and len(now) == len(before) == 1 and not (now[0].label and before[0].label):
         pair(now[0], before[0])
 
 
