@@ -21,7 +21,7 @@ class KubectlError(RawprobeError):
     """kubectl failed. The message is its own."""
 
 
-class Ran(NamedTuple):
+class Result(NamedTuple):
     output: str
     problem: str | None
 
@@ -49,7 +49,7 @@ class Kubectl:
     def command_line(self, *arguments: str) -> str:
         return shlex.join([*self._words, *arguments])
 
-    def attempt(self, *arguments: str, objects: Iterable[dict[str, Any]] | None = None) -> Ran:
+    def attempt(self, *arguments: str, objects: Iterable[dict[str, Any]] | None = None) -> Result:
         """`objects` go in as one List, since each call takes a fifth of a second."""
         try:
             done = subprocess.run(
@@ -63,11 +63,11 @@ class Kubectl:
                 start_new_session=objects is not None,
             )
         except subprocess.TimeoutExpired:
-            return Ran("", f"kubectl {arguments[0]} did not finish in {_MAX_SECONDS} s")
+            return Result("", f"kubectl {arguments[0]} did not finish in {_MAX_SECONDS} s")
         if done.returncode == 0:
-            return Ran(done.stdout, None)
+            return Result(done.stdout, None)
         said = [line for line in done.stderr.splitlines() if line and not _NOISE.match(line)]
-        return Ran(done.stdout, said[0] if said else f"kubectl exited with {done.returncode}")
+        return Result(done.stdout, said[0] if said else f"kubectl exited with {done.returncode}")
 
     def run(self, *arguments: str) -> str:
         output, problem = self.attempt(*arguments)

@@ -79,7 +79,7 @@ class Runner:
         self._waiting = deque((row, row.job) for row in rows if row.job)
         self._total = len(self._waiting)
         self._active: dict[str, _Check] = {}
-        self._spent: dict[str, _Check] = {}
+        self._finished: dict[str, _Check] = {}
         self._verdicts = Counter[str]()
         self._removal_problem = "the clean-up was interrupted"
         self.is_stopping = False
@@ -107,29 +107,29 @@ class Runner:
                 cancellation.sleep(max(due - time.monotonic(), 0.01))
                 self._watch()
                 self._collect()
-                self._remove_spent()
+                self._delete_finished()
 
     def clean_up(self) -> None:
         """Removes every Job of the run."""
-        self._spent |= self._active
+        self._finished |= self._active
         self._active.clear()
         for _ in range(_ATTEMPTS):
-            self._remove_spent()
+            self._delete_finished()
 
     def leftovers(self) -> str | None:
         """What `clean_up` could not remove, and the command that will."""
-        if not self._spent:
+        if not self._finished:
             return None
-        namespaces = {None if self._sees_all else c.namespace: 0 for c in self._spent.values()}
+        namespaces = {None if self._sees_all else c.namespace: 0 for c in self._finished.values()}
         commands = "; ".join(
             self._kubectl.command_line("delete", "jobs", *in_namespace(namespace), self._selector)
             for namespace in namespaces
         )
-        left = plural(len(self._spent), "Job")
+        left = plural(len(self._finished), "Job")
         return f"{left} may be left ({self._removal_problem}); they expire, or run: {commands}"
 
     def _finish(self, check: _Check, report: Report) -> None:
-        self._spent[check.name] = self._active.pop(check.name)
+        self._finished[check.name] = self._active.pop(check.name)
         self._verdicts[report.verdict] += 1
         self._save(check.row, report)
 
@@ -153,7 +153,7 @@ class Runner:
                 problem = problem.replace('error when creating "STDIN": ', "")
                 self._finish(check, check.row.untested(f"The Job was refused: {problem}"))
                 if "(Forbidden)" in problem:
-                    del self._spent[check.name]
+                    del self._finished[check.name]
 
     def _list(
         self, kind: str, option: str, checks: Sequence[_Check]
@@ -236,13 +236,13 @@ class Runner:
             if report is not None:
                 self._finish(check, report)
 
-    def _remove_spent(self) -> None:
+    def _delete_finished(self) -> None:
         """In the background, which takes the pods too. An orphaned pod would be adopted."""
-        if not self._spent:
+        if not self._finished:
             return
         flags = ("--cascade=background", "--wait=false", "--ignore-not-found")
-        jobs = [check.job for check in self._spent.values()]
+        jobs = [check.job for check in self._finished.values()]
         output, problem = self._kubectl.attempt("delete", *flags, "-oname", objects=jobs)
         self._removal_problem = problem or self._removal_problem
-        for name in _names_in(output) if problem else list(self._spent):
-            self._spent.pop(name, None)
+        for name in _names_in(output) if problem else list(self._finished):
+            self._finished.pop(name, None)

@@ -25,7 +25,7 @@ class Group(NamedTuple):
     sandboxes: list[Sandbox]
 
 
-def _gathered(
+def _group_by(
     sandboxes: Iterable[Sandbox], keys: Callable[[Sandbox], Iterable[_Key]]
 ) -> dict[_Key, list[Sandbox]]:
     """The commonest first."""
@@ -113,13 +113,13 @@ class MergedReport:
         self.sandboxes, self.is_compared = rows, is_compared
         self.verdict: Verdict = worst(sandbox.verdict for sandbox in rows)
         self.counts: Counter[State] = Counter(sandbox.state for sandbox in rows)
-        self.groups = _groups(_gathered(rows, _troubles))
-        self.problems = _gathered(rows, lambda each: [each.problem] if each.problem else [])
-        self.warnings = _gathered(rows, _warnings)
-        self.gaps: dict[Gap, list[Sandbox]] = _gathered(
+        self.groups = _groups(_group_by(rows, _troubles))
+        self.problems = _group_by(rows, lambda each: [each.problem] if each.problem else [])
+        self.warnings = _group_by(rows, _warnings)
+        self.gaps: dict[Gap, list[Sandbox]] = _group_by(
             rows, lambda each: () if each.report is None else each.report.gaps
         )
-        self.changes = _groups(_gathered(rows, _changes))
+        self.changes = _groups(_group_by(rows, _changes))
         self.new = [e for e in rows if is_compared and not e.earlier and e.status != "missing"]
         self.missing = [each for each in rows if each.earlier and each.status == "missing"]
 
@@ -137,9 +137,9 @@ class MergedReport:
             if earlier and sandbox not in shown and earlier.state != sandbox.state:
                 yield f"changed from {STATES[earlier.state]} to {STATES[sandbox.state]}"
 
-        new = _gathered(self.new, lambda each: [f"new and {STATES[each.state]}"])
+        new = _group_by(self.new, lambda each: [f"new and {STATES[each.state]}"])
         missing = {"missing": self.missing} if self.missing else {}
-        return missing | _gathered(self.sandboxes, turn) | new
+        return missing | _group_by(self.sandboxes, turn) | new
 
     def period(self) -> str:
         """When the checks began, as far as their reports say."""

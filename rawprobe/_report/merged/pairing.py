@@ -8,7 +8,7 @@ from .sandboxes import Sandbox
 _MISSING = "It had a report before, and has none now."
 
 
-def _only_holders(
+def _unique_by(
     sandboxes: Sequence[Sandbox], key: Callable[[Sandbox], Hashable]
 ) -> dict[Hashable, Sandbox]:
     counts = Counter(map(key, sandboxes))
@@ -29,10 +29,10 @@ def _pair(now: Sequence[Sandbox], before: Sequence[Sandbox], is_one_pair: bool) 
         lambda sandbox: sandbox.own_name or sandbox,
     ]
     for key in keys:
-        holders = _only_holders(before, key)
-        for shared, sandbox in _only_holders(now, key).items():
-            pair(sandbox, holders.get(shared))
-    by_file = _only_holders(before, lambda earlier: earlier.short_file)
+        unique = _unique_by(before, key)
+        for shared, sandbox in _unique_by(now, key).items():
+            pair(sandbox, unique.get(shared))
+    by_file = _unique_by(before, lambda earlier: earlier.short_file)
     for sandbox in now:
         earlier = by_file.get(sandbox.short_file)
         if earlier and not (earlier.own_name and sandbox.own_name):

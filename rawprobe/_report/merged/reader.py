@@ -17,12 +17,12 @@ from ..._isolation.report_reader import (
 from ..._isolation.scope.near_misses import NONCE
 from ..._text import read_text
 from .as_json import MERGED_SCHEMA
-from .sandboxes import NOT_RUN, Sandbox, Status, stands_in
+from .sandboxes import NOT_RUN, Sandbox, Status, is_placeholder
 
 _Shared = TypeVar("_Shared", bound=Hashable)
 
 
-def _without_chance(text: str) -> str:
+def _normalized(text: str) -> str:
     """What is picked anew for each check would keep like findings apart, and look like a change:
     the made-up name, and the port of a proxy that the sandbox starts for itself, as Codex does."""
     text = re.sub("rp--[0-9a-f]{16}", NONCE, text)
@@ -35,7 +35,7 @@ def _sentence(words: str) -> str:
 
 def _problem(report: Report) -> str | None:
     for rule in report.rules:
-        if stands_in(rule):
+        if is_placeholder(rule):
             return f"{_sentence(NOT_RUN)} {rule.findings[0].reason}"
     if report.interrupted:
         return "The check was interrupted."
@@ -113,7 +113,7 @@ class Reader:
         """At least one."""
         try:
             text = read_text(file, "report", MAX_REPORT_BYTES, ReportError)
-            document = parse_report_json(_without_chance(text))
+            document = parse_report_json(_normalized(text))
             if isinstance(document, dict) and "sandboxes" in document and "rules" not in document:
                 return [self._from_row(row, short_file) for row in _rows(document)]
         except ReportError as error:

@@ -26,7 +26,7 @@ def state_of(verdict: Verdict, kind: str = "deny") -> State:
     return "passed" if verdict == "pass" else "unproven"
 
 
-def stands_in(rule: RuleResult) -> bool:
+def is_placeholder(rule: RuleResult) -> bool:
     return rule.name == NOT_RUN and rule.verdict == "inconclusive"
 
 
@@ -57,7 +57,7 @@ class Sandbox:
     @property
     def rules(self) -> tuple[RuleResult, ...]:
         rules = () if self.report is None else self.report.rules
-        return tuple(rule for rule in rules if not stands_in(rule))
+        return tuple(rule for rule in rules if not is_placeholder(rule))
 
     @property
     def state(self) -> State:
