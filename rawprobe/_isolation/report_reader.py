@@ -4,40 +4,26 @@ The members and their types are read from the dataclasses, so a new member needs
 """
 
 import json
-import math
 import re
 from collections.abc import Callable
-from dataclasses import MISSING, fields, is_dataclass, replace
-from functools import cache
-from types import NoneType
-from typing import Any, Literal, TypedDict, get_args, get_origin, get_type_hints, is_typeddict
+from dataclasses import replace
+from typing import Any, TypedDict
 
 from .._errors import RawprobeError
-from .._results.outcome import Outcome
-from .._results.path import Label, Trace
-from .._text import MEBIBYTE, quoted
+from .._results.path import Trace
+from .._text import MEBIBYTE
+from .._typed_json import Mismatch, TypedReader, expected
 from .report import REPORT_SCHEMA, Finding, Report, RuleResult
 from .verdict.judge import overall, worst
 
 MAX_REPORT_BYTES = 64 * MEBIBYTE
-_MAX_DEPTH = 8
-# An IPv6 range can hold this many addresses.
-_MAX_NUMBER = 1 << 128
 _LEAK_EVIDENCE = ("witnessed", "reached", "relayed", "resolved", "admitted")
 _HOW_TO_WRITE = "`rawprobe check --format json` writes one"
 _CORRECTED = "The report claimed a better verdict than its own findings give, so theirs stands."
 
-_Reader = Callable[[Any], Any]
-
 
 class ReportError(RawprobeError, ValueError):
     """A JSON report that cannot be read."""
-
-
-class _Mismatch(Exception):
-    """A value of the wrong shape. Its place is filled in on the way out."""
-
-    place = ""
 
 
 class _Word(str):
@@ -75,154 +61,49 @@ class _Coverage(TypedDict):
     total: int
 
 
-def _expected(what: str, value: object) -> _Mismatch:
-    shown = {list: "a list", dict: "an object", NoneType: "null"}.get(type(value))
-    return _Mismatch(f"must be {what}, not {shown or quoted(value)}")
-
-
-def _at(key: str | int, read: _Reader, value: object) -> Any:
-    try:
-        return read(value)
-    except _Mismatch as mismatch:
-        step = f"[{key}]" if isinstance(key, int) else f".{quoted(key)[1:-1]}"
-        mismatch.place = step + mismatch.place
-        raise
-
-
-def _of_type(kind: type, what: str) -> _Reader:
-    def read(value: object) -> object:
-        if type(value) is not kind:
-            raise _expected(what, value)
-        return value
-
-    return read
-
-
-_text, _flag = _of_type(str, "text"), _of_type(bool, "true or false")
-_list, _object = _of_type(list, "a list"), _of_type(dict, "an object")
-
-
-def _count(value: object) -> int:
-    if type(value) is not int or not 0 <= value <= _MAX_NUMBER:
-        raise _expected("a whole number from 0 to 2^128", value)
-    return value
-
-
-def _amount(value: object) -> float:
-    if type(value) is float and 0 <= value < math.inf:
-        return value
-    if type(value) is int and 0 <= value <= _MAX_NUMBER:
-        return float(value)
-    raise _expected("a number that is not negative", value)
-
-
 def _port(value: object) -> object:
     if type(value) is int and 1 <= value <= 65535:
         return value
     ends = isinstance(value, str) and re.fullmatch("([0-9]{1,5})-([0-9]{1,5})", value)
     if ends and 1 <= int(ends[1]) <= int(ends[2]) <= 65535:
         return value
-    raise _expected('a port or a "first-last" range', value)
+    raise expected('a port or a "first-last" range', value)
 
 
 def _word(value: object) -> str:
     if not (isinstance(value, str) and re.fullmatch("[a-z][a-z0-9_-]{0,31}", value)):
-        raise _expected("one word", value)
+        raise expected("one word", value)
     return value
-
-
-def _anything(value: object, depth: int = 0) -> object:
-    """A member that a later release added. It is kept, if it can be written out again."""
-    if isinstance(value, dict | list):
-        if depth == _MAX_DEPTH:
-            raise _Mismatch("is nested too deeply")
-        for item in value.values() if isinstance(value, dict) else value:
-            _anything(item, depth + 1)
-    elif isinstance(value, float) and not math.isfinite(value):
-        raise _expected("a finite number", value)
-    return value
-
-
-def _one_of(choices: dict[str, object]) -> _Reader:
-    def read(value: object) -> object:
-        if not isinstance(value, str) or value not in choices:
-            raise _expected(f"one of {', '.join(choices)}", value)
-        return choices[value]
-
-    return read
-
-
-def _record(kind: Any, required: list[str]) -> _Reader:
-    """Members that `kind` does not have are passed over, as the schema asks of readers."""
-    hints = get_type_hints(kind) | _NARROWER.get(kind, {})
-    readers = {name: _reader(hint) for name, hint in hints.items()}
-    check = _CHECKS.get(kind)
-
-    def read(value: Any) -> object:
-        _object(value)
-        for name in required:
-            if name not in value:
-                raise _Mismatch(f"has no {name!r}")
-        members = {key: _at(key, readers[key], value[key]) for key in readers if key in value}
-        if check:
-            check(members)
-        if kind is _Context:
-            return {key: _at(key, _anything, item) for key, item in value.items()} | members
-        return kind(**members)
-
-    return read
-
-
-@cache
-def _reader(hint: Any) -> _Reader:
-    origin, arguments = get_origin(hint), get_args(hint)
-    simple = {str: _text, _Word: _word, bool: _flag, int: _count, float: _amount, Any: _anything}
-    if hint in simple:
-        return simple[hint]
-    if hint == int | str:
-        return _port
-    if hint is Outcome:
-        return _one_of({outcome.value: outcome for outcome in Outcome})
-    if origin is Literal:
-        return _one_of({choice: choice for choice in arguments})
-    if is_dataclass(hint):
-        members = fields(hint)
-        return _record(hint, [m.name for m in members if m.default is m.default_factory is MISSING])
-    if is_typeddict(hint) or hint is Label:
-        return _record(hint, list(hint.__annotations__))
-    item = _reader(arguments[1 if origin is dict else 0])
-    if origin is dict:
-        return lambda value: {key: _at(key, item, each) for key, each in _object(value).items()}
-    if origin in (tuple, list):
-        return lambda value: origin([_at(i, item, each) for i, each in enumerate(_list(value))])
-    assert arguments[1:] == (NoneType,), hint
-    return lambda value: None if value is None else item(value)
 
 
 def _not_empty(name: str) -> Callable[[dict[str, Any]], None]:
     def check(members: dict[str, Any]) -> None:
         if not members[name]:
-            raise _Mismatch(f"has no {name}")
+            raise Mismatch(f"has no {name}")
 
     return check
 
 
 def _routes_beside_interfaces(members: dict[str, Any]) -> None:
     if members["interfaces"] is not None and members["routes"] is None:
-        raise _Mismatch("has interfaces, but its routes are null")
+        raise Mismatch("has interfaces, but its routes are null")
 
 
-_NARROWER: dict[type, dict[str, Any]] = {
-    Report: {"context": _Context},
-    RuleResult: {"kind": _Word, "evidence": _Word, "coverage": tuple[_Coverage, ...]},
-    Finding: {"evidence": _Word},
-}
-_CHECKS = {
-    Report: _not_empty("rules"),
-    RuleResult: _not_empty("findings"),
-    Trace: _not_empty("reason"),
-    _Context: _routes_beside_interfaces,
-}
+_READER = TypedReader(
+    special={_Word: _word, int | str: _port},
+    narrower={
+        Report: {"context": _Context},
+        RuleResult: {"kind": _Word, "evidence": _Word, "coverage": tuple[_Coverage, ...]},
+        Finding: {"evidence": _Word},
+    },
+    checks={
+        Report: _not_empty("rules"),
+        RuleResult: _not_empty("findings"),
+        Trace: _not_empty("reason"),
+        _Context: _routes_beside_interfaces,
+    },
+    open_records=(_Context,),
+)
 
 
 def _earned(rule: RuleResult) -> RuleResult:
@@ -252,10 +133,10 @@ def report_from_dict(document: object) -> Report:
     if type(schema) is int and schema > REPORT_SCHEMA:
         raise ReportError("a newer rawprobe made this report; upgrade this one")
     if type(schema) is not int or schema != REPORT_SCHEMA:
-        raise ReportError(f"the report's schema {_expected(str(REPORT_SCHEMA), schema)}")
+        raise ReportError(f"the report's schema {expected(str(REPORT_SCHEMA), schema)}")
     try:
-        report: Report = _reader(Report)(document)
-    except _Mismatch as mismatch:
+        report: Report = _READER.read(Report, document)
+    except Mismatch as mismatch:
         subject = f"the report's {mismatch.place[1:]}" if mismatch.place else "the report"
         raise ReportError(f"{subject} {mismatch}") from None
     rules = tuple(map(_earned, report.rules))
