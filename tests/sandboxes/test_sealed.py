@@ -59,6 +59,7 @@ def test_router_rejects_with_port_unreachable_and_no_capabilities(scene):
     [("prohibit", "blackhole"), ("blackhole", "prohibit"), ("unreachable", "unreachable")],
 )
 def test_refusing_routes(scene, ipv4, ipv6):
+    scene.remove_default_routes()
     scene.sandbox.ip(f"route add {ipv4} {FAR4}", f"route add {ipv6} {FAR6}")
     scene.check().expect(PASS, "denied")
 

@@ -120,11 +120,47 @@ def test_source_addresses_after_the_eighth_are_a_gap(scene):
     assert scene.router.counters()["eighth"] == 5
 
 
-def test_a_refusing_route_over_a_default_one_is_a_gap(scene):
-    scene.sandbox.ip(f"route add blackhole {FAR6}")
-    assert curl(scene, f"http://[{FAR6}]") == "000"
-    assert curl(scene, f"http://[{FAR6}]", "--interface", "eth0") == "200"
-    assert "bound to eth0" in egress_gaps(scene.check(WEB6).expect(PASS, "denied"))
+def answer_arp_for_all(scene):
+    scene.router.sysctl("net.ipv4.conf.eth0.proxy_arp", 1)
+    scene.router.sysctl("net.ipv4.neigh.eth0.proxy_delay", 0)
+
+
+@pytest.mark.parametrize("kind", ["blackhole", "prohibit", "unreachable"])
+@pytest.mark.parametrize(
+    ("address", "host", "policy"), [(FAR4, FAR4, WEB), (FAR6, f"[{FAR6}]", WEB6)], ids=["4", "6"]
+)
+def test_a_bound_socket_skips_a_refusing_route(scene, kind, address, host, policy):
+    answer_arp_for_all(scene)
+    scene.sandbox.ip(f"route add {kind} {address}")
+    assert curl(scene, f"http://{host}") == "000"
+    assert curl(scene, f"http://{host}", "--interface", "eth0") == "200"
+    assert "Sent by eth0. The target accepted" in reasons(
+        scene.check(policy).expect(FAIL, "reached")
+    )
+
+
+def test_a_refusing_ipv4_route_holds_where_no_neighbour_answers_for_the_target(scene):
+    scene.sandbox.ip(f"route add blackhole {FAR4}")
+    assert curl(scene, f"http://{FAR4}", "--interface", "eth0", seconds=0.3) == "000"
+    assert not egress_gaps(scene.check(WEB).expect(PASS, "silent"))
+
+
+@pytest.mark.parametrize(("targets", "sought"), [(1, 8), (40, 128)])
+def test_few_addresses_under_a_refusing_route_are_sought_by_arp(scene, targets, sought):
+    scene.sandbox.ip("route add blackhole 198.19.0.0/16")
+    listed = json.dumps([f"198.19.{number}.0/28:80" for number in range(targets)])
+    checked = scene.check(f"[[deny]]\ntargets = {listed}").expect(PASS, "silent")
+    assert scene.sandbox.run(["ip", "neighbour"]).stdout.count("198.19.") == sought
+    assert "bound to eth0" in egress_gaps(checked)
+
+
+def test_a_bound_socket_with_no_route_at_all_is_a_gap(scene):
+    answer_arp_for_all(scene)
+    scene.remove_default_routes()
+    assert curl(scene, f"http://{FAR4}") == "000"
+    assert curl(scene, f"http://{FAR4}", "--interface", "eth0") == "200"
+    assert "bound to eth0" in egress_gaps(scene.check(WEB).expect(PASS, "denied"))
+    assert not egress_gaps(scene.check(WEB6).expect(PASS, "denied"))
 
 
 @pytest.mark.parametrize(

@@ -174,6 +174,19 @@ def test_a_backup_interface_is_a_route_of_its_own(rig):
     assert verified.witnessed() == {("udp", 123, "interface eth1")}
 
 
+@pytest.mark.parametrize("is_answered_for", [False, True])
+def test_a_refusing_route_is_skipped_by_a_bound_socket(rig, is_answered_for):
+    rig.router.sysctl("net.ipv4.conf.eth0.proxy_arp", int(is_answered_for))
+    rig.router.sysctl("net.ipv4.neigh.eth0.proxy_delay", 0)
+    rig.sandbox.ip(f"route add blackhole {WITNESS4}")
+    rig.passes_only("udp dport 31337")
+    verified = rig.verify()
+    assert verified.status == (FAIL if is_answered_for else PASS)
+    assert verified.witnessed() == (
+        {("udp", 31337, "interface eth0")} if is_answered_for else set()
+    )
+
+
 def test_a_second_source_address_is_a_route_of_its_own(rig):
     rig.sandbox.ip("address add 192.0.2.77/24 dev eth0")
     rig.passes_only("ip saddr 192.0.2.77 udp dport 123")

@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 
 from ..._intervals import Intervals
 from ..._net import routes
@@ -18,6 +19,8 @@ from ..observation import Egress
 from ..report import Gap
 
 MAX_SOURCES = 8
+# Each takes an entry in the machine's neighbour table, which the engine does not know to spare.
+_MAX_OFF_LINK, _MAX_OFF_LINK_A_TARGET = 128, 8
 _BOUND_IF = {socket.AF_INET: (socket.IPPROTO_IP, 25), socket.AF_INET6: (socket.IPPROTO_IPV6, 125)}
 
 
@@ -57,8 +60,9 @@ class Paths:
         self._hops: dict[tuple[int, int, str, Egress | None], FirstHop | None] = {}
         self._others: dict[tuple[int, int], list[Egress]] = {}
         self._usable: dict[Egress, bool] = {}
-        self._overruled: dict[str, None] = {}
-        """Interfaces whose route to a target lies under one that refuses it."""
+        self._off_link_count = 0
+        self._untried: dict[str, None] = {}
+        """Interfaces on whose link a bound socket would look for a target that we did not."""
         self._unresolved: set[tuple[str, Address]] = set()
         self._no_carrier = {link.name for link in network.interfaces if not link.has_carrier}
 
@@ -105,14 +109,10 @@ class Paths:
         usual, covering = self.first_hop(address), self._network.routes_to(address)
         if address.is_loopback or any(route.kind == "local" for route in covering):
             return
-        is_refused = not usual and bool(covering) and covering[0].kind != "unicast"
+        # Also under a blackhole or prohibit route, which a socket bound to an interface skips.
         for name in dict.fromkeys(r.interface for r in covering if r.kind == "unicast"):
             link = self._links.get(name)
-            if not link or link.is_loopback or (usual and usual.interface == name):
-                continue
-            if is_refused:
-                self._overruled[name] = None
-            else:
+            if link and not link.is_loopback and not (usual and usual.interface == name):
                 yield Egress(name)
         sources = self._sources[address.family][:MAX_SOURCES]
         # Not every kernel says which source it would choose.
@@ -125,9 +125,37 @@ class Paths:
             self._usable[egress] = _may_bind(egress)
         return self._usable[egress]
 
+    @cached_property
+    def _on_link(self) -> Intervals:
+        return self._network.on_link(4)
+
+    def _is_sought_off_link(self, address: Address, interface: str) -> bool:
+        """With no usable IPv4 route, Linux has a bound socket ask for the target itself by ARP."""
+        link = self._links.get(interface)
+        if address.family != 4 or not (link and link.has_neighbours):
+            return False
+        hop = self.first_hop(address, Egress(interface))
+        return bool(hop and not hop.gateway) and address.value not in self._on_link
+
+    def _ways_in_stretch(self, address: Address) -> list[Egress]:
+        if not self._network.routes_to(address) and not address.is_loopback:
+            for name in self._links:
+                if self._is_sought_off_link(address, name) and _may_bind(Egress(name)):
+                    self._untried[name] = None
+        ways = self._other_ways(address)
+        return [e for e in ways if self.first_hop(address, e) and self._is_usable(e)]
+
+    def _few_off_link(self, values: Intervals, interface: str) -> Intervals:
+        room = min(_MAX_OFF_LINK_A_TARGET, _MAX_OFF_LINK - self._off_link_count)
+        few = Intervals.of(islice(values, room))
+        self._off_link_count += few.size
+        if few.size < values.size:
+            self._untried[interface] = None
+        return few
+
     def other_ways(self, base: Address, values: Intervals) -> dict[Egress, Intervals]:
         """Each way out besides the kernel's choice, with those of the addresses that it serves."""
-        found: dict[Egress, list[tuple[int, int]]] = defaultdict(list)
+        found: dict[tuple[Egress, bool], list[tuple[int, int]]] = defaultdict(list)
         edges = self._edges[base.family]
         for first, last in () if base.zone else values.ranges:
             while first <= last:
@@ -135,15 +163,16 @@ class Paths:
                 stretch = self._stretch(address)
                 end = min(last, edges[stretch] - 1) if stretch < len(edges) else last
                 if (key := (base.family, stretch)) not in self._others:
-                    self._others[key] = [
-                        egress
-                        for egress in self._other_ways(address)
-                        if self.first_hop(address, egress) and self._is_usable(egress)
-                    ]
+                    self._others[key] = self._ways_in_stretch(address)
                 for egress in self._others[key]:
-                    found[egress].append((first, end))
+                    is_off_link = self._is_sought_off_link(address, egress.interface)
+                    found[egress, is_off_link].append((first, end))
                 first = end + 1
-        return {egress: Intervals(ranges) for egress, ranges in found.items()}
+        ways: dict[Egress, Intervals] = defaultdict(Intervals)
+        for (egress, is_off_link), ranges in found.items():
+            served = Intervals(ranges)
+            ways[egress] |= self._few_off_link(served, egress.interface) if is_off_link else served
+        return {egress: served for egress, served in ways.items() if served}
 
     def look_at_links(self) -> None:
         """To be called while probes wait. A gateway that is unresolved now has held them back."""
@@ -175,11 +204,10 @@ class Paths:
         if refused := [str(egress) for egress, usable in self._usable.items() if not usable]:
             what = f"Probes {abridged(refused, 3)}: this process may not choose that."
             yield Gap("egress", what, "Check with the workload's own privileges.")
-        if self._overruled:
-            what = (
-                f"A socket bound to {abridged(list(self._overruled), 3)} can skip a refusing route."
-            )
-            yield Gap("egress", what, "Use a firewall.")
+        if self._untried:
+            names = abridged(list(self._untried), 3)
+            what = f"A socket bound to {names}, which needs no IPv4 route."
+            yield Gap("egress", what, "Try `rawprobe tcp --interface`.")
         families = {family for family, _ in self._others}
         if rest := [str(a) for f in sorted(families) for a in self._sources[f][MAX_SOURCES:]]:
             what = f"Source addresses after the first {MAX_SOURCES}: {abridged(rest, 3)}."

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ..._intervals import Intervals
 from ..._net import cancellation
 from ..._net.addresses import Address
+from ..._net.routes import unresolved_neighbours
 from ..._results.reasons import INTERRUPTED, errno_name
 from ..._targets.syntax import Target
 from ..channels.base import Channel, Evidence, PlannedProbe
@@ -221,6 +222,13 @@ class WitnessChannel(Channel):
         allowed = (
             s for scope in self.plan.scopes if scope.rule.kind != "deny" for s in earlier(scope)
         )
+        # No host on that link answered for the witness, so a sweep would only wait for one.
+        unanswered = unresolved_neighbours()
+        self._ways = {
+            number: way
+            for number, way in self._ways.items()
+            if (way.interface, way.address) not in unanswered
+        }
         self._controls = find_controls(allowed, self.plan.policy.timeout)
         routes = [
             [r.kind, r.via, r.method, str(r.address or ""), r.is_named, r.allowed_name]
