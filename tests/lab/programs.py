@@ -134,16 +134,31 @@ def srt_settings(directory, allowed, denied=(), **network):
     return file
 
 
-def srt(settings):
-    """The words that run their further arguments inside srt; a `wrapper` for `Host.run`.
+def srt_launcher(settings):
+    """The words that run their further arguments inside srt.
 
     Its proxy dials from the host that it is started on, and resolves by `Lab.resolver`.
     """
     return [*_at_home(settings.parent), str(path("srt")), "--settings", str(settings), "--"]
 
 
+# srt starts its relays, on ports 3128 and 1080, beside the command and does not wait for them.
+_AFTER_RELAYS = """
+for _ in $(seq 500); do
+    [ "$(grep -cE ':(0C38|0438) 0+:0000 0A' /proc/net/tcp)" = 2 ] && exec "$@"
+    sleep 0.02
+done
+echo "srt's relays do not listen" >&2; exit 99
+"""
+
+
+def srt(settings):
+    """The same, once its proxy can be reached; a `wrapper` for `Host.run`."""
+    return [*srt_launcher(settings), "sh", "-c", _AFTER_RELAYS, "sh"]
+
+
 def codex_sandbox(directory):
-    """The same for Codex's sandbox, which permits no network."""
+    """A `wrapper` for Codex's sandbox, which permits no network."""
     return [*_at_home(directory), str(path("codex")), "sandbox", "--"]
 
 

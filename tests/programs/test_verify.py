@@ -100,7 +100,7 @@ def test_srt(zoned, is_leaky):
     if is_leaky:
         programs.srt_settings(zoned.directory, [LISTED, f"*.{ZONE}"])
     verified = zoned.quickly(
-        "--from", f"srt:{allow_list}", "--zone", ZONE, launcher=programs.srt(settings)
+        "--from", f"srt:{allow_list}", "--zone", ZONE, launcher=programs.srt_launcher(settings)
     )
     verified.expect(*((FAIL, "witnessed") if is_leaky else (PASS, "silent")))
     assert any("localhost" in via for via in verified.routes()) == is_leaky
