@@ -27,19 +27,19 @@ run_tests = $(IN_DEV) $(if $(PYTEST_ARGS),python -m pytest $(2) $(PYTEST_ARGS),s
 
 export PYTHON
 .PHONY: demo test programs cluster lint dist dist-matrix bench fuzz soak coverage gvisor clean
-.PHONY: build-tools demo-tools test-tools programs-tools dist-tools bench-tools
+.PHONY: bytecode build-tools demo-tools test-tools programs-tools dist-tools bench-tools
 .NOTPARALLEL:
 
 demo: demo-tools $(DEMO)/installed
 	@$(DEMO)/bin/rawprobe demo
 
-test: test-tools $(DEV)/installed
+test: test-tools bytecode
 	$(call run_tests,$(SUITES))
 
-programs: test-tools $(DEV)/installed $(PROGRAMS)/fetched
+programs: test-tools bytecode $(PROGRAMS)/fetched
 	$(call run_tests,$(call parts,tests/programs),tests/programs)
 
-cluster: test-tools $(DEV)/installed $(CLUSTER)/fetched
+cluster: test-tools bytecode $(CLUSTER)/fetched
 	$(IN_DEV) python -m pytest tests/cluster $(PYTEST_ARGS)
 
 lint: $(DEV)/installed
@@ -75,6 +75,10 @@ clean:
 
 build-tools test-tools programs-tools dist-tools bench-tools:
 	@scripts/system-packages $(@:-tools=)
+
+# Where PYTHONDONTWRITEBYTECODE is set, each of the tests' commands would compile the package anew.
+bytecode: $(DEV)/installed
+	@$(DEV)/bin/python -m compileall -q rawprobe
 
 # The demo has a loopback fallback, so it goes on without these.
 demo-tools:
