@@ -20,6 +20,9 @@ def pytest_configure(config):
         seal.verify()
     except seal.SealError as error:
         raise pytest.UsageError(f"refusing to run tests that send packets: {error}") from None
+    # nohup's ignored SIGHUP would be passed on too. A handler is not, and still shields this run.
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 def _fail_if_skipped_in_ci(report):
