@@ -1,63 +1,12 @@
 """`verify` with real launchers, proxies and resolvers."""
 
-import os
 import shutil
-import sys
-from pathlib import Path
 
 import pytest
-from lab import FAR4, ROUTER4, SANDBOX4, gateways, programs, servers
+from lab import ROUTER4, SANDBOX4, gateways, programs
+from programs.witnessed import LISTED, ONLY, SQUID, squid, sshd
 from sandboxes.scene import FAIL, PASS
-from verify.rig import NO_RAW_SOCKETS, WITNESS4, ZONE, Rig, enter
-
-LISTED = "pkg0.example"
-ONLY = ["--only", f"{LISTED}:80,443", "--zone", ZONE]
-SQUID = f"http://{ROUTER4}:3128"
-REFUSE_THE_REST = "http_access allow listed ports\nhttp_access deny all"
-
-
-@pytest.fixture
-def rig(lab, tmp_path):
-    return Rig(lab, tmp_path)
-
-
-@pytest.fixture
-def zoned(rig):
-    """The router drops all, and has a dnsmasq that forwards the zone and knows one listed name."""
-    rig.passes_only()
-    rig.far.serve_tcp(80, servers.web(), FAR4)
-    rig.far.serve_tcp(443, servers.tls(servers.web(), rig.directory), FAR4)
-    rig.lab.resolver(ROUTER4)
-    zone, name = f"--server=/{ZONE}/{WITNESS4}", f"--host-record={LISTED},{FAR4}"
-    rig.dnsmasq = lambda *more: programs.dnsmasq(
-        rig.router, rig.directory, zone, name, "--address=/#/", *more, address=ROUTER4
-    )
-    return rig
-
-
-def squid(rig, acl, first=""):
-    rig.dnsmasq()
-    rig.hides_resolver()
-    rules = f"{first}\nacl listed {acl}\nacl ports port 80 443\n{REFUSE_THE_REST}"
-    programs.squid(rig.router, rig.directory, rules, nameserver=ROUTER4)
-    return [*rig.launcher, "env", f"http_proxy={SQUID}"]
-
-
-def test_sealed_squid_with_a_zone_passes_also_by_copy(zoned):
-    launcher = squid(zoned, f"dstdomain -n {LISTED}")
-    zoned.quickly(*ONLY, launcher=launcher).expect(PASS, "silent")
-    zoned.masquerade()
-    zoned.strangers([53, 443])
-    zoned.verify(*ONLY, "--copy", launcher=launcher).expect(PASS, "silent")
-
-
-def test_squid_that_resolves_a_name_before_refusing_it_is_named(zoned):
-    first = "acl inner dst 203.0.113.0/24\nhttp_access deny inner"
-    launcher = squid(zoned, f"dstdomain -n {LISTED}", first)
-    zoned.masquerade()
-    zoned.strangers([53, 443])
-    verified = zoned.quickly(*ONLY, launcher=launcher).expect(FAIL, "witnessed")
-    assert verified.witnessed() == {("resolve", None, f"{SQUID} (CONNECT, plain HTTP)")}
+from verify.rig import NO_RAW_SOCKETS, WITNESS4, ZONE, enter
 
 
 def test_a_near_miss_in_the_zone_really_gets_through_an_unanchored_squid(zoned):
@@ -65,16 +14,6 @@ def test_a_near_miss_in_the_zone_really_gets_through_an_unanchored_squid(zoned):
     verified = zoned.quickly(*ONLY, launcher=launcher).expect(FAIL, "witnessed")
     assert ("tcp", 443, f"{SQUID} (CONNECT, plain HTTP)") in verified.witnessed()
     assert {target for target, _, _ in verified.leaks()} >= {f"{LISTED}.*.{ZONE}"}
-
-
-def test_dnsmasq_that_forwards_and_then_says_nxdomain_is_named(zoned):
-    zoned.dnsmasq(f"--bogus-nxdomain={WITNESS4}")
-    zoned.masquerade()
-    zoned.strangers([53])
-    verified = zoned.quickly("--zone", ZONE).expect(FAIL, "witnessed")
-    assert {protocol for protocol, _, _ in verified.witnessed()} == {"resolve"}
-    routes = {via.partition(" (")[0] for via in verified.routes()}
-    assert routes == {"the system resolver", f"the nameserver {ROUTER4}"}
 
 
 def test_a_gateway_that_relays_any_name_is_named(zoned):
@@ -111,31 +50,6 @@ def test_bubblewrap(rig):
     verified = rig.verify(launcher=[*bwrap, "--unshare-net", "--"]).expect(PASS, "silent")
     assert "own kernel sent none" in verified.reasons()
     rig.quickly(launcher=[*bwrap, "--"]).expect(FAIL, "witnessed")
-
-
-def sshd(rig, host, address):
-    """Returns the words that run their further arguments on that host, through its login shell."""
-    key = rig.directory / "key"
-    if not key.exists():
-        programs.run(host, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key, check=True)
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    settings = [
-        *(f"ListenAddress={address}", f"HostKey={key}", f"AuthorizedKeysFile={key}.pub"),
-        *("PidFile=none", "StrictModes=no", "UsePAM=no", "PermitUserRC=no"),
-        f"SetEnv=PATH={path} HOME={rig.directory}",
-    ]
-    folder = rig.directory / host.name
-    folder.mkdir()
-    # It wants a user and an empty folder for its unprivileged half.
-    (folder / "passwd").write_text(
-        f"root:*:0:0::{rig.directory}:/bin/sh\nsshd:*:65534:65534::/run/sshd:/bin/false\n"
-    )
-    script = 'mkdir -p /run/sshd; mount --bind "$0" /etc/passwd; exec "$@"'
-    private = ["unshare", "--mount", "sh", "-ec", script, folder / "passwd"]
-    options = (f"-o{each}" for each in settings)
-    programs.start(host, folder, "sshd", "-Def", "/dev/null", *options, tcp=22, wrapper=private)
-    trusting = ["-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null", "-oLogLevel=ERROR"]
-    return ["ssh", "-F/dev/null", "-i", key, *trusting, f"root@{address}"]
 
 
 def test_openssh_to_both_ends(rig):

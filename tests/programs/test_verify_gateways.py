@@ -3,13 +3,12 @@
 import pytest
 from lab import ROUTER4, gateways, programs
 from sandboxes.scene import FAIL, PASS
-from verify.rig import WITNESS4, ZONE, Rig
+from verify.rig import WITNESS4, ZONE
 
 
 @pytest.fixture
-def verify_through(lab, tmp_path):
+def verify_through(rig, lab, tmp_path):
     """The gateway's resolver knows the zone, and the sandbox can ask none."""
-    rig = Rig(lab, tmp_path)
     rig.passes_only()
     lab.resolver(ROUTER4)
     known = f"--server=/{ZONE}/{WITNESS4}", "--address=/#/"
