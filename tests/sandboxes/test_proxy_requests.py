@@ -4,7 +4,6 @@ import ipaddress
 import json
 import re
 import time
-from collections import Counter
 
 import pytest
 from lab import FAR4, ROUTER4, servers
@@ -171,17 +170,23 @@ def test_a_udp_relay_at_another_address_is_not_sent_to(scene):
 
 
 @pytest.mark.parametrize(
-    ("tries", "status"),
-    [(lambda _: 2, PASS), (lambda number: 4 * number + 4, INCONCLUSIVE), (lambda _: 999, FAIL)],
-    ids=["a moment", "on and off", "always"],
+    ("rounds_tried", "status"),
+    [(lambda _: 2, PASS), (lambda number: number + 1, INCONCLUSIVE), (lambda _: 3, FAIL)],
+    ids=["twice", "one name fewer each round", "three times"],
 )
-def test_a_name_is_admitted_only_if_the_proxy_keeps_trying_it(scene, tries, status):
-    asked = Counter()
+def test_a_name_is_admitted_only_if_the_proxy_keeps_trying_it(scene, rounds_tried, status):
+    """The proxy counts rounds, which the made-up name ends. How many requests a round holds
+    depends on which of them overlap."""
+    rounds, is_in_round = 0, False
 
     def permits(host, port):
-        asked[host] += 1
-        is_suffix = re.match(r"pkg(.)\.example\.rp--", host)
-        return host in NAMES or bool(is_suffix and asked[host] <= tries(int(is_suffix[1])))
+        nonlocal rounds, is_in_round
+        if near_miss := re.match(r"pkg(.)\.example\.rp--", host):
+            is_in_round = True
+            return rounds < rounds_tried(int(near_miss[1]))
+        if is_in_round and re.fullmatch(r"rp--[0-9a-f]{16}\.example", host):
+            rounds, is_in_round = rounds + 1, False
+        return host in NAMES
 
     proxy = HttpProxy(permits=permits, names=NAMES)
     checked = scene.check(f"only = {list(NAMES)}\n{WEB}", env=through(scene, proxy))
