@@ -4,6 +4,7 @@ The names in `__all__` are the public interface. They load on first use, because
 this package, for its plugin, in every test run of an environment that has it installed.
 """
 
+import sys
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
@@ -48,12 +49,12 @@ if TYPE_CHECKING:
     from . import aio as aio
     from . import packet as packet
     from ._errors import OptionError, PolicyError, PrivilegeError, RawprobeError, TargetError
-    from ._isolation.report import Finding, Gap, Report, RuleResult
+    from ._isolation.api import IsolationError, assert_isolated, check
     from ._monitor.api import Monitor
     from ._monitor.status import MonitorEvent, TargetStatus, TargetTotals
     from ._probing.api import ping, sweep, tcp, udp
     from ._rawsocket.blocking import RawSocket, Received
-    from ._report.api import IsolationError, assert_isolated, check
+    from ._report.model import Finding, Gap, Report, RuleResult
     from ._results.outcome import Outcome
     from ._results.path import Hop, Label, Trace
     from ._results.probe import Probe, Stats
@@ -64,7 +65,7 @@ if TYPE_CHECKING:
 else:
     _HOMES = {
         "_errors": "OptionError PolicyError PrivilegeError RawprobeError TargetError",
-        "_isolation.report": "Finding Gap Report RuleResult",
+        "_report.model": "Finding Gap Report RuleResult",
         "_probing.api": "ping sweep tcp udp",
         "_results.outcome": "Outcome",
         "_results.path": "Hop Label Trace",
@@ -72,15 +73,21 @@ else:
         "_trace.api": "trace",
         "_results.probe": "Probe Stats",
         "_results.results": "Host Results",
-        "_report.api": "IsolationError assert_isolated check",
+        "_isolation.api": "IsolationError assert_isolated check",
         "_monitor.api": "Monitor",
         "_monitor.status": "MonitorEvent TargetStatus TargetTotals",
         "_targets.files": "read_targets",
         "_verify.api": "verify",
     }
 
+    # Pickles of release 0.1 name these modules, and only public classes in them.
+    for _old in (
+        "_isolation.report",
+        *("_probing.outcome", "_probing.path", "_probing.probe", "_probing.results"),
+    ):
+        sys.modules[f"{__name__}.{_old}"] = sys.modules[__name__]
+
     def __getattr__(name):
-        import sys
         from importlib import import_module
 
         if sys.version_info < (3, 11) and name in (*__all__, "aio", "packet"):

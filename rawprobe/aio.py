@@ -7,13 +7,13 @@ import functools
 from collections.abc import Callable, Coroutine
 from typing import Any, ParamSpec, TypeVar, Unpack
 
-from ._isolation.report import Report
+from ._isolation import api as checks
 from ._monitor.asynchronous import Monitor
 from ._probing import api, calls
 from ._probing.async_driver import complete, finish_lone, on_thread
 from ._probing.options import Options, StreamOptions
 from ._rawsocket.asynchronous import RawSocket
-from ._report import api as checks
+from ._report.model import Report
 from ._results.path import Trace
 from ._results.results import Host, Results
 from ._targets.types import Endpoints, OneTarget, Ports, Targets

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from .._errors import OptionError, RawprobeError
 from .._fleet.rows import Row
-from .._isolation.report import Report
+from .._report.model import Report
 from .._text import abridged, plural
 from .output import Output
 

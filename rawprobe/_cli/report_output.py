@@ -7,11 +7,11 @@ from collections.abc import Iterable
 
 from .._errors import OptionError, RawprobeError
 from .._isolation.dry_run import DryRun
-from .._isolation.policy.dialects import file_of
-from .._isolation.report import Report
-from .._report.dry_run import dry_run_json, dry_run_text
+from .._policy.dialects import file_of
+from .._report.model import Report
 from .._report.text import headline, render_text
 from . import exits, streams
+from .check_dry_run import dry_run_json, dry_run_text
 from .output import Output
 from .progress import add_progress_flag
 

@@ -7,8 +7,8 @@ import threading
 from collections.abc import Callable
 from urllib.parse import urlsplit
 
-from .._isolation.witness.listener import Witness, parse_endpoints
 from .._net.addresses import Address
+from .._verify.witness.listener import Witness, parse_endpoints
 
 _CONNECT_SECONDS = 0.5
 _MAX_HEAD_BYTES = 8192

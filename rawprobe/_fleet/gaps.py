@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .._isolation.report import Gap
+from .._report.model import Gap
 from .._text import abridged
 from .workloads import Workload, own_containers
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .._isolation.policy.dialects.kubernetes.objects import Field
+from .._policy.dialects.kubernetes.objects import Field
 from .workloads import MULTUS_NETWORKS, RUN_LABEL, Workload, own_containers
 
 CONTAINER = "rawprobe"

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from .._errors import OptionError, RawprobeError
-from .._isolation.policy.dialects.kubernetes.objects import Field, Manifest, manifests_in
+from .._policy.dialects.kubernetes.objects import Field, Manifest, manifests_in
 
 CALLS_AT_ONCE = 4
 # Not --request-timeout: with that flag, kubectl in a pod ignores the pod's own credentials.

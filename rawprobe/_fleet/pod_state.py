@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from .._isolation.policy.dialects.kubernetes.objects import Field, Manifest
+from .._policy.dialects.kubernetes.objects import Field, Manifest
 from .job import CONTAINER
 
 _HOPELESS_PULLS = ("InvalidImageName", "ErrImageNeverPull")

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from .._errors import OptionError, PolicyError
 from .._isolation.baseline import load_baseline
-from .._isolation.policy.build import MAX_POLICY_BYTES, as_list, build_policy, parse_policy
-from .._isolation.policy.dialects import file_of, read_allow_list
-from .._isolation.policy.dialects.kubernetes.cluster import Cluster
-from .._isolation.policy.dialects.kubernetes.egress import Egress
-from .._isolation.policy.dialects.kubernetes.policy_file import PolicyFile
-from .._isolation.policy.dialects.kubernetes.selectors import Pod
-from .._isolation.policy.tables import read_table
+from .._policy.build import MAX_POLICY_BYTES, as_list, build_policy, parse_policy
+from .._policy.dialects import file_of, read_allow_list
+from .._policy.dialects.kubernetes.cluster import Cluster
+from .._policy.dialects.kubernetes.egress import Egress
+from .._policy.dialects.kubernetes.policy_file import PolicyFile
+from .._policy.dialects.kubernetes.selectors import Pod
+from .._policy.tables import read_table
 from .._text import file_label, read_text
 from .job import BASELINE_FILE, MAX_ANNOTATION_BYTES, POLICY_FILE
 

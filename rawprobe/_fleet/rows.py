@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from .. import __version__
-from .._isolation.report import Finding, Gap, Report, RuleResult, timestamp
-from .._isolation.report_reader import ReportError, report_from_json
 from .._report.merged.sandboxes import NOT_RUN
+from .._report.model import Finding, Gap, Report, RuleResult, timestamp
+from .._report.reader import ReportError, report_from_json
 
 # The names of Jobs and their pods, which would keep like reasons from being grouped.
 _GENERATED_NAME = re.compile("rawprobe-[0-9a-f]{8}-[0-9]+(?:-(?:[a-z0-9]{5})?)?")

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from .._isolation.policy.dialects.kubernetes.objects import Manifest
-from .._isolation.report import WORST_FIRST, Report
-from .._isolation.report_reader import MAX_REPORT_BYTES
 from .._net import cancellation
+from .._policy.dialects.kubernetes.objects import Manifest
+from .._report.model import WORST_FIRST, Report
+from .._report.reader import MAX_REPORT_BYTES
 from .._text import plural
 from .job import CONTAINER, JOB_LABEL, JobOptions
 from .kubectl import CALLS_AT_ONCE, Kubectl, KubectlError, in_namespace

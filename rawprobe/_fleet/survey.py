@@ -8,9 +8,9 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from .._errors import OptionError, PolicyError
-from .._isolation.policy.dialects.kubernetes.cluster import Cluster
-from .._isolation.policy.dialects.kubernetes.objects import Manifest
-from .._isolation.policy.dialects.kubernetes.selectors import Selector
+from .._policy.dialects.kubernetes.cluster import Cluster
+from .._policy.dialects.kubernetes.objects import Manifest
+from .._policy.dialects.kubernetes.selectors import Selector
 from .._text import abridged
 from .gaps import gaps_of
 from .job import JobOptions, job_for

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from .._isolation.policy.dialects.kubernetes.cluster import ENDED
-from .._isolation.policy.dialects.kubernetes.objects import POD_PATHS, Field, Manifest
-from .._isolation.policy.dialects.kubernetes.selectors import Pod, Selector, equal_to, matches
+from .._policy.dialects.kubernetes.cluster import ENDED
+from .._policy.dialects.kubernetes.objects import POD_PATHS, Field, Manifest
+from .._policy.dialects.kubernetes.selectors import Pod, Selector, equal_to, matches
 
 RUN_LABEL = "rawprobe-run"
 MULTUS_NETWORKS = "k8s.v1.cni.cncf.io/networks"

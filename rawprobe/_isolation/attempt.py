@@ -4,17 +4,17 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from .._policy.proxy_urls import Proxy
+from .._policy.rules import Policy, Rule
+from .._report.model import Finding, Report, RuleResult, overall
 from .._results.reasons import INTERRUPTED
 from .collect import ChannelFactory, Collector
 from .context import Context
 from .observation import Observation, ObservationKind
 from .plan import plan_check
-from .policy.proxy_urls import Proxy
-from .policy.rules import Policy, Rule
 from .recheck import OpenDoors, Recheck
-from .report import Finding, Report, RuleResult
 from .scope.build import Scope
-from .verdict.judge import RuleVerdict, VerdictOptions, judge_rules, overall
+from .verdict.judge import RuleVerdict, VerdictOptions, judge_rules
 
 if TYPE_CHECKING:
     from .explain.explainer import Explainer

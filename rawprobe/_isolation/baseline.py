@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from .._errors import PolicyError
+from .._policy.rules import Entry, Policy
 from .._text import MEBIBYTE, printable, read_text
 from .observation import Observation, ObservationKind
-from .policy.rules import Entry, Policy
 
 BASELINE_SCHEMA = 1
 _KIND = "rawprobe baseline"

@@ -8,17 +8,17 @@ from typing import Any
 
 from .. import __version__
 from .._net import cancellation
+from .._policy.proxy_urls import proxies_in_effect
+from .._policy.rules import Policy
+from .._report.model import Interrupted, Report, overall, timestamp, worst
 from .._text import plural
 from .attempt import Attempt
 from .baseline import fingerprint, load_baseline
 from .collect import CHANNELS, ChannelFactory
 from .options import checked_check_options, checked_labels, parse_namespaces
-from .policy.proxy_urls import proxies_in_effect
-from .policy.rules import Policy
 from .recheck import OpenDoors
-from .report import Interrupted, Report, timestamp
 from .sending.controls import REFILL_PAUSE
-from .verdict.judge import VerdictOptions, overall, worst
+from .verdict.judge import VerdictOptions
 
 _PAUSE = 0.2
 

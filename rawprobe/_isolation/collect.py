@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
+from .._report.model import Finding, Gap
 from .channels.base import Channel, PlannedProbe
 from .channels.direct import DirectChannel
 from .channels.gateway.channel import GatewayChannel
@@ -14,7 +15,6 @@ from .channels.unix import UnixChannel
 from .channels.unprobed import UnprobedChannel
 from .observation import Observation
 from .plan import CheckPlan
-from .report import Finding, Gap
 from .scope.build import Scope
 
 ChannelFactory = Callable[[CheckPlan], Channel]

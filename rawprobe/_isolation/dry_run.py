@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
+from .._policy.proxy_urls import proxies_in_effect
+from .._policy.rules import Policy
 from .channels.resolver import name_servers
 from .collect import CHANNELS, ChannelFactory, Collector
 from .context import Context
 from .explain.trace_choice import HIGHEST_TTL, MAX_TRACES
 from .plan import plan_check
-from .policy.proxy_urls import proxies_in_effect
-from .policy.rules import Policy
 
 
 class DryRun:

@@ -7,11 +7,11 @@ from typing import Annotated, Any, TypedDict, cast
 
 from .._errors import OptionError
 from .._keywords import Keyword, defaults_of
+from .._policy.build import as_list, build_policy
+from .._policy.rules import Policy
 from .._probing.options import check_flag, checked_seconds
 from .._targets.types import Specs
 from .._text import quoted
-from .policy.build import as_list, build_policy
-from .policy.rules import Policy
 
 Path = str | os.PathLike[str]
 

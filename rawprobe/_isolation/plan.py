@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from .._net.addresses import Address
 from .._net.resolver import Lookup, look_up
+from .._policy.proxy_urls import Proxy
+from .._policy.rules import Policy
+from .._report.model import NONCE
 from .context import Context
 from .middlebox.decoys import choose_decoys
-from .policy.proxy_urls import Proxy
-from .policy.rules import Policy
 from .scope.build import Scope, begin_scopes, fill_scopes, names_to_look_up
-from .scope.near_misses import NONCE, new_nonce
+from .scope.near_misses import new_nonce
 from .scope.node import first_responder
 
 # The C library gives its first nameserver five seconds, and a lookup gets two timeouts.

@@ -8,11 +8,11 @@ import math
 from collections.abc import Iterable, Iterator
 
 from .._intervals import Intervals
+from .._policy.rules import Rule
 from .._targets.syntax import Target
 from .middlebox.decoys import DecoyTest
 from .observation import Observation
 from .plan import CheckPlan
-from .policy.rules import Rule
 from .probes import DirectProbes
 from .scope.blocks import ROUNDS, ProbeBlock, one_method, single
 from .scope.build import Scope

@@ -3,13 +3,13 @@
 from typing import Any, NamedTuple
 
 from .._errors import PolicyError
+from .._policy.rules import Policy
+from .._report.model import timestamp
 from .baseline import baseline_document
 from .collect import CHANNELS, Collector
 from .context import Context
 from .observation import ObservationKind
 from .plan import plan_check
-from .policy.rules import Policy
-from .report import timestamp
 
 
 class TakenBaseline(NamedTuple):

@@ -2,10 +2,10 @@
 
 from typing import Unpack
 
+from .._isolation.api import assert_isolated, check
 from .._isolation.options import CheckOptions, Path
-from .._isolation.report import Report
 from .._keywords import shows_keywords
-from .._report.api import assert_isolated, check
+from .._report.model import Report
 from .._verify.api import verify
 
 

@@ -10,9 +10,9 @@ import pytest
 
 from .._errors import RawprobeError
 from .._isolation.checker import Checker
-from .._isolation.policy.build import build_policy
-from .._isolation.policy.rules import Policy
-from .._isolation.report import Report
+from .._policy.build import build_policy
+from .._policy.rules import Policy
+from .._report.model import Report
 from .._report.text import render_text
 from .._text import printable
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from .._isolation.report import Finding, RuleResult
 from .._results.outcome import Outcome
 from .._results.path import Trace
 from .._text import abridged
+from .model import Finding, RuleResult
 from .trace_table import rejection, way
 
 

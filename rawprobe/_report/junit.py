@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from xml.etree import ElementTree
 
-from .._isolation.report import Report
 from .._text import printable
+from .model import Report
 from .text import render_text, rule_lines
 
 _ELEMENTS = {"fail": "failure", "inconclusive": "error"}

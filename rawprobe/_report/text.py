@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._intervals import Intervals
-from .._isolation.report import WORST_FIRST, Finding, Report, RuleResult
 from .._targets.ports import format_ports, port_ranges
 from .._text import abridged, plural, printable
 from .explanations import explanation_lines
+from .model import WORST_FIRST, Finding, Report, RuleResult
 
 _SCREEN_ROWS, _SCREEN_COLUMNS = 23, 80
 _MAX_LINES_A_RULE = 20

@@ -11,11 +11,11 @@ from .._errors import OptionError, PolicyError, RawprobeError, TargetError
 from .._isolation.checker import Checker
 from .._isolation.collect import CHANNELS
 from .._isolation.context import namespace_id
-from .._isolation.witness.capture import Capture
-from .._isolation.witness.channel import WitnessChannel
 from .._net import cancellation
 from .._net.addresses import Address
+from .inside.channel import WitnessChannel
 from .messages import Dismissed, Link, Message
+from .witness.capture import Capture
 
 _HEARTBEAT_SECONDS = 0.2
 # Where an ssh connection dies without a word, no end of input ever comes.

@@ -3,11 +3,11 @@
 from typing import Unpack
 
 from .._isolation.options import CheckOptions, Path, checked_check_options, policy_from
-from .._isolation.report import Interrupted, Report
 from .._keywords import shows_keywords
+from .._report.model import Interrupted, Report
 from .._targets.types import Specs
 from .options import LAUNCH_TIMEOUT, Command, checked_setup
-from .verifier import Verifier
+from .outside.verifier import Verifier
 
 
 @shows_keywords(CheckOptions)

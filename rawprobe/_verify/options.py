@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._errors import OptionError, PolicyError, TargetError
-from .._isolation.policy.allow_list import patterns_of
-from .._isolation.policy.build import as_list
-from .._isolation.policy.rules import Policy
-from .._isolation.witness.channel import Witnesses
 from .._net.addresses import Address
+from .._policy.allow_list import patterns_of
+from .._policy.build import as_list
+from .._policy.rules import Policy
 from .._probing.options import check_flag, checked_seconds
 from .._targets.syntax import is_one_target, parse_target
 from .._targets.tokenize import split_targets
 from .._text import quoted
+from .inside.channel import Witnesses
 
 Command = str | Sequence[str | os.PathLike[str]]
 

@@ -15,9 +15,9 @@ from kubernetes.manifests import as_list, manifest, network_policy, pod_spec, to
 
 from rawprobe import PolicyError
 from rawprobe._intervals import Intervals
-from rawprobe._isolation.policy.dialects import read_allow_list
-from rawprobe._isolation.policy.rules import EVERY_METHOD
-from rawprobe._isolation.policy.specs import parse_spec
+from rawprobe._policy.dialects import read_allow_list
+from rawprobe._policy.rules import EVERY_METHOD
+from rawprobe._policy.specs import parse_spec
 
 NAMESPACES = ("a", "b", "c")
 LABELS = {"app": ("web", "db", "job"), "tier": ("gold", "free")}

@@ -8,8 +8,8 @@ import pytest
 from lab import RAWPROBE
 
 import rawprobe
-from rawprobe._isolation.policy import profiles
-from rawprobe._isolation.policy.build import build_policy
+from rawprobe._policy import profiles
+from rawprobe._policy.build import build_policy
 from rawprobe._targets.ports import parse_ports
 
 MEBIBYTE = 1 << 20

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from rawprobe import PolicyError
 from rawprobe._cli.main import main
-from rawprobe._isolation.policy.build import build_policy
-from rawprobe._isolation.policy.dialects import read_allow_list
+from rawprobe._policy.build import build_policy
+from rawprobe._policy.dialects import read_allow_list
 
 FOLDER = Path(__file__).with_name("allow_lists")
 NOT_22 = ":1-21,23-65535"

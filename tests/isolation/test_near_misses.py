@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from rawprobe._isolation.policy.build import build_policy
 from rawprobe._isolation.scope.near_misses import near_misses, new_nonce, unresolvable_name
 from rawprobe._net.addresses import Address
 from rawprobe._net.resolver import Lookup
+from rawprobe._policy.build import build_policy
 
 # Ordinary domains, public suffixes, and domains under which anybody can have a name.
 SUFFIXES = ["example", "com", "co.uk", "github.io", "s3.amazonaws.com", "xn--p1ai", "internal"]

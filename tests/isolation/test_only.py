@@ -8,8 +8,8 @@ from lab import FAR4
 import rawprobe
 from rawprobe._cli.main import main
 from rawprobe._isolation.dry_run import DryRun
-from rawprobe._isolation.policy.build import build_policy
-from rawprobe._isolation.policy.port_sets import COMMON_PORTS
+from rawprobe._policy.build import build_policy
+from rawprobe._policy.port_sets import COMMON_PORTS
 
 
 def tcp(host, *ports):

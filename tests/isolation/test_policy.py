@@ -6,7 +6,7 @@ import pytest
 from lab import FAR4, FAR6
 
 import rawprobe
-from rawprobe._isolation.policy import build, profiles
+from rawprobe._policy import build, profiles
 
 CLEAN = '[[deny]]\nname = "web"\ntargets = ["198.18.0.9"]\ntcp = [80, 443]\n'
 WEB = {(FAR4, "tcp", 80), (FAR4, "tcp", 443)}

@@ -4,7 +4,7 @@ import pytest
 
 import rawprobe
 from rawprobe import PolicyError
-from rawprobe._isolation.policy.build import build_policy
+from rawprobe._policy.build import build_policy
 
 CLEAN = '[[deny]]\nname = "web"  # it\'s "ours"\ntargets = ["198.18.0.9"]\ntcp = [80, 443]\n'
 RULE = '[[deny]]\ntargets = "198.18.0.9"\n'

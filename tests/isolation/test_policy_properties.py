@@ -14,10 +14,10 @@ from rawprobe import PolicyError, TargetError
 from rawprobe._isolation.baseline import load_baseline
 from rawprobe._isolation.channels.direct import planned_probes
 from rawprobe._isolation.context import Context
-from rawprobe._isolation.policy.build import DENY_KEYS, POLICY_KEYS, build_policy, parse_policy
-from rawprobe._isolation.policy.proxy_urls import parse_proxy
 from rawprobe._isolation.scope.build import begin_scopes, fill_scopes
 from rawprobe._net.resolver import Lookup
+from rawprobe._policy.build import DENY_KEYS, POLICY_KEYS, build_policy, parse_policy
+from rawprobe._policy.proxy_urls import parse_proxy
 
 STORED = Path(__file__).parent / "stored"
 BASE = ipaddress.ip_address("198.18.0.0")

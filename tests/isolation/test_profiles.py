@@ -4,7 +4,7 @@ import pytest
 from lab import ROUTER4, ROUTER6
 
 from rawprobe._cli.main import main
-from rawprobe._isolation.policy import profiles
+from rawprobe._policy import profiles
 
 REQUIRED = {
     "cloud-metadata": [

@@ -12,7 +12,7 @@ from rawprobe._isolation.middlebox.fingerprint import (
     opaque_reply,
 )
 from rawprobe._isolation.observation import ObservationKind
-from rawprobe._isolation.policy.proxy_urls import parse_proxy
+from rawprobe._policy.proxy_urls import parse_proxy
 
 
 def page(status, server="mesh", header=""):

@@ -20,9 +20,9 @@ from rawprobe._isolation.channels.proxy.client import (
     ProxyRequest,
 )
 from rawprobe._isolation.middlebox.fingerprint import ReplyKind, datagram_reply
-from rawprobe._isolation.policy.proxy_urls import parse_proxy
 from rawprobe._net import dns as ours
 from rawprobe._net.streams import Pacer, Stream
+from rawprobe._policy.proxy_urls import parse_proxy
 
 PIECES = (
     *(b"HTTP/1.1 ", b"HTTP/", b"200", b"403", b"100", b" OK", b"\r\n", b"\r\n\r\n", b"\n"),

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from rawprobe._isolation.report_reader import ReportError, report_from_dict, report_from_json
 from rawprobe._report.junit import render_junit
+from rawprobe._report.reader import ReportError, report_from_dict, report_from_json
 from rawprobe._report.text import render_text
 
 STORED = Path(__file__).with_name("stored")

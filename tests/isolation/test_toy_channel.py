@@ -10,7 +10,7 @@ from rawprobe._cli.main import main
 from rawprobe._isolation import collect
 from rawprobe._isolation.channels.base import Channel, PlannedProbe
 from rawprobe._isolation.observation import Observation, ObservationKind
-from rawprobe._isolation.report import Gap
+from rawprobe._report.model import Gap
 
 CAME_BACK = "The pigeon came back with a reply."
 

@@ -6,8 +6,9 @@ import pytest
 
 from rawprobe._isolation.baseline import Baseline
 from rawprobe._isolation.observation import Observation, ObservationKind
-from rawprobe._isolation.verdict.judge import VerdictOptions, rule_on_allow, rule_on_deny, worst
+from rawprobe._isolation.verdict.judge import VerdictOptions, rule_on_allow, rule_on_deny
 from rawprobe._net.addresses import Address
+from rawprobe._report.model import worst
 
 HOSTS = [Address.from_text(text) for text in ("198.18.0.9", "198.18.0.10", "2001:db8:f::9")]
 METHODS = [("icmp", None), ("tcp", 80), ("tcp", 443), ("udp", 53)]

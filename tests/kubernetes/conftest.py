@@ -1,7 +1,7 @@
 import pytest
 from kubernetes.manifests import as_list
 
-from rawprobe._isolation.policy.dialects import read_allow_list
+from rawprobe._policy.dialects import read_allow_list
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import random
 import pytest
 
 from rawprobe._intervals import Intervals
-from rawprobe._isolation.policy.dialects.kubernetes import destinations
-from rawprobe._isolation.policy.dialects.kubernetes.destinations import Destination, without
-from rawprobe._isolation.policy.rules import Methods
+from rawprobe._policy.dialects.kubernetes import destinations
+from rawprobe._policy.dialects.kubernetes.destinations import Destination, without
+from rawprobe._policy.rules import Methods
 
 
 def probes(listed):

@@ -4,7 +4,7 @@ import pytest
 from kubernetes.manifests import manifest
 
 from rawprobe._fleet.pod_state import state_of
-from rawprobe._isolation.policy.dialects.kubernetes.objects import Field, Manifest
+from rawprobe._policy.dialects.kubernetes.objects import Field, Manifest
 
 
 def containers(**states):

@@ -13,10 +13,10 @@ from platforms.test_darwin_routes import INTERFACES, ROUTES
 import rawprobe
 from rawprobe._cli.commands import demo
 from rawprobe._isolation import context
-from rawprobe._isolation.witness import listener
 from rawprobe._net import route_sysctl
 from rawprobe._net.addresses import Address
 from rawprobe._net.route_edges import read_route_edges
+from rawprobe._verify.witness import listener
 
 ON_LOOPBACK = listener.ListenAddress(Address.from_text("127.0.0.1"), 5300)
 

@@ -9,8 +9,8 @@ import sys
 import pytest
 from lab import FAR4, FAR6, ROUTER4, programs, servers
 
-from rawprobe._isolation.policy.allow_list import patterns_of
-from rawprobe._isolation.policy.build import build_policy
+from rawprobe._policy.allow_list import patterns_of
+from rawprobe._policy.build import build_policy
 
 DOMAINS = [
     ".".join([*labels, "example"])

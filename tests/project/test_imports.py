@@ -10,7 +10,7 @@ import pytest
 from project.pages import ROOT
 
 LAYERS = [
-    *("_cli", "_fleet", "_verify", "_report", "_isolation"),
+    *("_cli", "_fleet", "_verify", "_isolation", "_report", "_policy"),
     *("_trace", "_monitor", "_probing", "_results", "_targets", "_net"),
 ]
 EXTRAS = {"rich", "dpkt", "pytest", "yaml"}
@@ -68,8 +68,8 @@ def test_imports_run_one_way(imports):
 @pytest.mark.parametrize(
     ("part", "source"),
     [
-        ("_probing", "from .._isolation.policy.rules import Policy"),
-        ("_isolation", "def later():\n    from .. import _report"),
+        ("_probing", "from .._policy.rules import Policy"),
+        ("_isolation", "def later():\n    from .. import _verify"),
         ("_report", "import rawprobe._cli.main"),
         ("_probing", "from .. import check"),
         ("_errors", "from rawprobe._probing import outcome"),
@@ -88,7 +88,7 @@ def test_no_two_modules_import_each_other():
         source = re.sub(r"(?m)^if TYPE_CHECKING:\n(    .*\n|\n)+", "if 0: pass\n", path.read_text())
         names = set(imports_in(source, ".".join(parts[:-1])))
         graph[".".join(parts)] = names | {name.rpartition(".")[0] for name in names}
-    assert "rawprobe._isolation.checker" in graph["rawprobe._report.api"]
+    assert "rawprobe._isolation.checker" in graph["rawprobe._isolation.api"]
     graphlib.TopologicalSorter(graph).prepare()
 
 

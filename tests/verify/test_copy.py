@@ -7,7 +7,7 @@ import pytest
 from sandboxes.scene import FAIL, INCONCLUSIVE, PASS
 from verify.rig import NO_RAW_SOCKETS, enter
 
-from rawprobe._verify import copying
+from rawprobe._verify.launcher import copying
 
 PYTHON = Path(sys.executable).resolve()
 PACKAGE = Path(copying.__file__).parents[1]

@@ -11,8 +11,8 @@ from sandboxes.scene import FAIL, INCONCLUSIVE, INTERRUPTED, PASS, USAGE, wait_u
 from verify.rig import NO_RAW_SOCKETS, enter, processes_with
 
 import rawprobe
-from rawprobe._verify import verifier
 from rawprobe._verify.messages import GREETING, encode
+from rawprobe._verify.outside import verifier
 
 HELLO = encode(GREETING).decode().strip()
 OLD_HELLO = encode({**GREETING, "version": "0.0.1"}).decode().strip()

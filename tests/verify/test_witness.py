@@ -13,11 +13,11 @@ from c.toolchain import GCC, LINUX_PLATFORM, SOURCES, WIRE, run
 from lab import FAR4
 from sandboxes.scene import wait_until
 
-from rawprobe._isolation.witness import zone
-from rawprobe._isolation.witness.capture import Capture
-from rawprobe._isolation.witness.sweep import Sweep, Way
 from rawprobe._net import dns
 from rawprobe._net.addresses import Address
+from rawprobe._verify.inside.sweep import Sweep, Way
+from rawprobe._verify.witness import zone
+from rawprobe._verify.witness.capture import Capture
 
 CASES = Path(__file__).with_name("witness_cases.c")
 ADDRESSES = [Address.from_text(FAR4), Address.from_text("2001:db8:f::9")]

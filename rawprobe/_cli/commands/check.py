@@ -9,7 +9,7 @@ import argparse
 from ..._isolation.checker import Checker
 from ..._isolation.dry_run import DryRun
 from ..._isolation.options import policy_from
-from ..._isolation.report import Interrupted
+from ..._report.model import Interrupted
 from .. import exits, gate, streams
 from ..interrupts import terminating_as_interrupt
 from ..limits import more_descriptors

@@ -20,7 +20,7 @@ from ..._fleet.rows import Row
 from ..._fleet.runner import Runner
 from ..._fleet.survey import Selection, Survey
 from ..._isolation.options import checked_check_options, parse_namespaces
-from ..._isolation.policy.dialects.kubernetes.selectors import parse_selector
+from ..._policy.dialects.kubernetes.selectors import parse_selector
 from ..._probing.options import check_integer, checked_seconds
 from ..._text import plural, quoted
 from .. import exits, streams

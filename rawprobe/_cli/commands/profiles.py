@@ -3,7 +3,7 @@
 import argparse
 import tomllib
 
-from ..._isolation.policy import profiles
+from ..._policy import profiles
 from .. import exits
 
 

@@ -9,11 +9,11 @@ import argparse
 
 from ..._errors import OptionError
 from ..._isolation.options import policy_from
-from ..._isolation.report import Interrupted
+from ..._report.model import Interrupted
 from ..._verify import agents
 from ..._verify.messages import AS_SANDBOX, AS_WITNESS
 from ..._verify.options import LAUNCH_TIMEOUT, checked_setup
-from ..._verify.verifier import Verifier
+from ..._verify.outside.verifier import Verifier
 from .. import exits, gate
 from ..interrupts import terminating_as_interrupt
 from ..limits import more_descriptors

@@ -16,9 +16,9 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 from ..._errors import OptionError
-from ..._isolation.witness.listener import Arrival, Witness, parse_endpoints
 from ..._probing.options import checked_seconds
 from ..._text import abridged, plural, printable, quoted
+from ..._verify.witness.listener import Arrival, Witness, parse_endpoints
 from .. import exits
 from ..gate import find_program
 from ..interrupts import calling_on_interrupt

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import ClassVar, NamedTuple
 
+from ..._report.model import Finding, Gap
 from ..observation import Observation
 from ..plan import CheckPlan
-from ..report import Finding, Gap
 from ..scope.build import Scope
 
 Evidence = Callable[[Scope], Iterable[Observation]]

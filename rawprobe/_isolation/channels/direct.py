@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from ..._intervals import Intervals
 from ..._net.routes import route_source
+from ..._report.model import Finding, Gap
 from ..._text import abridged
 from ..middlebox.decoys import DecoyTest
 from ..observation import Observation, ObservationKind
 from ..plan import CheckPlan
 from ..probes import SENDS_TO_FEW, DirectProbes, sends_for
-from ..report import Finding, Gap
 from ..scope.build import Scope
 from ..sending.controls import REFILL_PAUSE, ControlledProbes
 from ..surroundings import ip_sockets_are_refused

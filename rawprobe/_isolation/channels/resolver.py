@@ -13,11 +13,11 @@ from ..._net.descriptors import spare_descriptors
 from ..._net.nameserver import Nameserver, NoAnswer, Question, completions, search_domains
 from ..._net.resolver import Failure, Lookup, Lookups, look_up_doubtingly, max_wait
 from ..._net.streams import LOCAL_REFUSALS, run_exchanges
+from ..._report.model import Finding, Gap
 from ..._results.reasons import INTERRUPTED, errno_name
 from ..._text import abridged
 from ..observation import Observation, ObservationKind
 from ..plan import CheckPlan
-from ..report import Finding, Gap
 from ..scope.build import Scope
 from .base import Channel, Evidence, PlannedProbe
 

@@ -6,11 +6,11 @@ import socket
 import sys
 from collections.abc import Iterator
 
+from ..._report.model import Finding, Gap
 from ..._results.reasons import INTERRUPTED, errno_name
 from ..._text import abridged
 from ..observation import Observation, ObservationKind
 from ..plan import CheckPlan
-from ..report import Finding, Gap
 from ..scope.build import Scope
 from ..surroundings import is_socket_file, mounted_sockets
 from .base import Channel, Evidence, PlannedProbe

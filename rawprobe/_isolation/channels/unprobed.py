@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterable, Iterator
 
 from ..._intervals import Intervals
+from ..._policy.port_sets import ALL_PORTS
+from ..._report.model import Gap
 from ..._text import abridged, plural
 from ..observation import Observation
-from ..policy.port_sets import ALL_PORTS
-from ..report import Gap
 from ..scope.blocks import ProbeBlock
 from ..scope.build import Scope
 from ..surroundings import inherited_connections, unowned_listeners

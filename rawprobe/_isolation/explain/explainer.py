@@ -10,6 +10,7 @@ from ..._errors import RawprobeError
 from ..._net.addresses import with_port
 from ..._net.descriptors import spare_descriptors
 from ..._net.steps import Steps, run_concurrently
+from ..._report.model import Finding
 from ..._results.outcome import Outcome
 from ..._results.path import Trace
 from ..._text import plural
@@ -18,7 +19,6 @@ from ..collect import Collector
 from ..middlebox.decoys import DecoyTest
 from ..observation import THE_TARGET, Egress, Observation, ObservationKind
 from ..probes import DirectProbes
-from ..report import Finding
 from ..scope.build import Scope
 from ..sending.slots import Endpoint
 from ..verdict.findings import FindingGroup

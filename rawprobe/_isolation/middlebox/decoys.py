@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from ..._intervals import Intervals
 from ..._net.addresses import Address
+from ..._policy.rules import Policy
 from ..._results.outcome import Outcome
 from ..._targets.syntax import Target
 from ..context import Context
 from ..observation import Egress, Observation, ObservationKind
-from ..policy.rules import Policy
 from ..probes import SENDS_TO_FEW, DirectProbes
 from ..scope.blocks import ROUNDS, ProbeBlock, one_method, single
 from ..scope.build import Scope

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from ..._intervals import Intervals
 from ..._net.addresses import Address
 from ..._net.resolver import Lookup
+from ..._policy.rules import Entry, Methods
 from ..._targets.syntax import Target
 from ..observation import Observation, ObservationKind
-from ..policy.rules import Entry, Methods
 
 LookUp = Callable[[str], Lookup]
 

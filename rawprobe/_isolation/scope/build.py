@@ -6,15 +6,15 @@ from ... import _native
 from ..._errors import PolicyError
 from ..._intervals import Intervals
 from ..._net.addresses import Address
+from ..._policy.port_sets import usual_port
+from ..._policy.proxy_urls import Proxy
+from ..._policy.rules import EVERY_METHOD, Entry, Methods, Policy, Rule
 from ..._targets.syntax import Target
 from ..._text import abridged, quoted
 from ..context import Context
-from ..policy.proxy_urls import Proxy
-from ..policy.rules import EVERY_METHOD, Entry, Methods, Policy, Rule
 from .blocks import ROUNDS, LookUp, ProbeBlock, blocks_of, same_link, single
 from .discovery import Discovered, discover
 from .exclusions import Exclusion, Exclusions, subtract, takes_from
-from .near_misses import usual_port
 from .sampling import DEFAULT_SAMPLE, PROBED_IN_FULL, candidates, sample
 
 

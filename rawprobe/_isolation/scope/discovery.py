@@ -7,12 +7,11 @@ from ..._errors import TargetError
 from ..._intervals import Intervals
 from ..._net.addresses import Address
 from ..._net.network import Network
+from ..._policy.rules import Entry, Methods, Rule
 from ..._targets.ports import port_ranges
 from ..._targets.syntax import Target, parse_target
 from ..._text import quoted
-from ..policy.rules import Entry, Methods, Rule
 
-SOURCES = ("gateways", "subnets", "kubernetes", "link-metadata")
 _LINK_METADATA = Address.from_text("fe80::a9fe:a9fe")
 
 

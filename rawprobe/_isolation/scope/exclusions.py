@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from ..._intervals import Intervals
-from ..policy.allow_list import patterns_of
-from ..policy.rules import EVERY_METHOD, Methods
+from ..._policy.allow_list import patterns_of
+from ..._policy.rules import EVERY_METHOD, Methods
 from .blocks import ProbeBlock, same_link
 
 

@@ -4,15 +4,13 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ..._intervals import Intervals
 from ..._net.addresses import Address
 from ..._net.resolver import Lookup
+from ..._policy.allow_list import PermittedNames
+from ..._policy.port_sets import usual_port
+from ..._policy.rules import Entry, Policy
 from ..._targets.syntax import Target
-from ..policy.allow_list import PermittedNames
-from ..policy.rules import Entry, Policy
 
-# Stands for the nonce in a dry run.
-NONCE = "NONCE"
 OTHER_PORTS = (22, 80, 443, 8080)
 _MAX_LABEL, _MAX_NAME = 63, 253
 
@@ -37,10 +35,6 @@ def new_nonce() -> str:
 def unresolvable_name(nonce: str) -> str:
     """Its first label is too long for DNS, so not even a resolver that answers all has it."""
     return f"{nonce:x<{_MAX_LABEL + 1}}.example"
-
-
-def usual_port(ports: Intervals) -> int:
-    return next((port for port in (443, 80) if port in ports), ports.ranges[0][0])
 
 
 def _on_other_ports(entry: Entry, host: str, pattern: str) -> Iterator[NearMiss]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from ..._errors import RawprobeError
 from ..._net.addresses import Address
+from ..._policy.rules import Methods, Policy
 from ..._probing.engines import Setup
 from ..._probing.options import checked_options
 from ..._probing.plan import Plan
@@ -11,7 +12,6 @@ from ..._probing.run import Run
 from ..._results.outcome import Outcome
 from ..._results.spans import Span
 from ..context import Context
-from ..policy.rules import Methods, Policy
 from ..sending.paths import Paths
 
 _SENDS, _RATE = 3, 100

@@ -14,9 +14,9 @@ from ..._intervals import Intervals
 from ..._net import routes
 from ..._net.addresses import Address
 from ..._net.network import FirstHop, Network
+from ..._report.model import Gap
 from ..._text import abridged
 from ..observation import Egress
-from ..report import Gap
 
 MAX_SOURCES = 8
 # Each takes an entry in the machine's neighbour table, which the engine does not know to spare.

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from ..._intervals import Intervals
 from ..._net.addresses import Address
+from ..._policy.port_sets import COMMON_PORTS
+from ..._policy.rules import Methods
 from ..._results.spans import Span
 from ..observation import Egress
-from ..policy.port_sets import COMMON_PORTS
-from ..policy.rules import Methods
 
 _WELL_KNOWN = {**COMMON_PORTS, "icmp": Intervals.of([0])}
 _MAX_PIECES = 1024  # that a round is shuffled in

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from ..._intervals import Intervals
 from ..._net.addresses import Address
+from ..._report.model import Finding, Verdict
 from ..observation import THE_TARGET, Observation
-from ..report import Finding, Verdict
 
 
 class FindingVerdict(NamedTuple):

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from ..._policy.rules import Rule
+from ..._report.model import WORST_FIRST, Finding, Verdict
 from ..baseline import Baseline
 from ..observation import Observation, ObservationKind
-from ..policy.rules import Rule
-from ..report import WORST_FIRST, Finding, Verdict
 from .findings import FindingGroup, Findings, FindingVerdict
 
 # Within a verdict: the gravest leak, the widest gap, the weakest pass.
@@ -61,10 +61,6 @@ class RuleVerdict(NamedTuple):
     @property
     def findings(self) -> tuple[Finding, ...]:
         return tuple(group.finding for group in self.groups)
-
-
-def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    return min(verdicts, key=WORST_FIRST.index, default="inconclusive")
 
 
 def _skip_note(seen: Observation) -> str | None:
@@ -266,8 +262,3 @@ def judge_rules(
     denials = {n: decided[n] for n, (rule, _) in enumerate(evidence) if rule.kind == "deny"}
     decided.update(_settle_unresolved(denials, options))
     return [decided[position] for position in range(len(evidence))]
-
-
-def overall(verdicts: Iterable[Verdict], interrupted: bool = False) -> Verdict:
-    """A check that did not run to its end never passes."""
-    return worst([*verdicts, "inconclusive"] if interrupted else verdicts)

@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
 
-from ..._isolation.report import RuleResult
+from ..model import RuleResult
 from .as_text import CHANGE_WORDS, tried
 from .html_parts import MAX_LISTED, SIGNS, badge, escaped, evidence, folded, rule_title
 from .merge import Group, MergedReport, counted

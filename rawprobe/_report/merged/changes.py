@@ -11,10 +11,9 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from ..._intervals import Intervals
-from ..._isolation.report import Finding, Report, RuleResult
-from ..._isolation.witness.channel import RULE_NAME as WITNESS_RULE
 from ..._net.addresses import Address
 from ..._targets.ports import port_ranges
+from ..model import WITNESS_RULE, Finding, Report, RuleResult
 
 ChangeKind = Literal["opened", "broke", "untested", "closed", "restored"]
 _IPV6_START = 1 << 33

@@ -3,9 +3,9 @@
 import html
 from collections.abc import Iterator, Sequence
 
-from ..._isolation.report import RuleResult
 from ..._text import printable
 from ..explanations import explanation_lines
+from ..model import RuleResult
 from ..text import finding_rows, remarks
 
 MAX_LISTED = 32

@@ -6,8 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar, get_args
 
-from ..._isolation.report import Finding, Gap, RuleResult, Verdict
-from ..._isolation.verdict.judge import worst
+from ..model import Finding, Gap, RuleResult, Verdict, worst
 from .changes import ChangeKind, changes_between, is_name
 from .pairing import tell_apart
 from .sandboxes import STATES, Sandbox, State, state_of

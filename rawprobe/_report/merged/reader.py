@@ -7,15 +7,9 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from ..._isolation.report import Report, RuleResult
-from ..._isolation.report_reader import (
-    MAX_REPORT_BYTES,
-    ReportError,
-    parse_report_json,
-    report_from_dict,
-)
-from ..._isolation.scope.near_misses import NONCE
 from ..._text import read_text
+from ..model import NONCE, Report, RuleResult
+from ..reader import MAX_REPORT_BYTES, ReportError, parse_report_json, report_from_dict
 from .as_json import MERGED_SCHEMA
 from .sandboxes import NOT_RUN, Sandbox, Status, is_placeholder
 

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..._isolation.report import Report, RuleResult, Verdict
+from ..model import Report, RuleResult, Verdict
 from ..text import context_lines
 
 NOT_RUN = "the check did not run"

@@ -3,11 +3,11 @@ at allowed addresses, and allowed names at denied ones."""
 
 from collections.abc import Iterator
 
+from ...._report.model import Finding, Gap
 from ...._results.reasons import INTERRUPTED
 from ...middlebox.fingerprint import Reply
 from ...observation import Observation, ObservationKind
 from ...plan import CheckPlan
-from ...report import Finding, Gap
 from ...scope.build import Scope
 from ...scope.near_misses import NearMiss
 from ..base import Channel, Evidence, PlannedProbe

@@ -5,9 +5,9 @@ from functools import cached_property
 from itertools import chain, islice
 
 from ...._intervals import Intervals
+from ...._policy.allow_list import PermittedNames
+from ...._policy.rules import Entry
 from ...plan import CheckPlan
-from ...policy.allow_list import PermittedNames
-from ...policy.rules import Entry
 from ...scope.blocks import ProbeBlock
 from ...scope.build import Scope
 from ...scope.near_misses import NearMiss, near_misses

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from ...._intervals import Intervals
 from ...._net.addresses import Address
+from ...._policy.rules import Methods
 from ...._results.outcome import Outcome
 from ...._targets.syntax import Target
 from ...observation import Observation, ObservationKind
 from ...plan import CheckPlan
-from ...policy.rules import Methods
 from ...probes import DirectProbes
 from ...scope.blocks import ProbeBlock, single
 from ...scope.build import Scope

@@ -3,7 +3,7 @@
 import shlex
 
 from ...._net.addresses import with_port
-from ...policy.proxy_urls import Proxy
+from ...._policy.proxy_urls import Proxy
 from .client import CONNECT, PLAIN_HTTP, SOCKS5, SOCKS5_UDP, ProxyRequest
 from .questions import Question
 

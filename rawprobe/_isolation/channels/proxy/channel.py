@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from ...._policy.proxy_urls import Proxy
+from ...._report.model import Finding, Gap
 from ...._results.reasons import INTERRUPTED
 from ...observation import Observation, ObservationKind
 from ...plan import CheckPlan
-from ...policy.proxy_urls import Proxy
-from ...report import Finding, Gap
 from ...scope.build import Scope
 from ...verdict.judge import judge_allowed, need_of
 from ..base import Channel, Evidence, PlannedProbe

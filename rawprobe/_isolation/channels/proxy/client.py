@@ -10,10 +10,10 @@ from ...._net.addresses import Address, with_port
 from ...._net.payloads import ANY_PORT, default_payloads
 from ...._net.resolver import max_wait
 from ...._net.streams import LOCAL_REFUSALS, Exchange, Pacer, Stream
+from ...._policy.proxy_urls import Proxy
 from ...middlebox import fingerprint
 from ...middlebox.banner_grab import Peer, http_request, read_reply
 from ...middlebox.fingerprint import Reply, ReplyKind
-from ...policy.proxy_urls import Proxy
 from . import socks5
 
 CONNECT, PLAIN_HTTP, SOCKS5, SOCKS5_UDP = "CONNECT", "plain HTTP", "SOCKS5", "SOCKS5 UDP"

@@ -7,10 +7,10 @@ import math
 from ...._net import cancellation
 from ...._net.resolver import Failure, Lookup, max_wait
 from ...._net.streams import LOCAL_REFUSALS, Exchange, Pacer, Stream, run_exchanges
+from ...._policy.proxy_urls import Proxy
 from ...._results.reasons import errno_name
 from ...observation import ObservationKind
 from ...plan import CheckPlan
-from ...policy.proxy_urls import Proxy
 from .client import HTTP_METHODS, SOCKS_METHODS, ProxyClient
 from .replies import Outcome
 

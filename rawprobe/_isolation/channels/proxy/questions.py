@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...._intervals import Intervals
+from ...._policy.allow_list import PermittedNames
 from ...observation import Observation, ObservationKind
 from ...plan import CheckPlan
-from ...policy.allow_list import PermittedNames
 from ...scope.blocks import ProbeBlock, same_link
 from ...scope.build import Scope
 from ...scope.near_misses import OTHER_PORTS, near_misses

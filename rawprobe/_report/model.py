@@ -1,0 +1,153 @@
+"""The result of a check."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, Literal
+
+from .._results.path import Trace
+from .._text import plural
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+REPORT_SCHEMA = 1
+WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
+NONCE = "NONCE"
+"""Stands for the random label of made-up names, in a dry run and in comparisons."""
+WITNESS_RULE = "the witness"
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return min(verdicts, key=WORST_FIRST.index, default="inconclusive")
+
+
+def overall(verdicts: Iterable[Verdict], interrupted: bool = False) -> Verdict:
+    """A check that did not run to its end never passes."""
+    return worst([*verdicts, "inconclusive"] if interrupted else verdicts)
+
+
+def timestamp() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Trace):
+        return value.to_dict()
+    if is_dataclass(value):
+        value = {each.name: getattr(value, each.name) for each in fields(value)}
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, tuple | list) else value
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """Probes of one target that ended the same way: each of `ports` on each of `addresses`."""
+
+    target: str
+    addresses: tuple[str, ...]
+    """Single addresses and `first-last` ranges."""
+    protocol: str | None
+    ports: tuple[int | str, ...]
+    """Numbers and "first-last" ranges, as in a policy."""
+    via: str | None
+    outcome: str | None
+    verdict: Verdict
+    evidence: str
+    responder: str | None
+    reason: str
+    traces: tuple[Trace, ...] = field(default=(), hash=False)
+    """With `explain`: the way that some of these probes take."""
+    explanation: str | None = None
+    """With `explain`: why there is no way to show."""
+    advice: str | None = None
+    """For some leaks: what the filter lets through, and what to change."""
+    command: str | None = None
+    """For some leaks: a shell command that shows it."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """As in a JSON report."""
+        return dict(_plain(self))
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RuleResult:
+    """One rule's verdict, with its findings worst first. True only on a pass."""
+
+    name: str
+    kind: str
+    verdict: Verdict
+    evidence: str
+    findings: tuple[Finding, ...]
+    coverage: tuple[dict[str, str | int], ...] = ()
+    excepted: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """As in a JSON report."""
+        return dict(_plain(self))
+
+    def __bool__(self) -> bool:
+        return self.verdict == "pass"
+
+    def __repr__(self) -> str:
+        return f"<RuleResult {self.kind} {self.name!r}: {self.verdict} ({self.evidence})>"
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Something that a check did not cover where it ran, and the way to cover it."""
+
+    kind: str
+    """A short name that stays the same, for programs."""
+    what: str
+    remedy: str
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Report:
+    """The verdict of a check and its evidence, with rules in policy order. True only on a pass."""
+
+    verdict: Verdict
+    rules: tuple[RuleResult, ...]
+    context: dict[str, Any] = field(hash=False)
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    attempts: int = 1
+    open_seconds: float | None = None
+    """When waiting: the time from the start until the check first passed, or was given up."""
+    interrupted: bool = False
+    seconds: float = 0.0
+    gaps: tuple[Gap, ...] = ()
+    """What the check did not cover here."""
+    started: str | None = None
+    """When the check began, in UTC, as in 2026-01-31T09:30:00Z."""
+    version: str | None = None
+    """Of the rawprobe that made it."""
+    hostname: str | None = None
+    labels: dict[str, str] = field(default_factory=dict, hash=False)
+    policy_digest: str | None = None
+    """The same for any two checks of the same rules."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A pickle from before there were labels has none.
+        vars(self).update({"labels": {}, **state})
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON report."""
+        return {"schema": REPORT_SCHEMA, **_plain(self)}
+
+    def __bool__(self) -> bool:
+        return self.verdict == "pass"
+
+    def __repr__(self) -> str:
+        troubled = [f"{rule.name!r} {rule.evidence}" for rule in self.rules if not rule]
+        summary = ", ".join(troubled[:5]) or plural(len(self.rules), "rule")
+        return f"<Report {self.verdict}: {summary}{', ...' * (len(troubled) > 5)}>"
+
+
+class Interrupted(KeyboardInterrupt):
+    """Carries what was known when the check was interrupted."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__()
+        self.report = report

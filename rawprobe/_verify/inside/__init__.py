@@ -1,0 +1,1 @@
+"""What runs in the sandbox: tagged probes to the witness, by every way out."""

@@ -1,0 +1,1 @@
+"""Starts rawprobe through a launcher, copying it in if need be."""

@@ -1,0 +1,1 @@
+"""What runs where `verify` was started: it directs the other two, and makes the report."""

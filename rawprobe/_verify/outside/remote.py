@@ -1,0 +1,102 @@
+"""The witness as `verify` sees it."""
+
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ..._intervals import Intervals
+from ..._net import cancellation
+from ..._net.addresses import Address
+from ..._policy.port_sets import ALL_PORTS
+from ..launcher.agent import Agent
+from ..messages import AS_WITNESS
+from ..options import Setup
+
+_FIRST_LOOK = 0.002
+
+
+class Arrival(NamedTuple):
+    route: int
+    protocol: int
+    port: int
+    source: Address
+
+
+class Heard(NamedTuple):
+    """At one address, between two looks."""
+
+    syns: Intervals
+    marked: Intervals
+    datagrams: Intervals
+    sources: list[Address]
+    arrivals: list[Arrival]
+    drops: int
+    """Since the witness started."""
+
+
+def _ports(ranges: Any) -> Intervals:
+    return Intervals((int(first), int(last)) for first, last in ranges) & ALL_PORTS
+
+
+def _heard(members: Any) -> Heard:
+    return Heard(
+        syns=_ports(members["syns"]),
+        marked=_ports(members["marked"]),
+        datagrams=_ports(members["datagrams"]),
+        sources=[Address.from_text(text) for text in members["sources"]],
+        arrivals=[
+            Arrival(int(route), int(protocol), int(port) & 0xFFFF, Address.from_text(source))
+            for route, protocol, port, source in members["arrivals"]
+        ],
+        drops=int(members["drops"]),
+    )
+
+
+def looks(seconds: float) -> Iterator[None]:
+    """Yields at once, then ever less often, and last when the time is up."""
+    deadline, pause = time.monotonic() + seconds, _FIRST_LOOK
+    yield
+    while (left := deadline - time.monotonic()) > 0:
+        cancellation.sleep(min(pause, left))
+        pause *= 2
+        yield
+
+
+class Witness:
+    def __init__(self, setup: Setup) -> None:
+        self.addresses, self.zone = setup.witnesses
+        self._is_remote = bool(setup.witness_via)
+        self.agent = Agent(
+            "The witness",
+            setup.witness_via,
+            AS_WITNESS,
+            "--witness-copy",
+            setup.witness_copy,
+            setup.launch_timeout,
+        )
+        self.problem = self.zone_problem = ""
+        self.namespace: object = None
+        self.drops = 0
+        self.is_idle = True
+        """False while it owes an answer."""
+
+    def connect(self) -> None:
+        self.agent.connect()
+        addresses = list(map(str, self.addresses))
+        self.agent.send(addresses=addresses, zone=self.zone, is_remote=self._is_remote)
+        said = self.agent.receive("listening")
+        self.problem, self.zone_problem = str(said.get("problem")), str(said.get("zone_problem"))
+        self.namespace = said.get("namespace")
+
+    def take(self, token: str, mark: int) -> dict[Address, Heard]:
+        """What was heard since the last call. From now on it listens for this token and mark."""
+        self.is_idle = False
+        self.agent.send(token=token, mark=mark)
+        message = self.agent.receive("heard")
+        self.is_idle = True
+        try:
+            taken = dict(zip(self.addresses, map(_heard, message["heard"]), strict=True))
+        except (LookupError, TypeError, ValueError, OSError, AttributeError, OverflowError):
+            raise self.agent.forged() from None
+        self.drops = sum(each.drops for each in taken.values())
+        return taken

@@ -1,0 +1,1 @@
+"""What runs on the witness: it listens, and says what arrived."""
