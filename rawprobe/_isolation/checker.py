@@ -10,6 +10,7 @@ from .. import __version__
 from .._net import cancellation
 from .._policy.proxy_urls import proxies_in_effect
 from .._policy.rules import Policy
+from .._report.claim import claim_of
 from .._report.model import Interrupted, Report, overall, timestamp, worst
 from .._text import plural
 from .attempt import Attempt
@@ -182,4 +183,5 @@ class _Series:
             hostname=os.uname().nodename,
             labels=dict(labels),
             policy_digest=fingerprint(policy),
+            claim=claim_of(policy, self.report.rules),
         )

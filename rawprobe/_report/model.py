@@ -9,11 +9,13 @@ from .._results.path import Trace
 from .._text import plural
 
 Verdict = Literal["pass", "fail", "inconclusive"]
+ClaimKind = Literal["targets", "sandbox", "none"]
 REPORT_SCHEMA = 1
 WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
 NONCE = "NONCE"
 """Stands for the random label of made-up names, in a dry run and in comparisons."""
 WITNESS_RULE = "the witness"
+OTHER_WAYS_RULE = "other ways out"
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
@@ -63,6 +65,8 @@ class Finding:
     """For some leaks: what the filter lets through, and what to change."""
     command: str | None = None
     """For some leaks: a shell command that shows it."""
+    route: str = ""
+    """Stays the same for one way out, however `via` words it. Empty for a direct probe."""
 
     def to_dict(self) -> dict[str, Any]:
         """As in a JSON report."""
@@ -103,6 +107,25 @@ class Gap:
     remedy: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class Claim:
+    """What a pass says, and how far that reaches."""
+
+    kind: ClaimKind
+    """The denied targets were not reached; no way out was left unproven either; or nothing."""
+    targets: int = 0
+    """How many denied targets were tried. A range is one."""
+    fewest_ports: int = 0
+    most_ports: int = 0
+    """The TCP and UDP ports tried on one target."""
+    sampled: bool = False
+    """Whether only some addresses of a range were tried."""
+    listed: int | None = None
+    """How many entries the allow list has, if there is one."""
+    accepted: tuple[str, ...] = ()
+    """The kinds of way out that the user waived."""
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Report:
     """The verdict of a check and its evidence, with rules in policy order. True only on a pass."""
@@ -127,6 +150,8 @@ class Report:
     labels: dict[str, str] = field(default_factory=dict, hash=False)
     policy_digest: str | None = None
     """The same for any two checks of the same rules."""
+    claim: Claim | None = None
+    """None if the check did not run, or its release made no claim."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A pickle from before there were labels has none.

@@ -19,6 +19,14 @@ MAX_REPORT_BYTES = 64 * MEBIBYTE
 _LEAK_EVIDENCE = ("witnessed", "reached", "relayed", "resolved", "admitted")
 _HOW_TO_WRITE = "`rawprobe check --format json` writes one"
 _CORRECTED = "The report claimed a better verdict than its own findings give, so theirs stands."
+_STORED_ROUTES = {
+    r"(\w+://.*)": r"proxy:\1",
+    r"a gateway.*|the (decoy|name) .*|[0-9a-f]*[.:].*": "gateway",
+    "the system resolver": "resolver",
+    "(?:the nameserver|a query addressed to) (.*)": r"nameserver:\1",
+    "TCP Fast Open": "fast-open",
+    "(interface|source) (?:address )?(.*)": r"\1:\2",
+}
 
 
 class ReportError(RawprobeError, ValueError):
@@ -103,6 +111,15 @@ _READER = TypedReader(
     },
     open_records=(_Context,),
 )
+
+
+def route_of(finding: Finding) -> str:
+    """Also for the findings of releases that told the way only in the words of `via`."""
+    if finding.route or not finding.via:
+        return finding.route
+    way = finding.via.partition(" (")[0]
+    matches = ((re.fullmatch(words, way), route) for words, route in _STORED_ROUTES.items())
+    return next((match.expand(route) for match, route in matches if match), way)
 
 
 def _earned(rule: RuleResult) -> RuleResult:

@@ -14,6 +14,7 @@ from ..._intervals import Intervals
 from ..._net.addresses import Address
 from ..._targets.ports import port_ranges
 from ..model import WITNESS_RULE, Finding, Report, RuleResult
+from ..reader import route_of
 
 ChangeKind = Literal["opened", "broke", "untested", "closed", "restored"]
 _IPV6_START = 1 << 33
@@ -38,8 +39,8 @@ class _Probes(NamedTuple):
 
     @property
     def route(self) -> str:
-        """The proxy, without how it was asked. An allow rule is met by any route."""
-        return "" if self.rule.kind == "allow" else (self.finding.via or "").partition(" (")[0]
+        """An allow rule is met by any route."""
+        return "" if self.rule.kind == "allow" else route_of(self.finding)
 
 
 def is_name(target: str) -> bool:

@@ -1,0 +1,36 @@
+"""What a check's pass claims, and how far that reaches."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from .._intervals import Intervals
+from .._policy.rules import Policy
+from .._targets.ports import port_ranges
+from .model import OTHER_WAYS_RULE, Claim, ClaimKind, RuleResult
+
+
+def _port_counts(denying: Iterable[RuleResult]) -> list[int]:
+    """For each target that was tried. TCP's and UDP's count apart."""
+    tried = defaultdict[str, dict[str | None, list[tuple[int, int]]]](dict)
+    for rule in denying:
+        for finding in rule.findings:
+            if finding.target and finding.evidence != "untested":
+                ranges = tried[finding.target].setdefault(finding.protocol, [])
+                ranges += port_ranges(finding.ports)
+    return [sum(Intervals(ranges).size for ranges in each.values()) for each in tried.values()]
+
+
+def claim_of(policy: Policy, rules: Iterable[RuleResult]) -> Claim:
+    """The reach is counted in the findings, so it is what was tried and not what was asked for."""
+    denying = [rule for rule in rules if rule.kind == "deny" and rule.name != OTHER_WAYS_RULE]
+    kind: ClaimKind = "sandbox" if policy.claims_sandbox else "targets" if denying else "none"
+    counts = _port_counts(denying)
+    return Claim(
+        kind=kind,
+        targets=len(counts),
+        fewest_ports=min(counts, default=0),
+        most_ports=max(counts, default=0),
+        sampled=any(part["probed"] != part["total"] for rule in denying for part in rule.coverage),
+        listed=None if policy.only is None else len(policy.only),
+        accepted=tuple(dict.fromkeys(policy.accept)),
+    )
