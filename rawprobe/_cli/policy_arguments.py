@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from .._isolation.options import CheckOptions
+from .._policy.rules import ACCEPT_KINDS
 from .._text import quoted
 
 SPEC_HELP = """\
@@ -26,6 +27,7 @@ def add_policy_arguments(parser: argparse.ArgumentParser) -> None:
         ("--allow", "allow", "SPEC", "must be reachable, and is taken out of what is denied"),
         ("--only", "only", "SPEC", "may be reachable, and nothing else may; takes *.DOMAIN"),
         ("--from", "allow_lists", "DIALECT:FILE", "read --only from another program's allow list"),
+        ("--accept", "accept", "KIND", f"let a known way out stay open: {', '.join(ACCEPT_KINDS)}"),
     ):
         parser.add_argument(
             flag, dest=option, action="append", metavar=metavar, help=f"{text}; repeatable"

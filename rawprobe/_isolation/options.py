@@ -31,6 +31,10 @@ class PolicyOptions(TypedDict, total=False):
         str | Iterable[str] | None,
         Keyword(None, 'files to read `only` from, as DIALECT:FILE: "srt:settings.json"'),
     ]
+    accept: Annotated[
+        str | Iterable[str] | None,
+        Keyword(None, 'kinds of way out that you know of, and that may stay open: "lookups"'),
+    ]
     rate: Annotated[float | None, Keyword(None, "the most probes a second")]
     profiles: Annotated[str | Iterable[str] | None, Keyword(None, "names of built-in profiles")]
     timeout: Annotated[

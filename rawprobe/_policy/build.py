@@ -15,7 +15,17 @@ from . import profiles as built_in
 from .dialects import read_allow_list
 from .port_sets import ports_of
 from .proxy_urls import Proxy, parse_proxy
-from .rules import DEFAULT_METHODS, EVERY_METHOD, SOURCES, Entry, Methods, Policy, Rule, RuleKind
+from .rules import (
+    ACCEPT_KINDS,
+    DEFAULT_METHODS,
+    EVERY_METHOD,
+    SOURCES,
+    Entry,
+    Methods,
+    Policy,
+    Rule,
+    RuleKind,
+)
 from .specs import parse_specs, socket_in
 from .tables import TomlTable, read_table, suggestion
 
@@ -28,6 +38,7 @@ POLICY_KEYS = (
     "rate",
     "only",
     "except",
+    "accept",
     "decoys",
     "proxies",
     "deny",
@@ -84,6 +95,10 @@ def _choices(text: str, known: Iterable[str], what: str) -> list[str]:
 
 def _profile_names(text: str) -> list[str]:
     return _choices(text, built_in.NAMES, "profile")
+
+
+def _accepted_kinds(text: str) -> list[str]:
+    return _choices(text, ACCEPT_KINDS, "kind of way out")
 
 
 def _methods(table: TomlTable) -> Methods:
@@ -171,7 +186,7 @@ def parse_policy(text: str, source: str, profile: str = "") -> Policy:
         proxies=table.parsed("proxies", _proxies),
         only=table.parsed("only", _patterns) if "only" in table.values else None,
         rate=rate,
-    )
+    ).accepting(table.parsed("accept", _accepted_kinds))
 
 
 def _profile_rules(names: Iterable[str], seen: set[str]) -> list[Rule]:
@@ -220,7 +235,7 @@ def _with_allow_lists(policy: Policy, specs: list[str]) -> Policy:
         rules=(*policy.rules, *_spec_rules("deny", imported.deny)),
         only=(*(policy.only or ()), *only),
         notes=(*policy.notes, *imported.notes),
-    )
+    ).accepting(imported.accept)
 
 
 def _only_rule(policy: Policy, has_witness: bool) -> list[Rule]:
@@ -243,6 +258,7 @@ def build_policy(
     only: object = None,
     allow_lists: object = None,
     profiles: str | Iterable[str] | None = None,
+    accept: str | Iterable[str] | None = None,
     timeout: float | None = None,
     rate: float | None = None,
     has_witness: bool = False,
@@ -256,11 +272,12 @@ def build_policy(
         policy = parse_policy(read_text(path, "policy", MAX_POLICY_BYTES, PolicyError), source)
     try:
         asked = [name for text in _texts(profiles, "profiles") for name in _profile_names(text)]
+        kinds = [kind for text in _texts(accept, "accept") for kind in _accepted_kinds(text)]
     except OptionError as error:
         raise PolicyError(str(error)) from None
     names = (*policy.profiles, *asked)
     rules = (*policy.rules, *_spec_rules("deny", deny), *_spec_rules("allow", allow))
-    policy = policy._replace(rules=rules, profiles=names)
+    policy = policy._replace(rules=rules, profiles=names).accepting(kinds)
     if only is not None:
         entries = (entry for text in _texts(only, "only") for entry in _patterns(text))
         policy = policy._replace(only=(*(policy.only or ()), *entries))

@@ -1,6 +1,6 @@
 """What a policy says."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from .._intervals import Intervals
@@ -11,6 +11,15 @@ from .proxy_urls import Proxy
 RuleKind = Literal["deny", "allow", "only"]
 SOURCES = ("gateways", "subnets", "kubernetes", "link-metadata")
 """What a rule can `discover`."""
+ACCEPT_KINDS = (
+    "lookups",
+    "address-family",
+    "capabilities",
+    "socket-files",
+    "loopback-listeners",
+    "ports",
+)
+"""The kinds of way out that a policy can `accept`."""
 WITNESS_PLACE = "--witness"
 """The `place` of the rule that `verify` adds."""
 
@@ -93,7 +102,7 @@ class Policy(NamedTuple):
     notes: tuple[str, ...] = ()
     """What could not be carried over from an imported allow list."""
     accept: tuple[str, ...] = ()
-    """Kinds of way out that the user knows of."""
+    """Kinds of way out that the user knows of, each once, in the order of ACCEPT_KINDS."""
 
     @property
     def claims_sandbox(self) -> bool:
@@ -101,6 +110,10 @@ class Policy(NamedTuple):
         has_witness = any(rule.place == WITNESS_PLACE for rule in self.rules)
         has_profile = not {"sandbox", "airgap"}.isdisjoint(self.profiles)
         return self.only is not None or has_witness or has_profile
+
+    def accepting(self, kinds: Iterable[str]) -> "Policy":
+        accepted = {*self.accept, *kinds}
+        return self._replace(accept=tuple(kind for kind in ACCEPT_KINDS if kind in accepted))
 
     def entries_of(self, *kinds: RuleKind) -> list[Entry]:
         return [entry for rule in self.rules if rule.kind in kinds for entry in rule.entries]

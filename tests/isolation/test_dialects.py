@@ -69,7 +69,7 @@ def read(write_policy):
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_what_each_permits_and_denies(name):
-    only, deny, _ = read_allow_list(sample(name))
+    only, deny, *_ = read_allow_list(sample(name))
     assert (" ".join(only), " ".join(deny)) == SAMPLES[name]
 
 
@@ -235,7 +235,7 @@ def test_a_choice_picks_the_job_or_the_profile(read):
     assert read("harden-runner", WORKFLOW + SECOND_JOB, "#test").only[0] == "pkg1.example:443"
     child = '[permissions.child]\nextends = "agent"\nnetwork.domains."pkg0.example" = "deny"\n'
     assert "pkg0.example" in read("codex", CODEX + child).only
-    only, deny, _ = read("codex", CODEX + child, "#child")
+    only, deny, *_ = read("codex", CODEX + child, "#child")
     assert ("pkg0.example" in only, "pkg0.example" in deny, len(only)) == (False, True, 3)
 
 

@@ -36,6 +36,8 @@ def _policy_lines(lists: list[str], imported: ImportedList) -> Iterator[str]:
     yield "# or add a [[deny]] rule with a host that you run."
     yield '# include = ["internet"]'
     yield ""
+    if imported.accept:
+        yield f"accept = [{', '.join(map(_string, imported.accept))}]"
     items = [f"  {_string(spec)}," for spec in imported.only]
     yield from ["only = [", *items, "]"] if items else ["only = []"]
     for spec in imported.deny:

@@ -76,16 +76,18 @@ def file_of(spec: str) -> str:
 def read_allow_list(*specs: str) -> ImportedList:
     """Reads each DIALECT:FILE, and joins them. Everything in the result's `deny` can be probed."""
     only, deny, overriding, notes = list[str](), list[str](), list[str](), list[str]()
+    accept: list[str] = []
     named = [_split(spec) for spec in specs]
     for dialect, source in named:
         imported = dialect.read(source)
         only += imported.only
         (overriding if dialect.deny_wins else deny).extend(imported.deny)
         notes += imported.notes
+        accept += imported.accept
     errors = [source.error_if_alone for _, source in named if source.error_if_alone]
     if errors and len(errors) == len(named):
         raise errors[0]
     may_make_up = not any(dialect.refuses_unresolved for dialect, _ in named)
     left = apply_denials(only, overriding, may_make_up)
-    parts = left.only, deny + left.deny, notes + left.notes
+    parts = left.only, deny + left.deny, notes + left.notes, accept
     return ImportedList(*(list(dict.fromkeys(part)) for part in parts))

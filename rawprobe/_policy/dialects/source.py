@@ -1,7 +1,7 @@
 """What the dialects share: the file being read, with errors and notes that name the place."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -27,6 +27,8 @@ class ImportedList(NamedTuple):
     only: list[str]
     deny: list[str]
     notes: list[str]
+    accept: Sequence[str] = ()
+    """The kinds of way out that the list itself permits."""
 
 
 class Source:
