@@ -21,14 +21,14 @@ CSRC = Path("csrc")
 
 
 def c_files(*folders: str) -> list[str]:
-    return sorted(str(path) for folder in folders for path in (CSRC / folder).glob("*.c"))
+    return sorted(str(path) for folder in folders for path in CSRC.glob(f"{folder}/*.c"))
 
 
 included = sorted(str(path) for path in CSRC.rglob("*") if path.suffix in {".h", ".pxi"})
 platform = c_files("platform", f"platform/{sys.platform}")
 # Each module is loaded only by the commands that need it.
 sources = {
-    "_native": [*c_files("engine", "results", "wire"), *platform],
+    "_native": [*c_files("engine", "engine/*", "results", "wire"), *platform],
     "_wire": c_files("wire"),
     "_witness": [*c_files("witness", "wire"), *platform],
     # The macOS platform layer reads packet headers.

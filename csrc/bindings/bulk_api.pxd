@@ -50,7 +50,7 @@ cdef extern from "results/lines.h" nogil:
     void rp_cells_widen(rp_text cells, uint32_t *places, size_t width, size_t count)
 
 
-cdef extern from "wire/address_text.h" nogil:
+cdef extern from "results/address_text.h" nogil:
     ctypedef enum rp_spelling:
         RP_NOT_PLAIN
         RP_USUAL_SPELLING

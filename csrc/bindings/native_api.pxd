@@ -126,7 +126,7 @@ cdef extern from "engine/engine.h" nogil:
     void rp_engine_free(rp_engine *engine)
 
 
-cdef extern from "engine/shared.h" nogil:
+cdef extern from "engine/feeds/shared.h" nogil:
     ctypedef struct rp_shared:
         pass
 
@@ -152,7 +152,7 @@ cdef extern from "engine/shared.h" nogil:
     void rp_shared_free(rp_shared *shared)
 
 
-cdef extern from "engine/monitor.h" nogil:
+cdef extern from "engine/feeds/monitor.h" nogil:
     ctypedef struct rp_monitor:
         pass
 

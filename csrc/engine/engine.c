@@ -1,7 +1,16 @@
+#include "engine/engine.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
-#include "engine/state.h"
+#include "engine/feed.h"
+#include "engine/queue/queue.h"
+#include "engine/queue/tickets.h"
+#include "engine/receive/receive.h"
+#include "engine/send/connect.h"
+#include "engine/send/send.h"
+#include "engine/sockets/probe_socket.h"
+#include "engine/sockets/wildcard_socket.h"
 
 #define HEADER_ROOM 120 /* IPv4 and TCP headers at their longest */
 #define LONGEST_ICMP_ERROR 1280
@@ -126,6 +135,17 @@ void rp_engine_set_window(rp_engine *engine, uint32_t window) { engine->window =
 void rp_engine_set_on_link(rp_engine *engine, const rp_range *on_link, uint32_t count) {
     engine->neighbours.on_link = on_link;
     engine->neighbours.range_count = count;
+}
+
+bool rp_engine_want_icmp(rp_engine *engine, uint32_t family) { return rp_icmp_socket_open(engine, family); }
+
+const rp_ticket *rp_ticket_at(const rp_engine *engine, uint32_t index) { return &engine->tickets.all[index]; }
+
+const rp_record *rp_ticket_record(const rp_engine *engine, uint32_t index) { return &engine->records[index]; }
+
+void rp_ticket_release(rp_engine *engine, uint32_t index) {
+    if (engine->records[index].state >= RP_OUTCOMES) rp_withdraw(engine, &engine->tickets.all[index].probe);
+    rp_ticket_recycle(engine, index);
 }
 
 static rp_result silence_unless(int recv_error) {

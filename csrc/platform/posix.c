@@ -1,5 +1,7 @@
 #include "platform/posix.h"
 
+#include <unistd.h>
+
 #define TCP_CHECKSUM_AT 16
 
 static int64_t read_clock(clockid_t clock) {
@@ -11,29 +13,6 @@ static int64_t read_clock(clockid_t clock) {
 int64_t rp_sys_monotonic(void) { return read_clock(CLOCK_MONOTONIC); }
 
 int64_t rp_sys_wall(void) { return read_clock(CLOCK_REALTIME); }
-
-int rp_open_socket(rp_sys *sys, rp_socket_type type, uint32_t family, int flags, rp_socket *out) {
-    int style = type == RP_TCP_SOCKET ? SOCK_STREAM : rp_is_raw(type) ? SOCK_RAW : SOCK_DGRAM;
-    int protocol = type == RP_SYN_SOCKET ? IPPROTO_TCP : 0;
-    if (type == RP_PING_SOCKET || type == RP_RAW_SOCKET)
-        protocol = family == RP_IPV4 ? IPPROTO_ICMP : IPPROTO_ICMPV6;
-    int descriptor = rp_counted(sys, socket(family == RP_IPV4 ? AF_INET : AF_INET6, style | flags, protocol));
-    *out = (rp_socket){.descriptor = descriptor < 0 ? -1 : descriptor, .type = type, .family = family};
-    return descriptor < 0 ? descriptor : 0;
-}
-
-int rp_set_option(rp_sys *sys, int descriptor, int level, int name, int value) {
-    return rp_counted(sys, setsockopt(descriptor, level, name, &value, sizeof value));
-}
-
-int rp_set_ip_option(rp_sys *sys, const rp_socket *socket, int v4, int v6, int value) {
-    if (socket->family == RP_IPV4) return rp_set_option(sys, socket->descriptor, IPPROTO_IP, v4, value);
-    return rp_set_option(sys, socket->descriptor, IPPROTO_IPV6, v6, value);
-}
-
-int rp_get_option(rp_sys *sys, int descriptor, int level, int name, void *value, socklen_t size) {
-    return rp_counted(sys, getsockopt(descriptor, level, name, value, &size));
-}
 
 static int set_ttl(rp_sys *sys, const rp_socket *socket, int ttl) {
     return rp_set_ip_option(sys, socket, IP_TTL, IPV6_UNICAST_HOPS, ttl);
@@ -80,7 +59,7 @@ static int hold_port(rp_sys *sys, rp_socket_type type, uint32_t family, bool is_
     if (is_shared) result = rp_set_option(sys, holder.descriptor, SOL_SOCKET, SO_REUSEADDR, 1);
     if (result == 0) result = bind_to(sys, holder.descriptor, &local, *port);
     if (result == 0) result = rp_sys_local_end(sys, holder.descriptor, &local, port);
-    if (result < 0) rp_sys_close(sys, holder.descriptor);
+    if (result < 0) rp_counted(sys, close(holder.descriptor));
     return result < 0 ? result : holder.descriptor;
 }
 
@@ -93,7 +72,7 @@ int rp_sys_open_wildcard(rp_sys *sys, uint32_t family, uint16_t *port) {
     *port = 0;
     int picker = hold_port(sys, RP_UDP_SOCKET, family, false, port);
     if (picker < 0) return picker;
-    rp_sys_close(sys, picker);
+    rp_counted(sys, close(picker));
     return hold_port(sys, RP_UDP_SOCKET, family, true, port);
 }
 
@@ -160,6 +139,6 @@ int rp_look_up_source(rp_sys *sys, rp_socket_type type, const char interface[RP_
     if (interface[0]) result = rp_bind_to_interface(sys, &socket, interface);
     if (result == 0) result = rp_start_connect(sys, &socket, address, port);
     if (result == 0) result = rp_sys_local_end(sys, socket.descriptor, source, &port);
-    rp_sys_close(sys, socket.descriptor);
+    rp_counted(sys, close(socket.descriptor));
     return result;
 }

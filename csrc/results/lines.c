@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "wire/address_text.h"
+#include "results/address_text.h"
 
 #define SECOND 1000000000
 

@@ -2,8 +2,8 @@
 #ifndef RP_VIEW_H
 #define RP_VIEW_H
 
-#include "engine/plan.h"
-#include "engine/record.h"
+#include "engine/plan/plan.h"
+#include "engine/plan/record.h"
 
 /* Longer than any timeout, and short enough that a double holds every digit. */
 #define RP_LONGEST_RTT INT64_C(999999999999999)

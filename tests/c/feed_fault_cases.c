@@ -1,6 +1,6 @@
 /* Calls that share an engine, and a monitor: each system call and each allocation fails in turn. */
-#include "engine/monitor.h"
-#include "engine/shared.h"
+#include "engine/feeds/monitor.h"
+#include "engine/feeds/shared.h"
 #include "rig.h"
 
 #define HOSTS 2

@@ -4,7 +4,7 @@
 #ifndef SIM_H
 #define SIM_H
 
-#include "engine/pace.h"
+#include "engine/timing/pace.h"
 #include "platform/sys.h"
 
 #define SIM_PACKET_BYTES 320

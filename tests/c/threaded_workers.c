@@ -3,7 +3,7 @@
 
 #include "check.h"
 #include "engine/engine.h"
-#include "engine/pace.h"
+#include "engine/timing/pace.h"
 
 #define WORKERS 4
 #define HOSTS 150

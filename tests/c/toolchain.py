@@ -14,7 +14,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 SOURCES = HERE.parent.parent / "csrc"
 WIRE = sorted(SOURCES.glob("wire/*.c"))
-PORTABLE = sorted([*SOURCES.glob("engine/*.c"), *SOURCES.glob("results/*.c"), *WIRE])
+PORTABLE = sorted([*SOURCES.glob("engine/**/*.c"), *SOURCES.glob("results/*.c"), *WIRE])
 LINUX_PLATFORM = sorted([*SOURCES.glob("platform/*.c"), *SOURCES.glob("platform/linux/*.c")])
 SIMULATED = [*PORTABLE, HERE / "sim.c", HERE / "sim_replies.c", HERE / "rig.c"]
 COUNTED_MEMORY = "-Wl,--wrap=malloc,--wrap=calloc,--wrap=free"

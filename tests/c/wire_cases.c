@@ -1,8 +1,8 @@
 /* Checksums and echo parsing. Every buffer has its exact size, so a read past it is caught. */
 #include "check.h"
+#include "engine/protocol/echo.h"
+#include "engine/protocol/syn.h"
 #include "wire/checksum.h"
-#include "engine/echo.h"
-#include "engine/syn.h"
 #include "wire/wire.h"
 
 static const uint8_t SEED[RP_SEED_BYTES] = "twelve byte";

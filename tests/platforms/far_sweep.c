@@ -2,7 +2,7 @@
  * Prints each probe's outcome, ICMP type, and the last byte of its responder. */
 #include "check.h"
 #include "engine/engine.h"
-#include "engine/pace.h"
+#include "engine/timing/pace.h"
 
 #define HOSTS 200
 

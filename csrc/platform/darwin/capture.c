@@ -6,6 +6,7 @@
 #include <net/bpf.h>
 #include <net/if.h>
 #include <stdio.h>
+#include <sys/event.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -13,6 +14,16 @@
 
 #define BPF_DEVICES 256
 #define HEADERS_AT_MOST 120 /* IPv4 and TCP, with all their options */
+
+static int watch_tap(rp_sys *sys, rp_tap *tap) {
+    struct kevent event = {.ident = (uintptr_t)tap->descriptor, .filter = EVFILT_READ, .flags = EV_ADD, .udata = tap};
+    return rp_counted(sys, kevent(sys->demux->poller, &event, 1, NULL, 0, NULL));
+}
+
+void rp_close_tap(rp_sys *sys, rp_tap *tap) {
+    if (tap->is_open) rp_counted(sys, close(tap->descriptor));
+    tap->is_open = false;
+}
 
 int rp_open_listener(rp_sys *sys, uint32_t family, uint32_t buffer_size) {
     rp_tap *tap = &sys->demux->listeners[family == RP_IPV6];
@@ -25,7 +36,7 @@ int rp_open_listener(rp_sys *sys, uint32_t family, uint32_t buffer_size) {
     *tap = (rp_tap){.is_open = true, .descriptor = socket.descriptor};
     tap->capacity = rp_grow_receive_buffer(sys, socket.descriptor, buffer_size);
     rp_ask_for_controls(sys, &socket);
-    result = rp_watch_tap(sys, tap);
+    result = watch_tap(sys, tap);
     if (result < 0) rp_close_tap(sys, tap);
     return result;
 }
@@ -112,7 +123,7 @@ static int open_capture(rp_sys *sys, const char *interface) {
     rp_tap *tap = &demux->captures[demux->capture_count];
     *tap = (rp_tap){.is_open = true, .is_capture = true, .descriptor = descriptor, .interface = index};
     int result = attach(sys, tap, interface);
-    if (result == 0) result = rp_watch_tap(sys, tap);
+    if (result == 0) result = watch_tap(sys, tap);
     if (result == 0) demux->capture_count++;
     else rp_close_tap(sys, tap);
     return result;

@@ -64,20 +64,18 @@ typedef struct rp_demux {
     uint8_t buffer[RP_TAP_BUFFER];
 } rp_demux;
 
-/* socket.c: sockets. */
+/* descriptor.c: one socket of the kernel's. */
+void rp_grow_buffer(rp_sys *sys, int descriptor, int name, uint32_t wanted);
 /* Returns what it surely holds, counting each packet as its length and RP_QUEUED_OVERHEAD. */
 uint32_t rp_grow_receive_buffer(rp_sys *sys, int descriptor, uint32_t wanted);
 void rp_ask_for_controls(rp_sys *sys, const rp_socket *socket);
 /* Reads one datagram into `message->data`. Returns 0 or a negative errno. */
 int rp_receive_one(rp_sys *sys, int descriptor, rp_incoming *message, size_t capacity);
 
-/* kqueue.c: kqueue. */
-int rp_watch_tap(rp_sys *sys, rp_tap *tap);
-void rp_close_tap(rp_sys *sys, rp_tap *tap);
-
 /* capture.c: hearing what the probing sockets cannot. */
 int rp_open_listener(rp_sys *sys, uint32_t family, uint32_t buffer_size);
 int rp_open_captures(rp_sys *sys, uint32_t family, const char interface[RP_INTERFACE_NAME]);
+void rp_close_tap(rp_sys *sys, rp_tap *tap);
 void rp_read_tap(rp_sys *sys, rp_tap *tap);
 /* Grows whenever a message for this socket may have been lost. */
 uint32_t rp_tap_losses(rp_sys *sys, const rp_socket *socket);

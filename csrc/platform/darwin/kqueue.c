@@ -10,17 +10,15 @@
 /* The kernel fails a connect just before it passes on the ICMP error that was the cause. */
 #define ICMP_LAG_NANOSECONDS 200000
 
-static int change(rp_sys *sys, int poller, int ident, int16_t filter, uint16_t flags, uint32_t note,
-                  rp_tap *tap) {
-    struct kevent event = {
-        .ident = (uintptr_t)ident, .filter = filter, .flags = EV_ADD | flags, .fflags = note, .udata = tap};
+static int change(rp_sys *sys, int poller, int ident, int16_t filter, uint16_t flags, uint32_t note) {
+    struct kevent event = {.ident = (uintptr_t)ident, .filter = filter, .flags = EV_ADD | flags, .fflags = note};
     return rp_counted(sys, kevent(poller, &event, 1, NULL, 0, NULL));
 }
 
 int rp_sys_open_poller(rp_sys *sys) {
     int poller = rp_counted(sys, kqueue());
     if (poller < 0) return poller;
-    int result = change(sys, poller, 0, EVFILT_USER, EV_CLEAR, 0, NULL);
+    int result = change(sys, poller, 0, EVFILT_USER, EV_CLEAR, 0);
     rp_demux *demux = result < 0 ? NULL : calloc(1, sizeof *demux);
     if (!demux) {
         rp_sys_close(sys, poller);
@@ -30,15 +28,6 @@ int rp_sys_open_poller(rp_sys *sys) {
     TAILQ_INIT(&demux->pending);
     sys->demux = demux;
     return poller;
-}
-
-int rp_watch_tap(rp_sys *sys, rp_tap *tap) {
-    return change(sys, sys->demux->poller, tap->descriptor, EVFILT_READ, 0, 0, tap);
-}
-
-void rp_close_tap(rp_sys *sys, rp_tap *tap) {
-    if (tap->is_open) rp_counted(sys, close(tap->descriptor));
-    tap->is_open = false;
 }
 
 static void free_sorter(rp_sys *sys) {
@@ -63,9 +52,9 @@ int rp_sys_watch(rp_sys *sys, int poller, const rp_socket *socket, uint64_t tag)
     owner->tag = tag;
     owner->is_watched = true;
     if (socket->type == RP_TCP_SOCKET)
-        return change(sys, poller, socket->descriptor, EVFILT_WRITE, EV_ONESHOT, 0, NULL);
+        return change(sys, poller, socket->descriptor, EVFILT_WRITE, EV_ONESHOT, 0);
     /* The other kinds only send. What comes back for them is heard by a tap. */
-    return socket->type == RP_UDP_SOCKET ? change(sys, poller, socket->descriptor, EVFILT_READ, 0, 0, NULL) : 0;
+    return socket->type == RP_UDP_SOCKET ? change(sys, poller, socket->descriptor, EVFILT_READ, 0, 0) : 0;
 }
 
 /* A soft error can make a socket writable while it is still connecting. */
@@ -134,6 +123,6 @@ int rp_sys_wait(rp_sys *sys, int poller, rp_event events[RP_EVENT_BATCH], int64_
         if (events[count].is_ready || events[count].has_error) count++;
     }
     /* An event loop sees only the descriptor, which must stay readable while news is left. */
-    if (!TAILQ_EMPTY(&demux->pending)) change(sys, poller, 0, EVFILT_USER, EV_CLEAR, NOTE_TRIGGER, NULL);
+    if (!TAILQ_EMPTY(&demux->pending)) change(sys, poller, 0, EVFILT_USER, EV_CLEAR, NOTE_TRIGGER);
     return count;
 }

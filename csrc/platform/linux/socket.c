@@ -11,9 +11,6 @@
 #ifndef IP_BIND_ADDRESS_NO_PORT
 #define IP_BIND_ADDRESS_NO_PORT 24
 #endif
-#ifndef IPV6_DONTFRAG
-#define IPV6_DONTFRAG 62
-#endif
 #ifndef IPV6_FLOWINFO_SEND
 #define IPV6_FLOWINFO_SEND 33
 #endif
@@ -23,10 +20,6 @@
 enum { MEMINFO_QUEUED = 0, MEMINFO_CAPACITY = 1, MEMINFO_DROPS = 8, MEMINFO_FIELDS = 9 };
 
 #define SEND_CONTROL_BYTES (CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(struct in_pktinfo)))
-
-int rp_sys_open(rp_sys *sys, rp_socket_type type, uint32_t family, rp_socket *socket) {
-    return rp_open_socket(sys, type, family, SOCK_NONBLOCK | SOCK_CLOEXEC, socket);
-}
 
 static void grow_buffer(rp_sys *sys, int descriptor, int privileged_name, int name, int size) {
     if (sys->is_gvisor || rp_set_option(sys, descriptor, SOL_SOCKET, privileged_name, size) < 0)
@@ -45,18 +38,6 @@ static void tune_for_batches(rp_sys *sys, const rp_socket *socket, const rp_sock
     int discovery = socket->type == RP_SYN_SOCKET ? IP_PMTUDISC_PROBE : IP_PMTUDISC_DONT;
     if (!options->dont_fragment && socket->family == RP_IPV4)
         rp_set_option(sys, descriptor, IPPROTO_IP, IP_MTU_DISCOVER, discovery);
-}
-
-int rp_forbid_fragments(rp_sys *sys, const rp_socket *socket) {
-    /* PROBE ignores the cached path MTU, so the narrow hop reports itself every time. */
-    int result = rp_set_ip_option(sys, socket, IP_MTU_DISCOVER, IPV6_MTU_DISCOVER, IP_PMTUDISC_PROBE);
-    if (result < 0 || socket->family == RP_IPV4) return result;
-    return rp_set_option(sys, socket->descriptor, IPPROTO_IPV6, IPV6_DONTFRAG, 1);
-}
-
-int rp_bind_to_interface(rp_sys *sys, const rp_socket *socket, const char interface[RP_INTERFACE_NAME]) {
-    return rp_counted(sys, setsockopt(socket->descriptor, SOL_SOCKET, SO_BINDTODEVICE, interface,
-                                      RP_INTERFACE_NAME));
 }
 
 static int bind_local_end(rp_sys *sys, rp_socket *socket, const rp_socket_options *options) {
@@ -111,8 +92,6 @@ int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *op
     int result = rp_apply_options(sys, socket, options);
     return result < 0 ? result : bind_local_end(sys, socket, options);
 }
-
-void rp_sys_close(rp_sys *sys, int descriptor) { rp_counted(sys, close(descriptor)); }
 
 static void add_control(struct msghdr *header, uint8_t *room, int level, int type, const void *value,
                         size_t size) {

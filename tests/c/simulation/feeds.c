@@ -1,7 +1,7 @@
 /* Scenarios in which the plan's probes come from a feed: as calls that share an engine, each a span
  * that begins and may be cancelled at a time of its own, or as the targets of a monitor. */
-#include "engine/monitor.h"
-#include "engine/shared.h"
+#include "engine/feeds/monitor.h"
+#include "engine/feeds/shared.h"
 #include "simulation.h"
 
 #define WINDOW 3

@@ -1,0 +1,169 @@
+#include "engine/sockets/probe_socket.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "engine/sockets/own_ports.h"
+
+#define ASSUMED_CAPACITY 212992 /* Linux's default, for a kernel that will not say */
+#define REOPEN_AFTER (100 * RP_MILLISECOND)
+
+static rp_probe_socket *probe_socket_at(rp_engine *engine, uint32_t family, rp_kind kind, uint32_t lane) {
+    return &engine->probe_sockets[(lane * RP_KINDS + kind) * 2 + (family == RP_IPV6)];
+}
+
+/* An echo request names its round itself. */
+static uint32_t lane_count(const rp_engine *engine, rp_kind kind) {
+    return kind == RP_ICMP && !engine->config.trace.is_on ? 1 : engine->config.lanes;
+}
+
+rp_probe_socket *rp_probe_socket_of(rp_engine *engine, const rp_probe *probe) {
+    uint32_t turn = engine->config.trace.is_on ? probe->flow : probe->round;
+    return probe_socket_at(engine, probe->address.family, probe->kind, turn % lane_count(engine, probe->kind));
+}
+
+rp_socket_options rp_options_for(const rp_engine *engine, uint32_t flow) {
+    rp_socket_options options = engine->config.socket;
+    if (!engine->config.trace.is_on) return options;
+    options.port = engine->config.trace.ports[flow % engine->config.lanes];
+    options.has_steady_flow = true;
+    options.flow_label = flow;
+    return options;
+}
+
+/* The buffer's size is taken each time, in case the call failed when the socket was opened. */
+bool rp_read_backlog(rp_engine *engine, rp_probe_socket *probe_socket, rp_backlog *backlog) {
+    if (rp_sys_backlog(&engine->sys, probe_socket->socket.descriptor, backlog) < 0) return false;
+    if (backlog->capacity) probe_socket->capacity = backlog->capacity;
+    return true;
+}
+
+void rp_check_drops(rp_engine *engine, rp_probe_socket *probe_socket, int64_t now) {
+    rp_backlog backlog;
+    if (probe_socket->drops_checked_at == now) return;
+    probe_socket->drops_checked_at = now;
+    if (!rp_read_backlog(engine, probe_socket, &backlog) || backlog.drops == probe_socket->drops) return;
+    engine->stats.kernel_drops += backlog.drops - probe_socket->drops;
+    probe_socket->drops = backlog.drops;
+    probe_socket->lost_at = now;
+}
+
+static bool is_withheld(int error) {
+    return error == EPERM || error == EACCES || error == EPROTONOSUPPORT || error == ENOSYS;
+}
+
+/* Not RP_DENIED: a program with more privilege might still get the packet out. */
+static bool fail_to_open(rp_probe_socket *probe_socket, int error, rp_cause cause, bool *is_lacking) {
+    probe_socket->failure = rp_classify_open_error(error);
+    if (!is_withheld(error)) return false;
+    probe_socket->failure = (rp_result){RP_ERROR, .error = error, .detail = (uint16_t)cause};
+    *is_lacking = true;
+    return false;
+}
+
+static bool open_socket(rp_engine *engine, rp_probe_socket *probe_socket, uint32_t family, rp_kind kind) {
+    rp_socket_type type = kind == RP_ICMP ? RP_PING_SOCKET : kind == RP_SYN ? RP_SYN_SOCKET : RP_UDP_SOCKET;
+    int error = -rp_sys_open(&engine->sys, type, family, &probe_socket->socket);
+    if (kind == RP_ICMP && is_withheld(error))
+        error = -rp_sys_open(&engine->sys, RP_RAW_SOCKET, family, &probe_socket->socket);
+    if (!error) return true;
+    if (kind == RP_ICMP)
+        return fail_to_open(probe_socket, error, RP_CAUSE_NO_ICMP_SOCKET, &engine->stats.lacks_icmp_socket);
+    if (kind == RP_SYN) return fail_to_open(probe_socket, error, RP_CAUSE_ERRNO, &engine->stats.lacks_syn_socket);
+    probe_socket->failure = rp_classify_open_error(error);
+    return false;
+}
+
+static int configure(rp_engine *engine, rp_probe_socket *probe_socket, uint32_t lane) {
+    rp_socket *socket = &probe_socket->socket;
+    rp_socket_options options = rp_options_for(engine, lane);
+    if (socket->type == RP_RAW_SOCKET && !options.port)
+        options.port = (uint16_t)(1 + (engine->echo.id + lane) % UINT16_MAX);
+    if (socket->type == RP_SYN_SOCKET) {
+        probe_socket->port_holder = rp_sys_reserve_port(&engine->sys, socket->family, &options.port);
+        if (probe_socket->port_holder < 0) return probe_socket->port_holder;
+    }
+    int result = rp_sys_configure(&engine->sys, socket, &options);
+    uint64_t tag = (uint64_t)(probe_socket - engine->probe_sockets);
+    return result < 0 ? result : rp_sys_watch(&engine->sys, engine->poller, socket, tag);
+}
+
+/* The replies to one batch must fit the receive buffer with room to spare. */
+static void size_batches(rp_engine *engine, rp_probe_socket *probe_socket) {
+    rp_backlog backlog;
+    probe_socket->capacity = ASSUMED_CAPACITY;
+    rp_read_backlog(engine, probe_socket, &backlog);
+    size_t fitting = probe_socket->capacity / (2 * (engine->receive_capacity + RP_PACKET_OVERHEAD));
+    probe_socket->batch = fitting < 1 ? 1 : fitting > RP_SEND_BATCH ? RP_SEND_BATCH : (int)fitting;
+}
+
+static void close_probe_socket(rp_engine *engine, rp_probe_socket *probe_socket) {
+    rp_sys_close(&engine->sys, probe_socket->socket.descriptor);
+    if (probe_socket->port_holder >= 0) rp_sys_close(&engine->sys, probe_socket->port_holder);
+    probe_socket->socket.descriptor = -1;
+}
+
+/* False if there is no memory for it. The deaf socket then stays, and its silence is an error. */
+static bool switch_to_connected_udp(rp_engine *engine) {
+    if (engine->wildcard_sockets) return true;
+    engine->wildcard_sockets = calloc((size_t)engine->plan.probe_count + 1, sizeof *engine->wildcard_sockets);
+    /* Each such probe takes two descriptors. */
+    if (engine->wildcard_sockets) engine->window = engine->config.window = (engine->config.window + 1) / 2;
+    return engine->wildcard_sockets != NULL;
+}
+
+static void open_probe_socket(rp_engine *engine, uint32_t family, rp_kind kind, uint32_t lane) {
+    rp_probe_socket *probe_socket = probe_socket_at(engine, family, kind, lane);
+    if (probe_socket->is_wanted) return;
+    *probe_socket = (rp_probe_socket){.is_wanted = true, .port_holder = -1, .opened_at = rp_sys_monotonic()};
+    if (!open_socket(engine, probe_socket, family, kind)) return;
+    int result = configure(engine, probe_socket, lane);
+    if (result < 0) {
+        close_probe_socket(engine, probe_socket);
+        probe_socket->failure = (rp_result){RP_ERROR, .error = -result};
+        return;
+    }
+    /* The probes of a trace must share a port. */
+    if (probe_socket->socket.needs_peer && !engine->config.trace.is_on && switch_to_connected_udp(engine)) {
+        close_probe_socket(engine, probe_socket);
+        return;
+    }
+    size_batches(engine, probe_socket);
+    engine->stats.socket_types |= 1u << probe_socket->socket.type;
+    uint16_t port = probe_socket->socket.port;
+    engine->config.trace.ports[lane] = port;
+    if (kind == RP_UDP) rp_note_own_port(engine, family, port, true);
+}
+
+void rp_probe_sockets_open(rp_engine *engine) {
+    for (uint32_t i = 0, first, end; i < engine->plan.span_count; i++) {
+        const rp_span *span = &engine->plan.spans[i];
+        rp_kind kind = (rp_kind)span->kind;
+        if (kind == RP_TCP || !rp_slice(engine, span, &first, &end) || span->first.family == RP_NO_FAMILY)
+            continue;
+        for (uint32_t lane = 0; lane < lane_count(engine, kind); lane++)
+            open_probe_socket(engine, span->first.family, kind, lane);
+    }
+}
+
+bool rp_icmp_socket_open(rp_engine *engine, uint32_t family) {
+    rp_probe_socket *probe_socket = probe_socket_at(engine, family, RP_ICMP, 0);
+    if (probe_socket->socket.descriptor < 0) probe_socket->is_wanted = false;
+    open_probe_socket(engine, family, RP_ICMP, 0);
+    return probe_socket->failure.detail != RP_CAUSE_NO_ICMP_SOCKET;
+}
+
+void rp_probe_socket_ensure(rp_engine *engine, const rp_probe *probe, int64_t now) {
+    const rp_probe_socket *probe_socket = rp_probe_socket_of(engine, probe);
+    if (!probe_socket->is_wanted || now - probe_socket->opened_at > REOPEN_AFTER)
+        rp_icmp_socket_open(engine, probe->address.family);
+}
+
+void rp_probe_sockets_close(rp_engine *engine) {
+    for (size_t i = 0; i < RP_PROBE_SOCKETS; i++) {
+        rp_probe_socket *probe_socket = &engine->probe_sockets[i];
+        if (!probe_socket->is_wanted || probe_socket->socket.descriptor < 0) continue;
+        rp_check_drops(engine, probe_socket, rp_sys_monotonic());
+        close_probe_socket(engine, probe_socket);
+    }
+}
