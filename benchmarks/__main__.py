@@ -78,7 +78,7 @@ def _run(arguments: argparse.Namespace, directory: Path) -> int:
     run = f"This {'quick ' * arguments.quick}run met {met} of {total} targets. {watch}"
     print(f"## Targets\n\n{report.targets(tables)}\n\n{run}")
     if arguments.write:
-        page.write(tables, run, hardware)
+        page.write(tables, f"{hardware} {'The sizes were small. ' * arguments.quick}{watch}")
     return 0 if met == total else 1
 
 

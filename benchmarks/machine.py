@@ -54,4 +54,4 @@ class Watch:
         seconds = time.monotonic() - self._began
         share = max(_others_cpu_seconds() - self._others, 0) / seconds / (os.cpu_count() or 1)
         warning = ", so these figures are unreliable" if share > 0.1 else ""
-        return f"It took {seconds:.0f} s, and other programs used {share:.0%} of the CPUs{warning}."
+        return f"Other programs used {share:.0%} of the CPUs{warning}."

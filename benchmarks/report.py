@@ -1,10 +1,8 @@
 """Results as Markdown, whose tables are padded so that they read in a terminal too."""
 
-import re
 import statistics
 import textwrap
 
-from .rows import ROWS
 from .samples import Sample, Series, Spread
 from .scoring import MB, Figure, Table
 
@@ -65,14 +63,13 @@ def figures(table: Table) -> str:
     return f"{paragraph(table.work)}\n\n{_grid(lines)}"
 
 
-def targets(tables: dict[str, Table], *, with_links: bool = False) -> str:
+def targets(tables: dict[str, Table]) -> str:
     lines = [["Row", "Measure", "Target", "Measured", "Verdict"]]
     for name, table in tables.items():
-        anchor = re.sub(r"[^\w -]", "", ROWS[name].title).lower().replace(" ", "-")
         for target, (is_met, words, measured) in table.verdicts():
             lines.append(
                 [
-                    f"[{name}](#{anchor})" if with_links else name,
+                    name,
                     target.label,
                     target.bound,
                     measured.show(target.form) if measured else "",

@@ -1,4 +1,4 @@
-"""Builds the sdist and wheels into dist/, and checks them. See docs/releasing.md."""
+"""Builds the sdist and wheels into dist/, and checks them. See docs/contributing.md."""
 
 import argparse
 import os

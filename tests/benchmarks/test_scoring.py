@@ -70,12 +70,14 @@ def test_contenders_take_turns_and_a_failure_stops_only_its_own():
 
 def test_writing_replaces_the_figures_and_keeps_the_prose(tmp_path):
     copy = shutil.copy(page.PAGE, tmp_path / "benchmarks.md")
-    page.write({"process": table(runs(1), runs(8))}, "First run.", "An abacus.", copy)
-    page.write({"process": table(runs(1), runs(4))}, "Second run.", "A slide rule.", copy)
+    figures = tmp_path / "figures.md"
+    page.write({"process": table(runs(1), runs(8))}, "An abacus.", copy, figures)
+    page.write({"process": table(runs(1), runs(4))}, "A slide rule.", copy, figures)
 
     text = copy.read_text()
-    assert all(words in text for words in ("Second run.", "A slide rule.", "4.00", "## Method"))
-    assert not any(words in text for words in ("First run.", "An abacus.", "8.00"))
+    assert all(words in text for words in ("A slide rule.", "4.00", "## Method"))
+    assert not any(words in text for words in ("An abacus.", "8.00"))
+    assert "### ICMP sweep, whole process" in figures.read_text()
     shapes = ElementTree.parse(tmp_path / "benchmarks.svg").iterfind("{*}rect[@x]")
     ours, peer = (float(shape.get("width")) for shape in shapes)
     assert ours == pytest.approx(4 * peer)

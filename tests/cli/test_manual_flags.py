@@ -12,24 +12,22 @@ def flags_in(text):
     return set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", text))
 
 
-def section(page, first, following):
-    text = (ROOT / "docs" / page).read_text()
-    return text[text.index(f"\n## {first}\n") : text.index(f"\n## {following}\n")]
+def section(heading):
+    text = (ROOT / "docs/probing.md").read_text()
+    return re.search(rf"(?ms)^## {heading}\n(.*?)(^## |\Z)", text)[1]
 
 
 @pytest.fixture
 def flags(capsys):
     for command in ("ping", "tcp", "udp"):
         assert main([command, "--help"]) == 0
-    return flags_in(capsys.readouterr().out) - {"--help", "--no-progress"}
+    return flags_in(capsys.readouterr().out) - {"--help"}
 
 
-def test_the_page_of_commands_has_them_all(flags):
-    assert flags_in(section("commands.md", "ping, tcp and udp", "trace")) == flags
+def test_the_page_on_probing_has_them_all(flags):
+    assert flags_in(section("Options") + section("Commands")) == flags
 
 
 def test_other_programs_flags_are_mapped_to_real_ones(flags):
-    rows = re.findall(
-        r"^\| .* \| (.*) \|$", section("migrating.md", "fping", "scapy"), re.MULTILINE
-    )
+    rows = re.findall(r"(?m)^\| .* \| (.*) \|$", section("Coming from other tools"))
     assert {"--summary", "--syn"} < flags_in(" ".join(rows)) <= flags

@@ -297,8 +297,8 @@ def test_a_damaged_file_is_read_or_refused(name, tmp_path_factory, data):
 
 
 def test_the_manuals_examples_are_read(read):
-    page = (FOLDER.parents[2] / "docs/allow-list-formats.md").read_text()
-    blocks = re.findall(r"(?ms)^## ([a-z-]+)(?:(?!^## ).)*?^```\w+\n(.*?)^```", page)
+    page = (FOLDER.parents[2] / "docs/policies.md").read_text()
+    blocks = re.findall(r"(?ms)^### ([a-z-]+)(?:(?!^##).)*?^```\w+\n(.*?)^```", page)
     assert len(blocks) == 5
     for dialect, text in blocks:
         assert any(spec.startswith("*.cdn.example") for spec in read(dialect, text).only)

@@ -1,4 +1,4 @@
-"""Test hosts made of network namespaces, veth pairs and nftables. See docs/testing.md."""
+"""Test hosts made of network namespaces, veth pairs and nftables. See docs/contributing.md."""
 
 from . import proxies, seal, seccomp, servers
 from .host import RAWPROBE, Host

@@ -1,4 +1,4 @@
-"""The output in the guide to allow lists is what real squid and haproxy give."""
+"""The output that opens the page on `check` is what real squid and haproxy give."""
 
 import re
 
@@ -10,8 +10,8 @@ from sandboxes.scene import FAIL, PASS
 
 THROUGH_SQUID, THROUGH_HAPROXY = (
     block
-    for block in pages.blocks((pages.ROOT / "docs/allow-lists.md").read_text())
-    if block.language == "console"
+    for block in pages.blocks((pages.ROOT / "docs/check.md").read_text())
+    if block.language == "console" and " --deny 198.18.0.9:443\nFAIL" in block.text
 )
 
 

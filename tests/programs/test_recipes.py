@@ -11,7 +11,7 @@ from programs.registries import OUTSIDE, UPSTREAM, Registries
 from project import pages
 from sandboxes.scene import FAIL, PASS
 
-RECIPES = (pages.ROOT / "docs/recipes.md").read_text()
+RECIPES = (pages.ROOT / "docs/check.md").read_text()
 
 
 def scripts(heading):

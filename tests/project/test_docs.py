@@ -1,4 +1,4 @@
-"""Runs the manual's examples on test hosts, and follows its links. See docs/releasing.md."""
+"""Runs the manual's examples on test hosts, and follows its links. See docs/contributing.md."""
 
 import ast
 import json
@@ -128,7 +128,7 @@ def test_links(page):
 
 @pytest.mark.parametrize("name", ["README.md", "SKILL.md"])
 def test_the_first_example_is_the_one_that_real_squid_is_held_to(name):
-    guide, page = (BLOCKS[ROOT / each][0] for each in ("docs/allow-lists.md", name))
+    guide, page = (BLOCKS[ROOT / each][0] for each in ("docs/check.md", name))
     assert page.text == guide.text
 
 

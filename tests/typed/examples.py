@@ -42,7 +42,7 @@ def write(folder):
     for page in pages.PAGES:
         blocks = [b for b in pages.blocks(page.read_text()) if b.language == "python" and b.runs]
         # That page's examples use the lab, which has no types.
-        if blocks and page.name != "testing.md":
+        if blocks and page.name != "contributing.md":
             files[f"page_{page.stem.replace('-', '_')}.py"] = _as_program(blocks)
     assert "page_probing.py" in files
     for name, text in files.items():

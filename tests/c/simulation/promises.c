@@ -1,4 +1,4 @@
-/* The promises of docs/reliability.md, as checks on a finished run. */
+/* The engine's promises (docs/contributing.md), as checks on a finished run. */
 #include <inttypes.h>
 
 #include "simulation.h"
