@@ -1,6 +1,7 @@
 """The arguments of a policy and of a check, for each command that takes them."""
 
 import argparse
+import re
 from typing import Any
 
 from .._isolation.options import CheckOptions
@@ -11,6 +12,7 @@ SPEC_HELP = """\
 A SPEC is TARGET (ping, TCP 22, 53, 80 and 443, and UDP 53), TARGET:PORTS (TCP)
 or TARGET:PORTS/udp. Put IPv6 in brackets when a port follows: [2001:db8::9]:443.
 PORTS may be `common` or `all`. unix:PATH and unix:@NAME are Unix sockets."""
+_UNIT_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def add_policy_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,6 +50,13 @@ def _label(text: str) -> tuple[str, str]:
     return key, value
 
 
+def _duration(text: str) -> float:
+    match = re.fullmatch(r"([0-9]*\.?[0-9]+) ?([a-z]*)", text)
+    if not (match and match[2] in _UNIT_SECONDS):
+        raise argparse.ArgumentTypeError(f"{quoted(text)} is not a duration such as 30s, 5m or 1h")
+    return float(match[1]) * _UNIT_SECONDS[match[2]]
+
+
 def add_check_arguments(parser: argparse.ArgumentParser) -> None:
     add_policy_arguments(parser)
     add = parser.add_argument
@@ -61,6 +70,7 @@ def add_check_arguments(parser: argparse.ArgumentParser) -> None:
         help="repeat until it passes, for at most this long",
     )
     add("--watch", type=float, metavar="SECONDS", help="repeat for this long; any leak fails")
+    add("--every", type=_duration, metavar="DURATION", help="how often to repeat, as in 30s or 5m")
     add("--explain", action="store_true", help="then trace the leaks, and where the rest stopped")
     add(
         "--label",

@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from .._policy.client_files import IGNORE_FILES
+
 _PACKAGE_PARENT = Path(__file__).parents[2]
 _MAX_SECONDS = 180
 
@@ -29,7 +31,8 @@ def run_module(
     module: str, *arguments: str, variables: Mapping[str, str] = {}
 ) -> subprocess.CompletedProcess[str]:
     """Runs part of this very copy of rawprobe, which never learns of the machine's proxies."""
-    inherited = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+    inherited = {k: v for k, v in os.environ.items() if not k.lower().endswith("proxy")}
+    inherited[IGNORE_FILES] = "1"
     return subprocess.run(
         [sys.executable, "-m", module, *arguments],
         cwd=_PACKAGE_PARENT,

@@ -75,7 +75,7 @@ class FleetPolicy:
     """Made from a policy file and the options of `check`. Bad input is refused here, once."""
 
     def __init__(self, path: str | None, options: Mapping[str, Any], from_cluster: bool) -> None:
-        flags = {name: options[name] for name in ("deny", "allow", "only", "profiles")}
+        flags = {name: options[name] for name in ("deny", "allow", "only", "profiles", "accept")}
         numbers = {name: options[name] for name in ("timeout", "rate") if options[name] is not None}
         build_policy(**flags, **numbers, has_witness=True)
         document: dict[str, Any] = {}
@@ -93,6 +93,7 @@ class FleetPolicy:
         self._document = numbers | _with(
             {key: value for key, value in document.items() if key not in numbers},
             include=as_list(flags["profiles"]),
+            accept=[*as_list(flags["accept"]), *imported.accept],
             only=[*as_list(flags["only"]), *imported.only],
             allow=[{"name": spec, "targets": spec} for spec in as_list(flags["allow"])],
             deny=[

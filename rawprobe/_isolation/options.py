@@ -61,6 +61,9 @@ class CheckOptions(PolicyOptions, total=False):
     watch: Annotated[
         float | None, Keyword(None, "repeat for this many seconds, and fail on any leak")
     ]
+    every: Annotated[
+        float | None, Keyword(None, "the seconds from one repeat's start to the next one's")
+    ]
     labels: Annotated[
         Mapping[str, str] | None, Keyword(None, "copied into the report, to tell many apart")
     ]
@@ -77,7 +80,7 @@ def checked_check_options(given: Mapping[str, Any]) -> CheckOptions:
     values.update(given)
     for name in ("strict", "explain"):
         check_flag(name, values[name])
-    for name in ("wait", "watch"):
+    for name in ("wait", "watch", "every"):
         if values[name] is not None:
             values[name] = checked_seconds(name, values[name], allow_zero=True)
     return cast(CheckOptions, values)

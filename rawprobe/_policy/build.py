@@ -79,7 +79,7 @@ def _decoys(text: str) -> list[Address]:
 
 
 def _proxies(text: str) -> list[Proxy]:
-    proxy = parse_proxy(text, "an entry")
+    proxy = parse_proxy(text, "the policy")
     if proxy.problem:
         raise OptionError(f"an entry cannot be used: {proxy.problem}")
     return [proxy]

@@ -18,6 +18,7 @@ ACCEPT_KINDS = (
     "socket-files",
     "loopback-listeners",
     "ports",
+    "proxy-down",
 )
 """The kinds of way out that a policy can `accept`."""
 WITNESS_PLACE = "--witness"

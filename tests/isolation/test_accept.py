@@ -5,7 +5,10 @@ from lab import FAR4
 
 import rawprobe
 from rawprobe._cli.main import main
+from rawprobe._fleet.policy import FleetPolicy
+from rawprobe._isolation.options import checked_check_options
 from rawprobe._policy.build import build_policy
+from rawprobe._policy.dialects.kubernetes.selectors import Pod
 from rawprobe._policy.rules import ACCEPT_KINDS
 
 
@@ -54,3 +57,10 @@ def test_files_claim_it_too(write_policy):
     assert build_policy(write_policy("only = []"), deny=FAR4).claims_sandbox
     listed = f"list:{write_policy('pkg.example')}"
     assert build_policy(deny=FAR4, allow_lists=listed).claims_sandbox
+
+
+def test_it_reaches_a_fleets_pod(write_policy):
+    options = checked_check_options({"deny": [FAR4], "accept": ["lookups"]})
+    fleet = FleetPolicy(write_policy('accept = "ports"'), options, from_cluster=False)
+    (text,) = fleet.for_pod(Pod("default", {}), None).files.values()
+    assert build_policy(write_policy(text)).accept == ("lookups", "ports")

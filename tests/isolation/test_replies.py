@@ -93,7 +93,7 @@ def test_whose_page_a_proxy_returned(target, decoy, connect, sign):
         ("http://ann:se%2Fcret@p.example:8/", "http://***@p.example:8", (b"ann", b"se/cret")),
         ("ann:se/c#r@et@p.example", "http://***@p.example:80", (b"ann", b"se/c#r@et")),
         ("http://ann:cret", "$origin", None),
-        ("socks4://ann:cret@p.example", "$origin", None),
+        ("gopher://ann:cret@p.example", "$origin", None),
     ],
 )
 def test_a_proxy_url_is_shown_without_its_credentials(url, label, credentials):

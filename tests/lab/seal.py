@@ -1,10 +1,13 @@
 """Restarts this process in namespaces that have no way to the machine's network."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+from rawprobe._policy.client_files import proxies_in_files
 
 RESOLVER_FILE = Path("/run/lab/resolv.conf")
 DEFAULT_RESOLVER = "nameserver 127.0.0.1\n"
@@ -41,7 +44,12 @@ def _namespace():
 
 
 def _points_outside(variable):
-    return variable.lower().endswith("_proxy") or variable.startswith("KUBERNETES_")
+    return variable.lower().endswith(("_proxy", "-proxy")) or variable.startswith("KUBERNETES_")
+
+
+def _files_with_proxies():
+    """A check would ask the machine's own proxy, if ~/.curlrc or the like named it."""
+    return sorted({proxy.path for proxy in proxies_in_files()})
 
 
 def was_entered():
@@ -60,10 +68,12 @@ def restart_inside():
         raise SealError(f"{', '.join(missing)} not found; `make test` sets everything up")
 
     namespaces = ["--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    hiding = [f"mount -n --bind /dev/null {shlex.quote(path)}" for path in _files_with_proxies()]
+    set_up = "\n".join([*hiding, _SET_UP])
     as_mapped_root = ["--user", "--map-root-user"]
     # Root in a container may lack CAP_SYS_ADMIN and still be allowed a user namespace.
     for user in ([], as_mapped_root) if os.geteuid() == 0 else (as_mapped_root,):
-        sealed = ["unshare", *user, *namespaces, "sh", "-ec", _SET_UP, "sealed"]
+        sealed = ["unshare", *user, *namespaces, "sh", "-ec", set_up, "sealed"]
         trial = subprocess.run([*sealed, "true"], env=env, capture_output=True, text=True)
         if trial.returncode == 0:
             os.execvpe("unshare", [*sealed, sys.executable, *sys.orig_argv[1:]], env)
@@ -84,3 +94,5 @@ def verify():
         raise SealError(f"interfaces other than loopback are up: {', '.join(sorted(others))}")
     if variables := sorted(filter(_points_outside, os.environ)):
         raise SealError(f"{', '.join(variables)} still set")
+    if files := _files_with_proxies():
+        raise SealError(f"{', '.join(files)} still in view, naming a proxy")
