@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 
 
 class Interrupt:
@@ -36,8 +36,11 @@ def _interrupt() -> None:
     raise KeyboardInterrupt
 
 
-def terminating_as_interrupt() -> AbstractContextManager[object]:
-    """SIGTERM, with which a container or a CI job is stopped, then acts as Ctrl-C does."""
-    if threading.current_thread() is not threading.main_thread():
-        return nullcontext()
-    return calling_on_interrupt(_interrupt, signal.SIGTERM)
+@contextmanager
+def terminating_as_interrupt() -> Iterator[None]:
+    """SIGTERM and SIGHUP, which end a container or a terminal, then act as Ctrl-C does."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                stack.enter_context(calling_on_interrupt(_interrupt, number))
+        yield

@@ -13,6 +13,12 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
+# Engines leave /dev writable in a read-only container.
+PLACES = ("/tmp", "/dev/shm", "/var/tmp", "/run", ".", "/dev")
+NOWHERE = (
+    "it has nowhere to load code from. Set TMPDIR there to a folder that is writable and not noexec"
+)
+
 
 class Unsuitable(Exception):
     """Completes the sentence "... could not do its part"."""
@@ -35,44 +41,48 @@ def _refuse_another_platform(wanted: "tuple[str, str, str]", suffix: str) -> Non
 
     if sys.version_info < (3, 11):  # noqa: UP036
         raise Unsuitable("its python3 is " + sys.version.split()[0] + ", and rawprobe needs 3.11")
-    remedy = ". Install rawprobe there, and do not copy it"
     for position, what in enumerate(("system", "architecture", "C library")):
         here, ours = platform()[position], wanted[position]
         if here != ours:
-            raise Unsuitable(
-                "its " + what + " is " + here + ", and this copy is for " + ours + remedy
-            )
+            raise Unsuitable("its " + what + " is " + here + ", and this copy is for " + ours)
     if suffix not in EXTENSION_SUFFIXES:
-        raise Unsuitable("its python3 loads no " + suffix + " extension" + remedy)
+        raise Unsuitable("its python3 loads no " + suffix + " extension")
 
 
-def _receive_files() -> "dict[str, bytes]":
-    import binascii
-    import json
+def _remove(folder: str) -> None:
+    for name in os.listdir(folder):
+        os.unlink(os.path.join(folder, name))
+    os.rmdir(folder)
+    sys.path.clear()
+    sys.path_importer_cache.clear()
+
+
+def _read(size: int) -> bytearray:
+    data = bytearray()
+    while len(data) < size:
+        chunk = os.read(0, min(size - len(data), 1 << 20))
+        if not chunk:
+            os._exit(3)
+        data += chunk
+    return data
+
+
+def _receive_files(folder: "str | None") -> "dict[str, bytes]":
+    import marshal
     import zlib
 
-    _say('"is":"ready"')
-    index, _, contents = zlib.decompress(binascii.a2b_base64(_line())).partition(b"\n")
-    files, start = {}, 0
-    for name, size in json.loads(index):
-        files[name], start = contents[start : start + size], start + size
-    return files
-
-
-def _line() -> bytes:
-    chunks = [b""]
-    while not chunks[-1].endswith(b"\n"):
-        chunks.append(os.read(0, 1 << 20))
-        if not chunks[-1]:
-            os._exit(3)
-    return b"".join(chunks)
+    if folder:
+        _remove(folder)
+    _say('"is":"ready","python":' + str(sys.hexversion))
+    files = marshal.loads(zlib.decompress(_read(int.from_bytes(_read(4)))))
+    return dict(files)
 
 
 def _places() -> "Iterator[str | None]":
     """None is a file in memory."""
     if hasattr(os, "memfd_create"):
         yield None
-    yield from filter(None, (os.environ.get("TMPDIR"), "/tmp", "/dev/shm", "/var/tmp", "."))
+    yield from filter(None, (os.environ.get("TMPDIR"), *PLACES))
 
 
 def _load_extension(name: str, code: bytes, folder: "str | None") -> "ModuleType":
@@ -98,20 +108,20 @@ def _load_extension(name: str, code: bytes, folder: "str | None") -> "ModuleType
 
 
 class _Importer:
-    def __init__(self, files: "dict[str, bytes]", suffix: str) -> None:
-        self._files, self._suffix = files, suffix
+    def __init__(self, files: "dict[str, bytes]") -> None:
+        self._files = files
 
     def find_spec(self, name: str, *_: object) -> "ModuleSpec | None":
-        from importlib.machinery import ModuleSpec
+        from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 
-        for ending in ("/__init__.py", ".py", self._suffix):
+        for ending in ("/__init__.pyc", "/__init__.py", ".pyc", ".py", *EXTENSION_SUFFIXES):
             path = name.replace(".", "/") + ending
             if path in self._files:
                 return ModuleSpec(name, self, origin=path, is_package="/" in ending)  # type: ignore[arg-type]
         return None
 
     def create_module(self, spec: "ModuleSpec") -> "ModuleType | None":
-        if str(spec.origin).endswith(".py"):
+        if str(spec.origin).endswith((".py", ".pyc")):
             return None
         problem = ""
         for folder in _places():
@@ -121,37 +131,43 @@ class _Importer:
                 problem = str(error)
                 if "GLIBC_" in problem:
                     raise Unsuitable("its glibc is too old for this copy: " + problem) from None
-        raise Unsuitable(
-            "it has nowhere to load code from, neither in memory nor in a temporary folder ("
-            + problem
-            + "). Set TMPDIR there to a folder that is writable and not noexec"
-        )
+        raise Unsuitable(NOWHERE + " (" + problem + ")")
 
     def exec_module(self, module: "ModuleType") -> None:
+        import marshal
         from importlib.machinery import ExtensionFileLoader
 
         path = str(module.__spec__ and module.__spec__.origin)
         if path.endswith(".py"):
             exec(compile(self._files[path], path, "exec"), vars(module))
+        elif path.endswith(".pyc"):
+            exec(marshal.loads(self._files[path]), vars(module))
         else:
             ExtensionFileLoader(module.__name__, path).exec_module(module)
 
 
-def _load(wanted: "tuple[str, str, str]", suffix: str) -> "ModuleType":
+def _load(wanted: "tuple[str, str, str]", suffix: str, folder: "str | None") -> "ModuleType":
     from importlib import import_module
+    from importlib.machinery import PathFinder
 
     _refuse_another_platform(wanted, suffix)
     try:
-        sys.meta_path.insert(0, _Importer(_receive_files(), suffix))
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), _Importer(_receive_files(folder)))
+        if not folder:
+            # Found lacking later, it would cost the TLS probes. A Python that is sent has it.
+            import_module("ssl")
         return import_module("rawprobe._verify.agents")
     except ImportError as error:
         raise Unsuitable("its python3 lacks part of the standard library: " + str(error)) from None
 
 
-def main(role: str, wanted: "tuple[str, str, str]", suffix: str) -> None:
-    """Never returns, as Python would read what follows as more code."""
+def main(role: str, wanted: "tuple[str, str, str]", suffix: str, folder: "str | None") -> None:
+    """Never returns, as Python would read what follows as more code.
+
+    `folder` holds this Python, if that was sent too.
+    """
     try:
-        agents = _load(wanted, suffix)
+        agents = _load(wanted, suffix, folder)
         (agents.serve_as_witness if role == "--as-witness" else agents.serve_in_sandbox)()
     except Unsuitable as error:
         plain = (c if " " <= c <= "~" and c not in '"\\' else "?" for c in str(error))

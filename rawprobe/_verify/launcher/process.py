@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from ..._errors import OptionError, RawprobeError
+from ..._logins import without_logins
 from ..._net.steps import Wait, wait_for_any
 from ..._report.reader import MAX_REPORT_BYTES
 from ..._text import MEBIBYTE, printable, quoted
@@ -179,12 +180,16 @@ class Process:
                 os.tcsetpgrp(terminal, os.getpgrp())
 
     def _last_words(self) -> str:
-        """The prompts are those of the Python that `--copy` speaks to."""
-        text = (self._errors or bytes(self.noise + self._unread)[-_KEPT_ERRORS:]).decode(
-            errors="replace"
-        )
-        lines = [line for line in text.replace(">>> ", "").splitlines() if line.strip()]
-        said = " ".join(line.strip() for line in lines[-2:])[-_SHOWN_ERRORS:]
+        """The prompts are those of the Python that `--copy` speaks to.
+
+        A shell's trace is left out, since it shows every secret that a script handles.
+        """
+        kept = self._errors or bytes(self.noise + self._unread)[-_KEPT_ERRORS:]
+        lines = kept.decode(errors="replace").replace(">>> ", "").splitlines()
+        # A line whose start was cut off could show the end of a login.
+        whole = lines[len(kept) == _KEPT_ERRORS :]
+        lines = [line.strip() for line in whole if line.strip() and not line.startswith("+")]
+        said = " ".join(map(without_logins, lines[-2:]))[-_SHOWN_ERRORS:]
         return f' It said: "{printable(said)}".' if said else ""
 
     def _ending(self) -> Ended:
