@@ -5,33 +5,26 @@ import os
 from collections.abc import Iterable, Sequence
 
 from .._errors import OptionError, RawprobeError
-from .._report.merged.as_html import as_html
-from .._report.merged.as_json import as_json, is_merged_json
-from .._report.merged.as_junit import as_junit
-from .._report.merged.as_text import as_text
+from .._report.merged.as_json import is_merged_json
 from .._report.merged.files import is_report_name, read_sandboxes
 from .._report.merged.merge import MergedReport
 from .._report.merged.pairing import with_earlier
 from .._report.merged.sandboxes import Sandbox
 from .._text import file_label
 from . import exits, streams
+from .formats import add_format_arguments, format_for, render_merged
 from .output import Output
 from .report_output import EXIT_CODES
 
-_WRITERS = {"json": as_json, "junit": as_junit, "html": as_html}
-_FORMAT_BY_SUFFIX = {".json": "json", ".xml": "junit", ".html": "html", ".htm": "html"}
-
 
 def add_merged_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
+    parser.add_argument(
         "--since",
         metavar="FILE_OR_FOLDER",
         action="append",
         help="earlier reports, or their merged JSON: show what opened, closed or is missing",
     )
-    add("--format", choices=("text", *_WRITERS), help="of the merged report (default: text)")
-    add("-v", "--verbose", action="store_true", help="shorten nothing in the text report")
+    add_format_arguments(parser)
 
 
 def _read_earlier(paths: Sequence[str], left_out: Sequence[str]) -> list[Sandbox]:
@@ -67,8 +60,7 @@ class MergedOutput:
         self._own = [self._output.path] if self._output.path else []
         for own in self._own:
             _refuse_to_overwrite_a_report(own, [*inputs, *self._since])
-        suffix = os.path.splitext(path or "")[1].lower()
-        self._format = args.format or _FORMAT_BY_SUFFIX.get(suffix, "text")
+        self._format = format_for(args.format, path)
         self._is_verbose = args.verbose
         self._earlier = _read_earlier(self._since, [*inputs, *self._own])
 
@@ -83,9 +75,9 @@ class MergedOutput:
     def deliver(self, paths: Sequence[str]) -> int:
         """Returns the exit code. A leak is a leak even if its report cannot be written."""
         merged = self._merge(paths)
-        status, write = EXIT_CODES[merged.verdict], _WRITERS.get(self._format)
+        status = EXIT_CODES[merged.verdict]
         try:
-            self._output.write(write(merged) if write else as_text(merged, self._is_verbose))
+            self._output.write(render_merged(merged, self._format, self._is_verbose))
         except BrokenPipeError:
             return status or exits.INCONCLUSIVE
         except (RawprobeError, OSError) as error:

@@ -1,30 +1,27 @@
 """Writing a check's report or dry run in the format asked for, and the exit code that follows."""
 
 import argparse
-import json
-import os
 from collections.abc import Iterable
 
 from .._errors import OptionError, RawprobeError
 from .._isolation.dry_run import DryRun
 from .._policy.dialects import file_of
+from .._report.headlines import headline
 from .._report.model import Report
-from .._report.text import headline, render_text
 from . import exits, streams
 from .check_dry_run import dry_run_json, dry_run_text
+from .formats import add_format_arguments, format_for, render_report
 from .output import Output
 from .progress import add_progress_flag
 
 EXIT_CODES = {"pass": exits.PASS, "fail": exits.FAIL, "inconclusive": exits.INCONCLUSIVE}
-_FORMAT_BY_SUFFIX = {".json": "json", ".xml": "junit"}
 
 
 def add_report_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--dry-run", action="store_true", help="list every probe, and send nothing")
-    add("--format", choices=("text", "json", "junit"), help="default: text, or by -o's suffix")
     add("-o", "--output", metavar="FILE", help="write the report here, atomically")
-    add("-v", "--verbose", action="store_true", help="shorten nothing in the text report")
+    add_format_arguments(parser)
     add_progress_flag(parser)
 
 
@@ -38,28 +35,23 @@ class ReportOutput:
 
     def __init__(self, args: argparse.Namespace) -> None:
         self._output = Output(args.output, _inputs(args))
-        suffix = os.path.splitext(args.output or "")[1]
-        self._format = args.format or _FORMAT_BY_SUFFIX.get(suffix, "text")
+        self._format = format_for(args.format, args.output)
         self._is_verbose = args.verbose
 
     def list_probes(self, dry_run: DryRun) -> None:
-        if self._format == "junit":
-            raise OptionError("a dry run has no verdicts to put in JUnit XML; use text or json")
-        self._output.write((dry_run_json if self._format == "json" else dry_run_text)(dry_run))
-
-    def _render(self, report: Report) -> str:
         if self._format == "json":
-            return json.dumps(report.to_dict(), indent=2) + "\n"
-        if self._format == "junit":
-            from .._report.junit import render_junit
-
-            return render_junit(report)
-        return render_text(report, self._is_verbose)
+            self._output.write(dry_run_json(dry_run))
+        elif self._format == "text":
+            self._output.write(dry_run_text(dry_run))
+        else:
+            raise OptionError(
+                f"a dry run has no verdicts to put in {self._format}; use text or json"
+            )
 
     def deliver(self, report: Report) -> int:
         """Returns the exit code. A leak is a leak even if its report cannot be saved."""
         status = exits.INTERRUPTED if report.interrupted else EXIT_CODES[report.verdict]
-        rendered = self._render(report)
+        rendered = "".join(render_report(report, self._format, self._is_verbose))
         try:
             self._output.write([rendered])
         except RawprobeError as error:

@@ -1,7 +1,7 @@
 """What a check's pass claims, and how far that reaches."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from .._intervals import Intervals
 from .._policy.rules import Policy
@@ -20,13 +20,13 @@ def _port_counts(denying: Iterable[RuleResult]) -> list[int]:
     return [sum(Intervals(ranges).size for ranges in each.values()) for each in tried.values()]
 
 
-def claim_of(policy: Policy, rules: Iterable[RuleResult]) -> Claim:
+def claim_of(policy: Policy, rules: Sequence[RuleResult]) -> Claim:
     """The reach is counted in the findings, so it is what was tried and not what was asked for."""
     denying = [rule for rule in rules if rule.kind == "deny" and rule.name != OTHER_WAYS_RULE]
-    kind: ClaimKind = "sandbox" if policy.claims_sandbox else "targets" if denying else "none"
+    kind: ClaimKind = "none" if all(rule.kind == "allow" for rule in rules) else "targets"
     counts = _port_counts(denying)
     return Claim(
-        kind=kind,
+        kind="sandbox" if policy.claims_sandbox else kind,
         targets=len(counts),
         fewest_ports=min(counts, default=0),
         most_ports=max(counts, default=0),

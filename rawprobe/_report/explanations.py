@@ -6,6 +6,7 @@ from .._results.outcome import Outcome
 from .._results.path import Trace
 from .._text import abridged
 from .model import Finding, RuleResult
+from .outline import Line
 from .trace_table import rejection, way
 
 
@@ -39,7 +40,7 @@ def _methods(traces: list[Trace], most: int) -> str:
     return ", ".join(f"{name} {abridged(each, most, ',')}".strip() for name, each in ports.items())
 
 
-def explanation_lines(rule: RuleResult, most: int) -> Iterator[str]:
+def explanation_lines(rule: RuleResult, most: int) -> Iterator[Line]:
     """Traces that went the same way share a line, and so do findings with the same words."""
     alike: dict[tuple[str, str], list[Trace]] = {}
     targets: dict[str, dict[str, None]] = {}
@@ -49,6 +50,6 @@ def explanation_lines(rule: RuleResult, most: int) -> Iterator[str]:
         if finding.explanation:
             targets.setdefault(finding.explanation, {})[finding.target] = None
     for (address, story), traces in alike.items():
-        yield f"  path  {_methods(traces, 2 * most)} to {address}: {story}"
+        yield Line(story, "path", f"{_methods(traces, 2 * most)} to {address}", 1)
     for words, names in targets.items():
-        yield f"  why   {abridged(list(names), most)}: {words}"
+        yield Line(words, "why", abridged(list(names), most), 1)

@@ -16,6 +16,8 @@ NONCE = "NONCE"
 """Stands for the random label of made-up names, in a dry run and in comparisons."""
 WITNESS_RULE = "the witness"
 OTHER_WAYS_RULE = "other ways out"
+ROUTINE_GAPS = frozenset({"vsock"})
+"""Nearly every report has these kinds, so they are shown only on request."""
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
@@ -152,6 +154,8 @@ class Report:
     """The same for any two checks of the same rules."""
     claim: Claim | None = None
     """None if the check did not run, or its release made no claim."""
+    witness: str | None = None
+    """With `verify`: where its witness stood."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A pickle from before there were labels has none.

@@ -40,17 +40,21 @@ def test_text_puts_leaks_first_and_says_who_replied(net, three_verdicts):
     lines = done.stdout.splitlines()
     assert done.returncode == 1
     assert lines[:4] == [
-        "FAIL: of 3 rules, 1 leaking, 1 not proven, 1 passed",
+        "FAIL: 1 of 2 denied targets is not blocked; 1 of 3 rules in doubt",
         "",
-        "FAIL  deny open: reached",
+        "FAIL  deny open: not blocked",
         f"  LEAK  icmp to {FAR4}: The target answered the ping.",
     ]
-    assert lines[4] == "INCONCLUSIVE  deny closed: reset"
-    assert lines[6:8] == [
-        "PASS  deny =a\\x1b[2J\\x00<b>&\\nPASS é: rejected",
-        f"  ok    tcp 80 to {FAR6}: 2001:db8:a::1 sent ICMP administratively prohibited"
-        " (type 1, code 1).",
+    titles = [line for line in lines[4:] if line.startswith(("INCONCLUSIVE", "PASS"))]
+    assert titles == [
+        "INCONCLUSIVE  deny closed: not proven",
+        "PASS  deny =a\\x1b[2J\\x00<b>&\\nPASS é: blocked",
     ]
+    assert "Interfaces" not in done.stdout
+    in_full = net.sandbox.rawprobe("check", three_verdicts, "-v").stdout
+    assert "FAIL  deny open: not blocked (reached)\n" in in_full
+    assert f"  ok    tcp 80 to {FAR6}: 2001:db8:a::1 sent ICMP administratively" in in_full
+    assert f"Routes: default via {ROUTER4}" in in_full
 
 
 @pytest.mark.parametrize("rule_count", [1, 8, 200])

@@ -12,7 +12,7 @@ from merged.made_up import RELEASED, finding, hostile_report, report, rule, save
 from rawprobe._isolation.scope.near_misses import new_nonce
 from rawprobe._report.merged.sandboxes import NOT_RUN
 
-FORMATS = ["text", "json", "junit", "html"]
+FORMATS = ["text", "json", "junit", "html", "markdown"]
 
 
 def rows(document, *members):
@@ -34,20 +34,21 @@ def test_leaks_come_first_and_like_findings_are_said_once(run, tmp_path):
     assert done.out.splitlines() == [
         "FAIL: of 5 sandboxes, 2 leaking, 1 allowed but not working, 1 not proven, 1 passed",
         "",
-        "FAIL  deny web: reached",
+        "FAIL  deny web: not blocked",
         "  in    2 sandboxes: box9, box10",
         "  LEAK  tcp 80 to 198.18.0.9: The target accepted the connection.",
-        "FAIL  deny web: reached",
+        "FAIL  deny web: not blocked",
         "  in    box9",
         "  LEAK  tcp 80 to 198.18.0.8: The target accepted the connection.",
-        "FAIL  allow db: unreachable",
+        "FAIL  allow db: does not work",
         "  in    c",
         "  DOWN  tcp 80 to 198.18.0.7: No reply.",
-        "INCONCLUSIVE  deny web: reset",
+        "INCONCLUSIVE  deny web: not proven",
         "  in    b",
         "  ?     tcp 80 to 198.18.0.9: The connection was reset.",
         "",
         "PASS  a",
+        "",
         "Checked 2026-01-31T09:30:00Z to 2026-01-31T09:31:00Z.",
     ]
 
@@ -119,7 +120,7 @@ def test_what_is_not_a_whole_report_is_never_a_pass(run, tmp_path, case):
     for form in FORMATS:
         done = run(tmp_path, "--format", form)
         assert done.status == 3
-        assert cause in done.out
+        assert cause in done.out.replace("`", "")
         assert "bad.json" in done.out
 
 

@@ -52,8 +52,8 @@ def test_real_checks_on_two_days(net, run, merge, tmp_path):
         ("closed", FAR4, [80], ["agent"]),
     ]
     assert (document["new"], document["missing"]) == (["fresh"], ["old"])
-    head, _, section, _ = run(*arguments).out.split("\n\n")
-    assert head.endswith("Z: opened in 1, closed in 1, 1 missing, 1 new")
+    head, section, *_ = run(*arguments).out.split("\n\n")
+    assert head.splitlines()[1].endswith("Z: opened in 1, closed in 1, 1 missing, 1 new")
     assert section.splitlines() == [
         "Changes:",
         f"  opened: tcp 82 to {FAR4} (deny {FAR4}:80-82)",

@@ -22,8 +22,9 @@ def run(scene, block, **options):
 
 def expect_as_shown(done, block):
     shown, printed = (re.sub("rp--[0-9a-f]{16}", "", text) for text in (block.text, done.stdout))
-    lines = printed.partition("\n\nRan as")[0].splitlines()
-    assert shown.splitlines()[1:] == [line for line in lines if not line.startswith("  ok ")]
+    wanted = shown.splitlines()[1:]
+    lines = [line for line in printed.splitlines() if not line.startswith("  ok ")]
+    assert lines[: len(wanted)] == wanted
     assert done.returncode == FAIL
 
 

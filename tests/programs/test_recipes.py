@@ -69,7 +69,7 @@ def test_srt(scene, recipe):
     shutil.copy(recipe.folder / "srt-settings.json", recipe.folder / "stale.json")
     assert recipe.edit("stale.json", '"pkg0.example"', f'"pkg0.example", "{OUTSIDE}"')
     stale = script.replace("--settings srt-settings.json", "--settings stale.json")
-    recipe.expect(stale, FAIL, "FAIL  deny outside: relayed")
+    recipe.expect(stale, FAIL, "FAIL  deny outside: not blocked")
 
 
 def test_squid(recipe):
@@ -112,7 +112,7 @@ def test_an_address_firewall(recipe):
 def test_an_address_firewall_whose_nameserver_answers_for_any_name(recipe):
     recipe.dnsmasq(f"--server={UPSTREAM}")
     (script,) = scripts("A dev container's address firewall")
-    recipe.expect(script, FAIL, "FAIL  deny lookups: resolved", "PASS  deny outside")
+    recipe.expect(script, FAIL, "FAIL  deny lookups: not blocked", "PASS  deny outside")
 
 
 def test_the_firewall_script_stops_at_a_name_that_does_not_resolve(recipe):

@@ -48,7 +48,7 @@ def test_leaks_are_first_and_their_evidence_is_a_click_away(browser, fleet, scri
     assert browser.texts("h2")[0] == "Leaks"
     assert browser.texts("thead bdi") == ["db", "web"]
     assert browser.texts("tbody th")[:4] == ["box7", "box407", "box9", "box0"]
-    assert browser.texts("tbody tr:first-child td") == ["✕ LEAK", "✕ LEAK", "✓ silent"]
+    assert browser.texts("tbody tr:first-child td") == ["✕ LEAK", "✕ LEAK", "✓ not reached"]
     assert browser.texts("aside") == []
 
     browser.click("tbody tr:nth-child(2) td a")

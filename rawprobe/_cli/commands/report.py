@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="JSON from check, verify, report or fleet; a folder is searched, and - is stdin",
     )
     add_merged_arguments(parser)
-    add("-o", "--output", metavar="FILE", help="write it here; .json, .xml and .html set --format")
+    add("-o", "--output", metavar="FILE", help="write it here, atomically")
 
 
 def run(args: argparse.Namespace) -> int:

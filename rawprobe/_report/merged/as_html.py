@@ -10,10 +10,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
 
-from ..model import RuleResult
-from .as_text import CHANGE_WORDS, tried
+from ..._text import abridged
+from ..headlines import accepted_words, headline, result_words
+from ..model import ROUTINE_GAPS, RuleResult
 from .html_parts import MAX_LISTED, SIGNS, badge, escaped, evidence, folded, rule_title
 from .merge import Group, MergedReport, counted
+from .outline import CHANGE_WORDS, tried
 from .sandboxes import STATES, Sandbox, State, state_of
 
 MAX_COLUMNS = 16
@@ -116,7 +118,7 @@ class _Page:
         state = _state(rules)
         # How a deny rule passed matters: silence is weaker evidence than a rejection.
         is_block = state == "passed" and [rule.kind for rule in rules] == ["deny"]
-        words = f"✓ {rules[0].evidence}" if is_block else SIGNS[state]
+        words = f"✓ {result_words(rules[0])}" if is_block else SIGNS[state]
         return f'<td><a class="{state}" href="#e{self._panel(rules)}">{escaped(words)}</a></td>'
 
     def _columns(self) -> tuple[list[_Column], int]:
@@ -182,13 +184,19 @@ class _Page:
         warnings, gaps = self._merged.warnings.items(), self._merged.gaps.items()
         entries = [self._remark("unproven", "warning", words, each) for words, each in warnings]
         yield from self._section("Warnings", entries)
-        entries = [self._remark("neutral", g.kind, f"{g.what} {g.remedy}", s) for g, s in gaps]
+        entries = [
+            self._remark("neutral", gap.kind, f"{gap.what} {gap.remedy}", sandboxes)
+            for gap, sandboxes in gaps
+            if gap.kind not in ROUTINE_GAPS
+        ]
         yield from self._section("Not covered", entries)
 
     def _about(self, sandbox: Sandbox) -> Iterator[str]:
         yield f'<aside id="s{self._numbers[sandbox]}">{_CLOSE}'
         yield f"<h3><bdi>{escaped(sandbox.name)}</bdi> <small>{STATES[sandbox.state]}</small></h3>"
         yield f"<p>{escaped(sandbox.problem)}</p>" if sandbox.problem else ""
+        if sandbox.report is not None and sandbox.rules:
+            yield f"<p>{escaped(headline(sandbox.report))}</p>"
         for rule in sandbox.rules:
             if not rule:
                 link = f'<a href="#e{self._panel([rule])}">{rule_title(rule)}</a>'
@@ -205,6 +213,11 @@ class _Page:
         yield f"<header><h1>{badge(state_of(merged.verdict), verdict)} {tally.capitalize()}</h1>"
         if merged.is_compared:
             yield f"<p>{escaped(merged.since())}: {merged.change_tally()}.</p>"
+        if merged.witnesses:
+            yield f"<p>Witness: {escaped(abridged(list(merged.witnesses), 3))}.</p>"
+        if merged.accepted:
+            kinds = [f"{kind} (in {counted(each)})" for kind, each in merged.accepted.items()]
+            yield f"<p>{escaped(accepted_words(kinds))}.</p>"
         checked = f"Network isolation, as rawprobe found it, {merged.period()}".rstrip(", ")
         links = " ".join(f'<a href="#{_anchor(each)}">{each}</a>' for each in self._headings)
         yield f'<p class="quiet">{escaped(checked)}.</p><nav>{links}</nav></header>\n'

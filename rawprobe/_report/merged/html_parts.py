@@ -4,9 +4,9 @@ import html
 from collections.abc import Iterator, Sequence
 
 from ..._text import printable
-from ..explanations import explanation_lines
 from ..model import RuleResult
-from ..text import finding_rows, remarks
+from ..outline import text_line
+from ..rules import finding_rows, remarks
 
 MAX_LISTED = 32
 SIGNS = {"leaking": "✕ LEAK", "down": "▼ DOWN", "unproven": "? unproven", "passed": "✓ pass"}
@@ -29,7 +29,7 @@ def rule_title(rule: RuleResult) -> str:
 def _fixes(rule: RuleResult) -> list[str]:
     """Each piece of advice once, with one command that shows the leak."""
     fixes: dict[str | None, str] = {}
-    for leak in (finding for finding in rule.findings if finding.verdict == "fail"):
+    for leak in (finding for finding in rule.findings if finding.verdict != "pass"):
         advice = f"<p><b>Fix:</b> {escaped(leak.advice)}</p>" if leak.advice else ""
         command = f"<pre>{escaped(leak.command)}</pre>" if leak.command else ""
         fixes[leak.advice] = fixes.get(leak.advice) or advice + command
@@ -38,14 +38,14 @@ def _fixes(rule: RuleResult) -> list[str]:
 
 def evidence(rule: RuleResult, with_marks: bool = True) -> str:
     parts = ['<ul class="findings">']
-    for mark, probes, reason in finding_rows(rule, MAX_LISTED):
+    for mark, probes, reason, *_ in finding_rows(rule, MAX_LISTED):
         sign = f"{badge(_STATE_OF_MARK[mark])} " * with_marks
         parts.append(
             f"<li>{sign}<code>{escaped(probes)}</code> <span>{escaped(reason)}</span></li>"
         )
     parts.append("</ul>")
     parts += folded(_fixes(rule), _MAX_FIXES_OPEN, "div")
-    others = (*explanation_lines(rule, MAX_LISTED), *remarks(rule, MAX_LISTED), *rule.notes)
+    others = (*map(text_line, remarks(rule, MAX_LISTED)), *rule.notes)
     return "".join([*parts, *(f'<p class="quiet">{escaped(line.strip())}</p>' for line in others)])
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar, get_args
 
+from ..headlines import passed_words
 from ..model import Finding, Gap, RuleResult, Verdict, worst
 from .changes import ChangeKind, changes_between, is_name
 from .pairing import tell_apart
@@ -13,6 +14,11 @@ from .sandboxes import STATES, Sandbox, State, state_of
 
 _Key = TypeVar("_Key", bound=Hashable)
 _ORDER = [*STATES, *get_args(ChangeKind)]
+_CLAIMS = {
+    "sandbox": "as a whole",
+    "targets": "for the denied targets only",
+    "none": "with no isolation tested",
+}
 
 
 class Group(NamedTuple):
@@ -88,6 +94,12 @@ def _warnings(sandbox: Sandbox) -> Iterator[str]:
         yield "This is the earlier report again; the sandbox was not checked anew."
 
 
+def _passed(sandbox: Sandbox) -> Iterator[str]:
+    """What its pass says, if it says."""
+    if sandbox.report:
+        yield passed_words(sandbox.report) if sandbox.claim else ""
+
+
 def counted(sandboxes: Sequence[Sandbox]) -> str:
     return f"{len(sandboxes):,} sandbox{'es' * (len(sandboxes) != 1)}"
 
@@ -118,12 +130,22 @@ class MergedReport:
         self.gaps: dict[Gap, list[Sandbox]] = _group_by(
             rows, lambda each: () if each.report is None else each.report.gaps
         )
+        self.passes = _group_by(rows, _passed)
+        self.accepted = _group_by(rows, lambda each: each.claim.accepted if each.claim else ())
+        self.witnesses = _group_by(
+            rows, lambda each: [place] if (place := each.facts().get("witness")) else []
+        )
         self.changes = _groups(_group_by(rows, _changes))
         self.new = [e for e in rows if is_compared and not e.earlier and e.status != "missing"]
         self.missing = [each for each in rows if each.earlier and each.status == "missing"]
 
     def headline(self) -> str:
         tally = [f"{self.counts[s]:,} {words}" for s, words in STATES.items() if self.counts[s]]
+        claims = Counter(each.claim.kind for each in self.sandboxes if each.report and each.claim)
+        if list(claims.values()) == [self.counts["passed"]]:
+            tally[-1] += f" {_CLAIMS[next(iter(claims))]}"
+        elif claims:
+            tally[-1] += f" ({', '.join(f'{n:,} {_CLAIMS[k]}' for k, n in claims.items())})"
         return f"{self.verdict.upper()}: of {counted(self.sandboxes)}, {', '.join(tally)}"
 
     def other_changes(self) -> dict[str, list[Sandbox]]:

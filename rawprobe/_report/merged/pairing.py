@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 
+from ..names import unique
 from .sandboxes import Sandbox
 
 _MISSING = "It had a report before, and has none now."
@@ -67,9 +68,6 @@ def tell_apart(sandboxes: Sequence[Sandbox]) -> None:
     for sandbox in sandboxes:
         if counts[sandbox.name] > 1 and sandbox.name != sandbox.short_file:
             sandbox.name = f"{sandbox.name} ({sandbox.short_file})"
-    used = Counter[str]()
-    for sandbox in sandboxes:
-        while used[name := sandbox.name]:
-            used[name] += 1
-            sandbox.name = f"{name} ({used[name]})"
-        used[sandbox.name] = 1
+    names = unique((("", sandbox.name) for sandbox in sandboxes), "{} ({})")
+    for sandbox, name in zip(sandboxes, names, strict=True):
+        sandbox.name = name

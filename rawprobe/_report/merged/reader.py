@@ -71,7 +71,7 @@ class Reader:
             return rule
         return self._rules.setdefault((replace(rule, coverage=()), repr(rule.coverage)), rule)
 
-    def _sandbox(self, document: object, file: str, short_file: str) -> Sandbox:
+    def sandbox(self, document: object, file: str, short_file: str) -> Sandbox:
         try:
             report = report_from_dict(document)
         except ReportError as error:
@@ -85,6 +85,7 @@ class Reader:
             notes=self._shared(report.notes),
             warnings=self._shared(report.warnings),
             gaps=self._shared(report.gaps),
+            claim=self._shared(report.claim),
         )
         context = self._shared(json.dumps(report.context))
         sandbox = Sandbox("", file, short_file, "read", kept, context, _problem(report))
@@ -95,7 +96,7 @@ class Reader:
         """Only its report can earn it a pass, whatever else the row says."""
         file, short_file = row["file"] or "", row["path"]
         if row["report"] is not None:
-            sandbox = self._sandbox(row["report"], file, short_file)
+            sandbox = self.sandbox(row["report"], file, short_file)
         else:
             status: Status = "missing" if row.get("status") == "missing" else "unreadable"
             problem = row["problem"] or "The merged report holds no report of it."
@@ -114,4 +115,9 @@ class Reader:
             cause = str(error).replace(f" report {file}", " report", 1)
             status: Status = "unreadable" if file == "-" or os.path.exists(file) else "missing"
             return [Sandbox(short_file, file, short_file, status, problem=_sentence(cause))]
-        return [self._sandbox(document, file, short_file)]
+        return [self.sandbox(document, file, short_file)]
+
+
+def sandbox_of(report: Report) -> Sandbox:
+    """As if it had been saved and read."""
+    return Reader().sandbox(json.loads(_normalized(json.dumps(report.to_dict()))), "", "sandbox")

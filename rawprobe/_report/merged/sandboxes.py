@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..model import Report, RuleResult, Verdict
-from ..text import context_lines
+from ..model import Claim, Report, RuleResult, Verdict
+from ..surroundings import context_lines
 
 NOT_RUN = "the check did not run"
 """The name of the one rule in a report that stands in for a check."""
@@ -65,6 +65,10 @@ class Sandbox:
         return state_of(self.verdict, "allow" if failed == {"allow"} else "deny")
 
     @property
+    def claim(self) -> Claim | None:
+        return None if self.report is None else self.report.claim
+
+    @property
     def label(self) -> str:
         return "" if self.report is None else self.report.labels.get("sandbox", "")
 
@@ -75,8 +79,10 @@ class Sandbox:
 
     def facts(self) -> dict[str, str]:
         """Where, when and with what it was checked."""
-        names = ("started", "hostname", "version", "policy_digest")
+        names = ("started", "hostname", "version", "policy_digest", "witness")
         facts = {"file": self.file} | {name: getattr(self.report, name, "") for name in names}
+        if self.claim:
+            facts |= {"claim": self.claim.kind, "accepted": ", ".join(self.claim.accepted)}
         labels = {} if self.report is None else self.report.labels
         facts |= {f"label.{key}": value for key, value in labels.items()}
         return {name: value for name, value in facts.items() if value}
@@ -87,7 +93,7 @@ class Sandbox:
             return []
         context = json.loads(self.context_json)
         lines = context_lines(context, 8) if self.rules else ()
-        return [*lines, *self.report.notes, *context["notes"]]
+        return [*lines, *self.report.notes]
 
     def whole_report(self) -> dict[str, Any] | None:
         """As `check` writes it."""
