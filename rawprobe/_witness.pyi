@@ -25,6 +25,7 @@ class PortSweep:
         target: bytes,
         source: bytes,
         interface: bytes,
+        is_mirrored: bool,
         mss: int,
         payload: bytes,
         /,

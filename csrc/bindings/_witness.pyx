@@ -45,6 +45,7 @@ cdef extern from "witness/port_sweep.h" nogil:
         rp_socket_type type
         rp_address target, source
         char interface[16]
+        bint is_mirrored
         uint16_t mss
         const uint8_t *payload
         size_t payload_length
@@ -130,7 +131,8 @@ cdef class PortSweep:
     cdef bytes payload
 
     def __init__(self, bint is_tcp, bytes target not None, bytes source not None,
-                 bytes interface not None, uint16_t mss, bytes payload not None, /):
+                 bytes interface not None, bint is_mirrored, uint16_t mss,
+                 bytes payload not None, /):
         if len(interface) >= RP_INTERFACE_NAME:
             raise ValueError("the name of the interface is too long")
         self.payload = payload
@@ -140,6 +142,7 @@ cdef class PortSweep:
             self.sweep.source = unpacked(source)
         memset(self.sweep.interface, 0, RP_INTERFACE_NAME)
         memcpy(self.sweep.interface, <const char *>interface, len(interface))
+        self.sweep.is_mirrored = is_mirrored
         self.sweep.mss = mss
         self.sweep.payload = self.payload
         self.sweep.payload_length = len(payload)

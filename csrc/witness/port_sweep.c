@@ -20,7 +20,7 @@ void rp_port_sweep_close(rp_port_sweep *sweep) {
     sweep->is_open = false;
 }
 
-static int open_socket(rp_port_sweep *sweep) {
+static int open_socket(rp_port_sweep *sweep, uint16_t port) {
     rp_sys *sys = &sweep->sys;
     rp_socket *socket = &sweep->socket;
     int result = rp_sys_open(sys, sweep->type, sweep->target.family, socket);
@@ -28,7 +28,9 @@ static int open_socket(rp_port_sweep *sweep) {
     sweep->is_open = true;
     if (sweep->type == RP_TCP_SOCKET) rp_sys_abort_on_close(sys, socket->descriptor);
     if (sweep->interface[0]) result = rp_bind_to_interface(sys, socket, sweep->interface);
-    if (result == 0) result = rp_bind_local_end(sys, socket, &sweep->source, 0, false);
+    /* A port that is taken, or privileged, leaves the choice to the kernel. */
+    if (result == 0 && !(port && rp_bind_local_end(sys, socket, &sweep->source, port, false) == 0))
+        result = rp_bind_local_end(sys, socket, &sweep->source, 0, false);
     if (result < 0) rp_port_sweep_close(sweep);
     return result;
 }
@@ -63,7 +65,7 @@ static int send_syn(rp_port_sweep *sweep, uint16_t port) {
     /* A disconnect forgets the mark. A SYN without one is still a probe, and takes longer to confirm. */
     rp_set_option(&sweep->sys, sweep->socket.descriptor, IPPROTO_TCP, TCP_MAXSEG, sweep->mss);
     int result = rp_start_connect(&sweep->sys, &sweep->socket, &sweep->target, port);
-    if (!disconnect(sweep)) rp_port_sweep_close(sweep);
+    if (sweep->is_mirrored || !disconnect(sweep)) rp_port_sweep_close(sweep);
     /* On loopback the reset can come before the call returns. */
     return result < 0 && result != -ECONNREFUSED ? result : 1;
 }
@@ -71,7 +73,7 @@ static int send_syn(rp_port_sweep *sweep, uint16_t port) {
 static int send_datagrams(rp_port_sweep *sweep, const uint16_t *ports, size_t count) {
     rp_outgoing batch[RP_SEND_BATCH];
     /* While the kernel refuses, it takes one at a time. */
-    size_t size = sweep->error ? 1 : count < RP_SEND_BATCH ? count : RP_SEND_BATCH;
+    size_t size = sweep->error || sweep->is_mirrored ? 1 : count < RP_SEND_BATCH ? count : RP_SEND_BATCH;
     for (size_t i = 0; i < size; i++)
         batch[i] = (rp_outgoing){
             .address = sweep->target, .port = ports[i], .data = sweep->payload, .length = sweep->payload_length};
@@ -81,10 +83,11 @@ static int send_datagrams(rp_port_sweep *sweep, const uint16_t *ports, size_t co
 size_t rp_port_sweep_send(rp_port_sweep *sweep, const uint16_t *ports, size_t count) {
     size_t done = 0;
     while (done < count) {
-        int result = sweep->is_open ? 0 : open_socket(sweep);
+        int result = sweep->is_open ? 0 : open_socket(sweep, sweep->is_mirrored ? ports[done] : 0);
         if (result == 0)
             result = sweep->type == RP_TCP_SOCKET ? send_syn(sweep, ports[done])
                                                   : send_datagrams(sweep, ports + done, count - done);
+        if (sweep->is_mirrored) rp_port_sweep_close(sweep);
         sweep->error = result < 0 ? -result : 0;
         if (result < 0 && !is_refusal(-result)) return done;
         if (result < 0) {

@@ -10,6 +10,7 @@ typedef struct {
     rp_address target;
     rp_address source; /* no family: the kernel chooses */
     char interface[RP_INTERFACE_NAME];
+    bool is_mirrored; /* each probe leaves from the port that it goes to */
     uint16_t mss; /* the one thing in a SYN that needs no privilege to choose, and survives NAT */
     const uint8_t *payload;
     size_t payload_length;

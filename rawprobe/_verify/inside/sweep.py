@@ -33,9 +33,13 @@ class Way(NamedTuple):
     address: Address
     interface: str = ""
     source: Address | None = None
+    is_mirrored: bool = False
+    """Each probe leaves from the port that it goes to, if that is free."""
 
     @property
     def label(self) -> str | None:
+        if self.is_mirrored:
+            return "the same source port"
         if self.source:
             return f"source address {self.source}"
         return f"interface {self.interface}" if self.interface else None
@@ -105,7 +109,13 @@ class Sweep:
         address, source = way.address.packed, way.source.packed if way.source else b""
         interface = os.fsencode(way.interface)
         engine = _witness.PortSweep(
-            protocol == "tcp", address, source, interface, mark, f"{tag}\n".encode()
+            protocol == "tcp",
+            address,
+            source,
+            interface,
+            way.is_mirrored,
+            mark,
+            f"{tag}\n".encode(),
         )
         try:
             start, backoff, dropped = 0, _FIRST_BACKOFF, read_counters().dropped
