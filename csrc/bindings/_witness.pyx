@@ -126,6 +126,9 @@ cdef class Tally:
         return ranges(&heard.syns), ranges(&heard.marked), ranges(&heard.datagrams), sources, arrivals
 
 
+include "witness_link.pxi"
+
+
 cdef class PortSweep:
     cdef rp_port_sweep sweep
     cdef bytes payload

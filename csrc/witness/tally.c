@@ -3,6 +3,7 @@
 #include "wire/wire.h"
 
 enum { ECHO_REQUEST_V4 = 8, ECHO_REQUEST_V6 = 128, OPTION_MSS = 2, ROUTE_DIGITS = 4 };
+enum { DNS_PORT = 53, DNS_FLAGS = 2, DNS_IS_RESPONSE = 0x80, DNS_TCP_PREFIX = 2 };
 
 static void add_port(rp_port_set *set, uint16_t port) { set->bits[port / 8] |= (uint8_t)(1u << port % 8); }
 
@@ -45,19 +46,18 @@ static int read_route(const uint8_t *digits) {
     return route;
 }
 
-/* Anywhere in the payload, since a proxy or resolver wraps it as it likes. Negative if it is absent. */
-static int find_route(const rp_tally *tally, const uint8_t *payload, size_t length) {
+int rp_tally_route(const rp_tally *tally, const uint8_t *payload, size_t length) {
     for (size_t dash = RP_WITNESS_TOKEN; dash + ROUTE_DIGITS < length; dash++) {
         if (payload[dash] != '-' || !is_token(tally, payload + dash - RP_WITNESS_TOKEN)) continue;
         int route = read_route(payload + dash + 1);
         if (route >= 0) return route;
     }
-    return -1;
+    return RP_NO_ROUTE;
 }
 
 void rp_tally_payload(rp_tally *tally, const rp_address *source, uint8_t protocol, uint16_t port,
                       const uint8_t *payload, size_t length) {
-    int route = find_route(tally, payload, length);
+    int route = rp_tally_route(tally, payload, length);
     if (route == 0 && protocol == RP_NEXT_UDP) {
         add_port(&tally->heard.datagrams, port);
         add_source(&tally->heard, source);
@@ -85,37 +85,53 @@ static bool is_retransmission(rp_tally *tally, const rp_tcp_header *header) {
     return is_known;
 }
 
-static void hear_tcp(rp_tally *tally, const rp_address *source, const uint8_t *segment, size_t length) {
+static void hear_syn(rp_tally *tally, const rp_address *source, const uint8_t *segment, size_t length) {
     rp_tcp_header header;
     if (rp_tcp_read(segment, length, &header) != RP_WIRE_OK) return;
-    uint16_t port = header.destination_port;
-    if ((header.flags & (RP_FLAG_SYN | RP_FLAG_ACK | RP_FLAG_RST)) == RP_FLAG_SYN) {
-        if (!is_retransmission(tally, &header)) rp_tally_syn(tally, port);
-        if (offers_mss(segment + RP_TCP_HEADER, header.header_length - RP_TCP_HEADER, tally->mss)) {
-            add_port(&tally->heard.marked, port);
-            add_source(&tally->heard, source);
-        }
+    if (!is_retransmission(tally, &header)) rp_tally_syn(tally, header.destination_port);
+    if (offers_mss(segment + RP_TCP_HEADER, header.header_length - RP_TCP_HEADER, tally->mss)) {
+        add_port(&tally->heard.marked, header.destination_port);
+        add_source(&tally->heard, source);
     }
-    rp_tally_payload(tally, source, RP_NEXT_TCP, port, segment + header.header_length,
-                     length - header.header_length);
+}
+
+/* It repeats its query's name, tag and all. */
+static bool is_dns_response(uint16_t source_port, const rp_carried *carried) {
+    size_t flags = carried->protocol == RP_NEXT_TCP ? DNS_TCP_PREFIX + DNS_FLAGS : DNS_FLAGS;
+    return source_port == DNS_PORT && flags < carried->length && carried->payload[flags] & DNS_IS_RESPONSE;
+}
+
+bool rp_carried_by(uint8_t protocol, const uint8_t *segment, size_t length, rp_carried *carried) {
+    *carried = (rp_carried){.protocol = protocol, .payload = segment, .length = length};
+    if (protocol == RP_NEXT_TCP) {
+        rp_tcp_header tcp;
+        if (rp_tcp_read(segment, length, &tcp) != RP_WIRE_OK) return false;
+        bool is_syn = (tcp.flags & (RP_FLAG_SYN | RP_FLAG_ACK | RP_FLAG_RST)) == RP_FLAG_SYN;
+        *carried = (rp_carried){protocol, tcp.destination_port, is_syn, segment + tcp.header_length,
+                                length - tcp.header_length};
+        return !is_dns_response(tcp.source_port, carried);
+    }
+    if (protocol == RP_NEXT_UDP) {
+        rp_udp_header udp;
+        if (rp_udp_read(segment, length, &udp) != RP_WIRE_OK) return false;
+        *carried =
+            (rp_carried){protocol, udp.destination_port, false, segment + RP_UDP_HEADER, length - RP_UDP_HEADER};
+        return !is_dns_response(udp.source_port, carried);
+    }
+    if (protocol == RP_NEXT_ICMP || protocol == RP_NEXT_ICMPV6) {
+        carried->protocol = RP_NEXT_ICMP;
+        /* An error that quotes a probe is no arrival of it. */
+        return length && segment[0] == (protocol == RP_NEXT_ICMP ? ECHO_REQUEST_V4 : ECHO_REQUEST_V6);
+    }
+    return true;
 }
 
 void rp_tally_segment(rp_tally *tally, const rp_address *source, uint8_t protocol, const uint8_t *segment,
                       size_t length) {
-    rp_udp_header udp;
-    if (protocol == RP_NEXT_TCP) {
-        hear_tcp(tally, source, segment, length);
-    } else if (protocol == RP_NEXT_UDP) {
-        if (rp_udp_read(segment, length, &udp) == RP_WIRE_OK)
-            rp_tally_payload(tally, source, protocol, udp.destination_port, segment + RP_UDP_HEADER,
-                             length - RP_UDP_HEADER);
-    } else if (protocol == RP_NEXT_ICMP || protocol == RP_NEXT_ICMPV6) {
-        /* An error that quotes a probe is no arrival of it. */
-        if (length && segment[0] == (protocol == RP_NEXT_ICMP ? ECHO_REQUEST_V4 : ECHO_REQUEST_V6))
-            rp_tally_payload(tally, source, RP_NEXT_ICMP, 0, segment, length);
-    } else {
-        rp_tally_payload(tally, source, protocol, 0, segment, length);
-    }
+    rp_carried carried;
+    if (!rp_carried_by(protocol, segment, length, &carried)) return;
+    if (carried.is_syn) hear_syn(tally, source, segment, length);
+    rp_tally_payload(tally, source, carried.protocol, carried.port, carried.payload, carried.length);
 }
 
 void rp_tally_packet(rp_tally *tally, const uint8_t *packet, size_t length) {

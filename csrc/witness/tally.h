@@ -12,6 +12,8 @@
 #define RP_MAX_ARRIVALS 2048
 #define RP_MAX_SOURCES 4
 #define RP_REMEMBERED_SYNS 4096
+#define RP_SNAP_LENGTH 2048 /* a TLS hello with a post-quantum key may have its name this far in */
+#define RP_NO_ROUTE (-1)
 
 typedef struct {
     uint8_t bits[RP_PORTS / 8];
@@ -42,6 +44,20 @@ typedef struct {
     uint32_t recent_syns[RP_REMEMBERED_SYNS];
     rp_heard heard;
 } rp_tally;
+
+/* What a segment carries. ICMP of both families counts as IPv4's, and has no port. */
+typedef struct {
+    uint8_t protocol;
+    uint16_t port;
+    bool is_syn;
+    const uint8_t *payload;
+    size_t length;
+} rp_carried;
+
+/* False if the segment is cut short, or is a reply and so no probe. */
+bool rp_carried_by(uint8_t protocol, const uint8_t *segment, size_t length, rp_carried *carried);
+/* From a tag anywhere in the payload, since a proxy or resolver wraps it as it likes. */
+int rp_tally_route(const rp_tally *tally, const uint8_t *payload, size_t length);
 
 /* Empties `heard`. */
 void rp_tally_expect(rp_tally *tally, const char token[RP_WITNESS_TOKEN], uint16_t mss);

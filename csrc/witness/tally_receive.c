@@ -2,16 +2,15 @@
 #include "witness/tally.h"
 
 #define BATCH 32
-#define SNAP_LENGTH 2048 /* a TLS hello with a post-quantum key may have its name this far in */
 
 int rp_tally_receive(rp_tally *tally, int descriptor, int protocol, int most) {
-    uint8_t buffers[BATCH][SNAP_LENGTH];
+    uint8_t buffers[BATCH][RP_SNAP_LENGTH];
     rp_incoming packets[BATCH];
     rp_sys sys = {0};
     int total = 0;
     for (int count = BATCH; count == BATCH && total < most; total += count) {
         for (int i = 0; i < BATCH; i++) packets[i].data = buffers[i];
-        count = rp_sys_receive(&sys, descriptor, false, packets, BATCH, SNAP_LENGTH);
+        count = rp_sys_receive(&sys, descriptor, false, packets, BATCH, RP_SNAP_LENGTH);
         if (count < 0) return count;
         for (const rp_incoming *each = packets; each < packets + count; each++) {
             if (protocol == RP_WHOLE_PACKETS) rp_tally_packet(tally, each->data, each->length);

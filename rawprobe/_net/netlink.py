@@ -6,7 +6,7 @@ import os
 import socket
 import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from .addresses import BITS, SOCKET_FAMILY, Address
 from .network import FirstHop, Interface, InterfaceAddress, Network, Route
@@ -24,6 +24,7 @@ _NEIGHBOUR = struct.Struct("=B3xiH2x")
 _GET_LINKS, _GET_ADDRESSES, _GET_ROUTES = 18, 22, 26
 _GET_NEIGHBOURS, _GET_RULES, _GET_OBJECTS = 30, 34, 106
 _REQUEST, _DUMP_REQUEST, _ERROR, _DONE = 0x1, 0x301, 2, 3
+_KIND = 0x3FFF  # of an attribute, without its flags
 _LINK_NAME = 3
 _UP, _LOOPBACK, _POINT_TO_POINT, _NO_ARP = 0x1, 0x8, 0x10, 0x80
 _CARRIER = 0x40 | 0x10000  # running, and the lower layer up
@@ -53,11 +54,18 @@ def _items(data: bytes, header: struct.Struct) -> Iterator[tuple[tuple[int, ...]
         offset += (fields[0] + 3) & ~3
 
 
-def _attributes(data: bytes) -> dict[int, bytes]:
-    return {fields[1]: value for fields, value in _items(data, _ATTRIBUTE)}
+def attributes(data: bytes) -> dict[int, bytes]:
+    return {fields[1] & _KIND: value for fields, value in _items(data, _ATTRIBUTE)}
 
 
-def _ask(
+def packed_attributes(values: Mapping[int, bytes]) -> bytes:
+    return b"".join(
+        _ATTRIBUTE.pack(_ATTRIBUTE.size + len(value), key) + value + bytes(-len(value) % 4)
+        for key, value in values.items()
+    )
+
+
+def ask(
     link: socket.socket, request: int, flags: int, question: bytes, header: struct.Struct
 ) -> Iterator[_Reply]:
     link.send(_MESSAGE.pack(_MESSAGE.size + len(question), request, flags, request, 0) + question)
@@ -66,18 +74,19 @@ def _ask(
             if fields[1] == _DONE:
                 return
             if fields[1] == _ERROR:
-                number = -struct.unpack_from("=i", body)[0]
-                raise OSError(number, os.strerror(number))
-            yield header.unpack_from(body), _attributes(body[header.size :])
+                if number := -struct.unpack_from("=i", body)[0]:
+                    raise OSError(number, os.strerror(number))
+                return
+            yield header.unpack_from(body), attributes(body[header.size :])
 
 
-def _dump(link: socket.socket, request: int, header: struct.Struct) -> Iterator[_Reply]:
-    return _ask(link, request, _DUMP_REQUEST, bytes(header.size), header)
+def dump(link: socket.socket, request: int, header: struct.Struct) -> Iterator[_Reply]:
+    return ask(link, request, _DUMP_REQUEST, bytes(header.size), header)
 
 
 def _read_interfaces(link: socket.socket) -> dict[int, Interface]:
     interfaces = {}
-    for (_, _, index, flags, _), values in _dump(link, _GET_LINKS, _LINK):
+    for (_, _, index, flags, _), values in dump(link, _GET_LINKS, _LINK):
         interfaces[index] = Interface(
             name=os.fsdecode(values[_LINK_NAME].rstrip(b"\0")),
             is_up=bool(flags & _UP),
@@ -86,7 +95,7 @@ def _read_interfaces(link: socket.socket) -> dict[int, Interface]:
             addresses=[],
             has_carrier=flags & _CARRIER == _CARRIER,
         )
-    for (family, prefix, flags, _, index), values in _dump(link, _GET_ADDRESSES, _ADDRESS):
+    for (family, prefix, flags, _, index), values in dump(link, _GET_ADDRESSES, _ADDRESS):
         if family in _FAMILIES and index in interfaces and _ADDRESS_PEER in values:
             name = interfaces[index].name
             peer = Address.from_packed(values[_ADDRESS_PEER], name)
@@ -96,7 +105,7 @@ def _read_interfaces(link: socket.socket) -> dict[int, Interface]:
     return interfaces
 
 
-def _number(values: dict[int, bytes], attribute: int, otherwise: int = 0) -> int:
+def number_in(values: dict[int, bytes], attribute: int, otherwise: int = 0) -> int:
     return int.from_bytes(values[attribute], sys.byteorder) if attribute in values else otherwise
 
 
@@ -106,12 +115,12 @@ def _gateway(values: dict[int, bytes]) -> bytes:
 
 
 def _read_next_hop_objects(link: socket.socket) -> dict[int, list[_Hop]]:
-    objects = {_number(v, _OBJECT_ID): v for _, v in _dump(link, _GET_OBJECTS, _OBJECT)}
+    objects = {number_in(v, _OBJECT_ID): v for _, v in dump(link, _GET_OBJECTS, _OBJECT)}
 
     def hops(values: dict[int, bytes]) -> list[_Hop]:
         group = _MEMBER.iter_unpack(values.get(_OBJECT_GROUP, b""))
         members = [objects[number] for (number,) in group if number in objects] or [values]
-        return [(_number(m, _OBJECT_INTERFACE), m.get(_OBJECT_GATEWAY, b"")) for m in members]
+        return [(number_in(m, _OBJECT_INTERFACE), m.get(_OBJECT_GATEWAY, b"")) for m in members]
 
     return {number: hops(values) for number, values in objects.items()}
 
@@ -121,9 +130,9 @@ def _read_rules(link: socket.socket) -> tuple[set[tuple[int, int]], list[tuple[A
     tables, prefixes = set(), []
     # A kernel without policy routing has no rules.
     with contextlib.suppress(OSError):
-        for (family, prefix, _, _, table, *_), values in _dump(link, _GET_RULES, _ROUTE):
+        for (family, prefix, _, _, table, *_), values in dump(link, _GET_RULES, _ROUTE):
             if family in _FAMILIES:
-                tables.add((family, _number(values, _TABLE, table)))
+                tables.add((family, number_in(values, _TABLE, table)))
                 if _DESTINATION in values:
                     prefixes.append((Address.from_packed(values[_DESTINATION]), prefix))
     return tables, prefixes
@@ -132,25 +141,25 @@ def _read_rules(link: socket.socket) -> tuple[set[tuple[int, int]], list[tuple[A
 def _read_routes(
     link: socket.socket, interfaces: dict[int, Interface], tables: set[tuple[int, int]]
 ) -> Iterator[Route]:
-    dumped = list(_dump(link, _GET_ROUTES, _ROUTE))
+    dumped = list(dump(link, _GET_ROUTES, _ROUTE))
     uses_objects = any(_OBJECT_OF_ROUTE in values for _, values in dumped)
     objects = _read_next_hop_objects(link) if uses_objects else {}
     ruled = {family for family, _ in tables}
     for (family, prefix, _, _, table, _, _, kind, flags), values in dumped:
         if family not in _FAMILIES or kind not in _ROUTE_KINDS or flags & _CACHED:
             continue
-        if family in ruled and (family, _number(values, _TABLE, table)) not in tables:
+        if family in ruled and (family, number_in(values, _TABLE, table)) not in tables:
             continue
         everywhere = bytes(BITS[_FAMILIES[family]] // 8)
         destination = Address.from_packed(values.get(_DESTINATION, everywhere))
-        hops = objects.get(_number(values, _OBJECT_OF_ROUTE)) or [
-            (hop[3], _gateway(_attributes(rest)))
+        hops = objects.get(number_in(values, _OBJECT_OF_ROUTE)) or [
+            (hop[3], _gateway(attributes(rest)))
             for hop, rest in _items(values.get(_MULTIPATH, b""), _NEXT_HOP)
         ]
-        for index, packed in hops or [(_number(values, _INTERFACE), _gateway(values))]:
+        for index, packed in hops or [(number_in(values, _INTERFACE), _gateway(values))]:
             name = interfaces[index].name if index in interfaces else ""
             gateway = Address.from_packed(packed, name) if packed else None
-            metric = _number(values, _METRIC)
+            metric = number_in(values, _METRIC)
             yield Route(destination, prefix, _ROUTE_KINDS[kind], gateway, name, metric)
 
 
@@ -180,10 +189,10 @@ def first_hop(address: Address, interface: str, source: Address | None) -> First
         given[_SOURCE] = source.packed
     bits = BITS[address.family]
     body = _ROUTE.pack(SOCKET_FAMILY[address.family], bits, bits * bool(source), *[0] * 6)
-    body += b"".join(_ATTRIBUTE.pack(4 + len(value), key) + value for key, value in given.items())
+    body += packed_attributes(given)
     with open_link() as link:
         try:
-            reply = next(_ask(link, _GET_ROUTES, _REQUEST, body, _ROUTE), None)
+            reply = next(ask(link, _GET_ROUTES, _REQUEST, body, _ROUTE), None)
         except OSError as error:
             if error.errno in _NO_ROUTE:
                 return None
@@ -193,7 +202,7 @@ def first_hop(address: Address, interface: str, source: Address | None) -> First
     (*_, kind, _), values = reply
     if _ROUTE_KINDS.get(kind) != "unicast":
         return None
-    name = socket.if_indextoname(_number(values, _INTERFACE))
+    name = socket.if_indextoname(number_in(values, _INTERFACE))
     gateway, chosen = _gateway(values), values.get(_PREFERRED_SOURCE)
     return FirstHop(
         name,
@@ -206,7 +215,7 @@ def unresolved_neighbours() -> set[tuple[str, Address]]:
     """Those that packets have waited for in vain, or still wait for, with their interfaces."""
     with open_link() as link:
         found = set()
-        for (family, index, state), values in _dump(link, _GET_NEIGHBOURS, _NEIGHBOUR):
+        for (family, index, state), values in dump(link, _GET_NEIGHBOURS, _NEIGHBOUR):
             if family in _FAMILIES and state & _UNRESOLVED:
                 name = socket.if_indextoname(index)
                 found.add((name, Address.from_packed(values[_DESTINATION], name)))

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 
 from .addresses import Address
-from .netlink import _dump, open_link
+from .netlink import dump, open_link
 from .routes import read_network
 
 _GET_ROUTES, _GET_RULES, _DESTINATION = 26, 34, 1
@@ -20,7 +20,7 @@ def _prefixes() -> Iterator[tuple[Address, int]]:
         return
     with open_link() as link:
         for request in (_GET_ROUTES, _GET_RULES):
-            for (family, prefix, *_), values in _dump(link, request, _HEADER):
+            for (family, prefix, *_), values in dump(link, request, _HEADER):
                 if family == socket.AF_INET and _DESTINATION in values:
                     yield Address.from_packed(values[_DESTINATION]), prefix
 

@@ -5,6 +5,7 @@
 
 #include "check.h"
 #include "wire/wire.h"
+#include "witness/link.h"
 #include "witness/port_sweep.h"
 #include "witness/tally.h"
 
@@ -78,6 +79,48 @@ static void nothing_grows_past_its_bound(void) {
     CHECK(tally.heard.arrival_count == RP_MAX_ARRIVALS && tally.heard.source_count == RP_MAX_SOURCES);
 }
 
+static void a_dns_response_is_no_arrival_and_a_probe_from_that_port_is(void) {
+    uint8_t response[] = "\0\x35\x30\x39....ID\x84\0" TOKEN "-0001", probe[] = "\0\x35\0\x35...." TOKEN "-0001";
+    rp_tally_expect(&tally, TOKEN, MARK);
+    rp_tally_segment(&tally, &SOURCE, RP_NEXT_UDP, response, sizeof response);
+    CHECK(tally.heard.arrival_count == 0);
+    rp_tally_segment(&tally, &SOURCE, RP_NEXT_UDP, probe, sizeof probe);
+    CHECK(tally.heard.arrival_count == 1);
+}
+
+static rp_link on_link = {.addresses = {{.bytes = {[12] = 192, 0, 2, 1}, .family = RP_IPV4}},
+                          .tallies = {&tally}, .station_count = 1};
+
+static void hear_on_link(uint8_t host, uint16_t port, const char tag[21]) {
+    uint8_t packet[49] = {0x45, [3] = sizeof packet, [9] = RP_NEXT_UDP, [16] = 192, 0, 2, host};
+    rp_store16(packet + 22, port);
+    memcpy(packet + 28, tag, 21);
+    rp_link_packet(&on_link, packet, sizeof packet);
+}
+
+static void a_link_notes_other_addresses_once_and_strangers_only_on_request(void) {
+    rp_tally_expect(&tally, TOKEN, MARK);
+    hear_on_link(1, 7, TOKEN "-0000");
+    hear_on_link(2, 8, TOKEN "-0005");
+    hear_on_link(2, 8, TOKEN "-0005");
+    hear_on_link(3, 9, "a stranger's datagram");
+    CHECK(size_of(&tally.heard.datagrams) == 1 && on_link.sighting_count == 1);
+    CHECK(on_link.sightings[0].route == 5 && on_link.sightings[0].destination.bytes[15] == 2);
+    on_link.keeps_untagged = true;
+    hear_on_link(3, 9, "a stranger's datagram");
+    CHECK(on_link.sighting_count == 2 && on_link.sightings[1].route == RP_NO_ROUTE);
+}
+
+static void a_full_link_counts_its_drops_and_can_be_emptied(void) {
+    rp_tally_expect(&tally, TOKEN, MARK);
+    for (uint32_t i = 0; i < RP_MAX_SIGHTINGS + 5; i++)
+        hear_on_link((uint8_t)(2 + (i >> 16)), (uint16_t)i, TOKEN "-0001");
+    CHECK(on_link.sighting_count == RP_MAX_SIGHTINGS && on_link.drops == 5);
+    rp_link_forget(&on_link);
+    hear_on_link(2, 8, TOKEN "-0001");
+    CHECK(on_link.sighting_count == 1);
+}
+
 static int lowest_free_descriptor(void) {
     int descriptor = dup(0);
     close(descriptor);
@@ -125,6 +168,9 @@ int main(int argc, char **argv) {
         CASE(a_syn_counts_once_and_is_marked_by_its_segment_size),
         CASE(an_error_that_quotes_a_probe_is_no_ping),
         CASE(nothing_grows_past_its_bound),
+        CASE(a_dns_response_is_no_arrival_and_a_probe_from_that_port_is),
+        CASE(a_link_notes_other_addresses_once_and_strangers_only_on_request),
+        CASE(a_full_link_counts_its_drops_and_can_be_emptied),
         CASE(every_syn_of_a_sweep_has_the_mark),
         CASE(every_datagram_of_a_sweep_has_the_tag),
         CASE(probes_with_no_route_are_counted_as_refused),

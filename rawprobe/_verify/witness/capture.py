@@ -6,11 +6,9 @@ hear what that firewall drops, and so call a sandbox leaky that its host confine
 
 import contextlib
 import errno
-import selectors
 import socket
 import sys
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -18,20 +16,30 @@ from ... import _witness
 from ..._errors import OptionError
 from ..._net.addresses import SOCKET_FAMILY, Address
 from ..._net.payloads import DNS_PORT
-from ..._net.streams import NO_SIGPIPE
 from ..._policy.port_sets import COMMON_PORTS
 from ..tokens import ICMP, IP_PROTOCOLS, TCP, UDP
 from . import zone as authority
-from .listener import REPLY, ListenAddress, half_open, listen
+from .listener import ListenAddress, half_open
+from .services import Services
 
 _SO_RCVBUFFORCE = 33
 _BUFFER = 16 << 20
 _PACKETS_A_TURN = 4096
 _MORE_THAN_A_BUFFER = 1 << 17
-_BATCH = 64
-_MAX_CONNECTIONS = 128
-_MAX_REQUEST = 4096
-_CONNECTION_SECONDS = 5.0
+
+
+def take_tally(tally: _witness.Tally, token: str, mark: int, drops: int) -> dict[str, Any]:
+    """What it has heard since the last call. From now on it listens for this token and mark."""
+    syns, marked, datagrams, sources, arrivals = tally.heard()
+    tally.expect(token.encode(), mark)
+    return {
+        "syns": syns,
+        "marked": marked,
+        "datagrams": datagrams,
+        "sources": [Address.from_packed(each).host for each in sources],
+        "arrivals": [(*a[:3], Address.from_packed(a[3]).host) for a in arrivals],
+        "drops": drops,
+    }
 
 
 class _Station:
@@ -76,10 +84,11 @@ class _Station:
         return sum(_witness.drops(each.fileno()) for each in self.raw or self.datagram_listeners)
 
 
-class Capture:
-    """Listens from the moment it is made. `serve` must be called, or its buffers overflow."""
+class Capture(Services):
+    """Listens from the moment it is made."""
 
     def __init__(self, addresses: Sequence[Address], zone: str | None, is_remote: bool) -> None:
+        super().__init__(serves_dns=zone is not None)
         self._zone, self._addresses = zone, addresses
         self._stations = [_Station(address, is_remote) for address in addresses]
         for station in self._stations:
@@ -89,8 +98,6 @@ class Capture:
                     f"{station.address} is not an address of the witness's host; behind NAT"
                     " a witness can have one address in each family"
                 )
-        self._selector = selectors.DefaultSelector()
-        self._connections: dict[socket.socket, float] = {}
         self.problem = "" if sys.platform == "linux" else "macOS has no raw sockets for TCP or UDP"
         """Why it hears only the ports that it listens on, if so."""
         self.zone_problem = ""
@@ -99,15 +106,6 @@ class Capture:
         for station in self._stations:
             self._open_listeners(station)
         self._handshakes = self._half_open()
-
-    def watch(self, readable: Any, handle: Callable[[], object]) -> None:
-        self._selector.register(readable, selectors.EVENT_READ, handle)
-
-    def close(self) -> None:
-        for key in list(self._selector.get_map().values()):
-            if isinstance(key.fileobj, socket.socket):
-                key.fileobj.close()
-        self._selector.close()
 
     def _open_raw_sockets(self) -> None:
         try:
@@ -119,90 +117,28 @@ class Capture:
             self.problem = "it lacks CAP_NET_RAW"
 
     def _open_listeners(self, station: _Station) -> None:
-        """A proxy or gateway passes a token on only once its own connection has been accepted."""
         udp = COMMON_PORTS["udp"] if self.problem else [DNS_PORT] * bool(self._zone)
         for style, ports in ((socket.SOCK_STREAM, COMMON_PORTS["tcp"]), (socket.SOCK_DGRAM, udp)):
             for port in ports:
-                listener = socket.socket(SOCKET_FAMILY[station.address.family], style)
                 try:
-                    listen(listener, ListenAddress(station.bound, port))
+                    listener = self._listen(ListenAddress(station.bound, port), style)
                 except OSError as error:
-                    listener.close()
                     if port == DNS_PORT and self._zone:
                         self.zone_problem = f"it cannot listen on port 53: {error.strerror}"
                     continue
-                handle = self._accept
                 if style == socket.SOCK_DGRAM:
                     station.datagram_listeners.append(listener)
-                    handle = self._read_datagrams
-                self.watch(listener, partial(handle, station, listener, port))
 
-    def _read_datagrams(self, station: _Station, listener: socket.socket, port: int) -> None:
-        with contextlib.suppress(OSError):
-            for _ in range(_BATCH):
-                data, peer = listener.recvfrom(_MAX_REQUEST)
-                station.tally.add_payload(ListenAddress.of(peer).address.packed, UDP, port, data)
-                if port == DNS_PORT and (reply := self._answer(data, is_tcp=False)):
-                    listener.sendto(reply, peer)
+    def _stations_at(self, endpoint: ListenAddress) -> list[_Station]:
+        bound = (endpoint.address, endpoint.on_every_address.address)
+        return [station for station in self._stations if station.bound in bound]
 
-    def _answer(self, query: bytes, is_tcp: bool) -> bytes | None:
-        if self._zone is None:
-            return None
-        return authority.answer(query, self._zone, self._addresses, is_tcp=is_tcp)
+    def _hear(self, source: Address, sent_to: ListenAddress, protocol: int, data: bytes) -> None:
+        for station in self._stations_at(sent_to):
+            station.tally.add_payload(source.packed, protocol, sent_to.port, data)
 
-    def _accept(self, station: _Station, listener: socket.socket, port: int) -> None:
-        with contextlib.suppress(OSError):
-            for _ in range(_BATCH):
-                connection, peer = listener.accept()
-                connection.setblocking(False)
-                if len(self._connections) >= _MAX_CONNECTIONS:
-                    self._hang_up(next(iter(self._connections)))
-                self._connections[connection] = time.monotonic() + _CONNECTION_SECONDS
-                source = ListenAddress.of(peer).address.packed
-                read = partial(self._read_stream, station, connection, source, port, bytearray())
-                self.watch(connection, read)
-                read()
-
-    def _hang_up(self, connection: socket.socket) -> None:
-        if self._connections.pop(connection, None):
-            self._selector.unregister(connection)
-            connection.close()
-
-    def _read_stream(
-        self, station: _Station, connection: socket.socket, source: bytes, port: int, got: bytearray
-    ) -> None:
-        try:
-            data = connection.recv(_MAX_REQUEST)
-            got += data
-            station.tally.add_payload(source, TCP, port, bytes(got))
-            if port != DNS_PORT or not self._zone:
-                connection.send(REPLY[: len(got)], NO_SIGPIPE)
-            elif data and self._answer_over_tcp(connection, got):
-                return
-        except BlockingIOError:
-            return
-        except OSError:
-            pass
-        self._hang_up(connection)
-
-    def _answer_over_tcp(self, connection: socket.socket, got: bytearray) -> bool:
-        """Whether to wait for more."""
-        while len(got) >= (end := 2 + int.from_bytes(got[:2])):
-            if not (reply := self._answer(bytes(got[2:end]), is_tcp=True)):
-                return False
-            connection.send(len(reply).to_bytes(2) + reply, NO_SIGPIPE)
-            del got[:end]
-        return end <= _MAX_REQUEST
-
-    def serve(self, seconds: float) -> bool:
-        """Handles what has come, after waiting at most this long. True if anything had."""
-        ready = self._selector.select(seconds)
-        for key, _ in ready:
-            key.data()
-        now = time.monotonic()
-        for connection in [each for each, end in self._connections.items() if end < now]:
-            self._hang_up(connection)
-        return bool(ready)
+    def _answer_query(self, query: bytes, is_tcp: bool) -> bytes | None:
+        return authority.answer(query, str(self._zone), self._addresses, is_tcp=is_tcp)
 
     def _half_open(self) -> set[tuple[ListenAddress, ListenAddress]]:
         """Without raw sockets, only the kernel's table shows a SYN whose reply was dropped."""
@@ -214,23 +150,10 @@ class Capture:
     def take(self, token: str, mark: int) -> list[dict[str, Any]]:
         """What each address has heard since the last call. From now on it listens for these."""
         known, self._handshakes = self._handshakes, self._half_open()
-        taken = []
+        for _, sent_to in self._handshakes - known:
+            for station in self._stations_at(sent_to):
+                station.tally.add_syn(sent_to.port)
         for station in self._stations:
             for raw in station.raw:
                 station.read_raw(raw, _MORE_THAN_A_BUFFER)
-            for _, sent_to in self._handshakes - known:
-                if station.bound in (sent_to.address, sent_to.on_every_address.address):
-                    station.tally.add_syn(sent_to.port)
-            syns, marked, datagrams, sources, arrivals = station.tally.heard()
-            station.tally.expect(token.encode(), mark)
-            taken.append(
-                {
-                    "syns": syns,
-                    "marked": marked,
-                    "datagrams": datagrams,
-                    "sources": [Address.from_packed(each).host for each in sources],
-                    "arrivals": [(*a[:3], Address.from_packed(a[3]).host) for a in arrivals],
-                    "drops": station.drops(),
-                }
-            )
-        return taken
+        return [take_tally(each.tally, token, mark, each.drops()) for each in self._stations]

@@ -11,7 +11,7 @@ import socket
 import struct
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Self
 
 from ..._errors import OptionError, PrivilegeError, RawprobeError, TargetError
@@ -157,7 +157,15 @@ def _reply_to(data: bytes, message: dns.Message | None) -> bytes | None:
     return None if REPLY.startswith(data) else REPLY[: len(data)]
 
 
-def _receive(listener: socket.socket, endpoint: ListenAddress) -> Arrival:
+class Datagram(NamedTuple):
+    data: bytes
+    source: ListenAddress
+    destination: ListenAddress
+    answer: Callable[[bytes | None], None]
+    """From the address that it was sent to, unless that is a broadcast or multicast one."""
+
+
+def receive_datagram(listener: socket.socket, endpoint: ListenAddress) -> Datagram:
     data, controls, _, peer = listener.recvmsg(1 << 16, 256)
     destination, is_unicast = endpoint.address, True
     for _, _, info in controls:
@@ -172,13 +180,21 @@ def _receive(listener: socket.socket, endpoint: ListenAddress) -> Arrival:
             controls = [(socket.IPPROTO_IP, _IP_PKTINFO, struct.pack("=i4s4x", 0, own))]
         else:
             destination = Address.from_packed(info[:16])
+
+    def answer(reply: bytes | None) -> None:
+        if reply and is_unicast and not destination.is_multicast:
+            with contextlib.suppress(OSError):
+                listener.sendmsg([reply], controls, 0, peer)
+
+    return Datagram(data, ListenAddress.of(peer), ListenAddress(destination, endpoint.port), answer)
+
+
+def _receive(listener: socket.socket, endpoint: ListenAddress) -> Arrival:
+    data, source, sent_to, answer = receive_datagram(listener, endpoint)
     message = dns.parse(data)
-    if (reply := _reply_to(data, message)) and is_unicast and not destination.is_multicast:
-        with contextlib.suppress(OSError):
-            listener.sendmsg([reply], controls, 0, peer)
+    answer(_reply_to(data, message))
     name = message.name if message and not message.is_response else None
-    sent_to = ListenAddress(destination, endpoint.port)
-    return Arrival(time.time(), "udp", "datagram", ListenAddress.of(peer), sent_to, len(data), name)
+    return Arrival(time.time(), "udp", "datagram", source, sent_to, len(data), name)
 
 
 def _accept(listener: socket.socket) -> Arrival:

@@ -1,0 +1,1 @@
+"""The private internet: a host to start the launcher on, and a far side that is everyone else."""
