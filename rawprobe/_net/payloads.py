@@ -4,13 +4,33 @@ import os
 
 from . import dns
 
-DNS_PORT, NTP_PORT = 53, 123
+DNS_PORT, NTP_PORT, QUIC_PORT = 53, 123, 443
 ANY_PORT = 0
 PROBE_NAME = "example.com"
 GREETING = b"rawprobe\n"
+
+_QUIC_DATAGRAM = 1200  # servers drop a smaller first one (RFC 9000, 14.1)
+_QUIC_RESERVED_VERSION = b"\x1a\x2a\x3a\x4a"  # RFC 9000, 15
+
+
+def quic_initial() -> bytes:
+    """An Initial of a version that nobody speaks, which a server answers with those that it does.
+
+    That keeps no state, so every copy is answered. One of version 1 is answered only once, and
+    after that the server takes it for a duplicate: an open port would then look shut.
+    """
+    connection_ids = b"\x08" + os.urandom(8) + b"\x08" + os.urandom(8)
+    header = b"\xc0" + _QUIC_RESERVED_VERSION + connection_ids + b"\0"  # and no token
+    length = _QUIC_DATAGRAM - len(header) - 2
+    return header + (0x4000 | length).to_bytes(2) + bytes(length)
 
 
 def default_payloads() -> dict[int, bytes]:
     # An NTP version 4 client request; the server copies the last eight bytes into its reply.
     ntp_request = b"\x23" + bytes(39) + os.urandom(8)
-    return {DNS_PORT: dns.query(PROBE_NAME), NTP_PORT: ntp_request, ANY_PORT: GREETING}
+    return {
+        DNS_PORT: dns.query(PROBE_NAME),
+        NTP_PORT: ntp_request,
+        QUIC_PORT: quic_initial(),
+        ANY_PORT: GREETING,
+    }

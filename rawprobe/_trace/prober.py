@@ -10,7 +10,15 @@ from typing import Any, NamedTuple
 from .. import _native
 from .._net import dns
 from .._net.addresses import SOCKET_FAMILY, Address
-from .._net.payloads import ANY_PORT, DNS_PORT, GREETING, NTP_PORT, PROBE_NAME, default_payloads
+from .._net.payloads import (
+    ANY_PORT,
+    DNS_PORT,
+    GREETING,
+    NTP_PORT,
+    PROBE_NAME,
+    QUIC_PORT,
+    default_payloads,
+)
 from .._net.steps import Steps
 from .._probing.engines import Flows, Setup
 from .._probing.options import checked_options
@@ -47,8 +55,8 @@ def udp_payload(port: int, size: int | None) -> tuple[bytes, int]:
         room = max(room, (size or 0) - at)
         record = _OPT_RECORD.pack(0, _OPT, _DNS_PACKET_SIZE, 0, room + 4, _PADDING, room)
         return bytes(query) + record + bytes(room), at
-    if port == NTP_PORT:
-        request = default_payloads()[NTP_PORT]
+    if port == NTP_PORT or (port == QUIC_PORT and size is None):
+        request = default_payloads()[port]
         return request.ljust(size or 0, b"\0"), len(request) - room
     payload = bytes(room) + GREETING
     return payload if size is None else payload[:size].ljust(size, b"\0"), 0

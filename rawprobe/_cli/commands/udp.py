@@ -1,6 +1,6 @@
 """Send a datagram to each port of each target.
 
-Without a payload or a size, port 53 gets a DNS query and port 123 an NTP request.
+Without a payload or a size, port 53 gets a DNS query, 123 an NTP request and 443 a QUIC Initial.
 """
 
 import argparse
