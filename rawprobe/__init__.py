@@ -7,9 +7,10 @@ this package, for its plugin, in every test run of an environment that has it in
 import sys
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
+    "Claim",
     "Finding",
     "Gap",
     "Hop",
@@ -54,7 +55,7 @@ if TYPE_CHECKING:
     from ._monitor.status import MonitorEvent, TargetStatus, TargetTotals
     from ._probing.api import ping, sweep, tcp, udp
     from ._rawsocket.blocking import RawSocket, Received
-    from ._report.model import Finding, Gap, Report, RuleResult
+    from ._report.model import Claim, Finding, Gap, Report, RuleResult
     from ._results.outcome import Outcome
     from ._results.path import Hop, Label, Trace
     from ._results.probe import Probe, Stats
@@ -65,7 +66,7 @@ if TYPE_CHECKING:
 else:
     _HOMES = {
         "_errors": "OptionError PolicyError PrivilegeError RawprobeError TargetError",
-        "_report.model": "Finding Gap Report RuleResult",
+        "_report.model": "Claim Finding Gap Report RuleResult",
         "_probing.api": "ping sweep tcp udp",
         "_results.outcome": "Outcome",
         "_results.path": "Hop Label Trace",
@@ -79,13 +80,6 @@ else:
         "_targets.files": "read_targets",
         "_verify.api": "verify",
     }
-
-    # Pickles of release 0.1 name these modules, and only public classes in them.
-    for _old in (
-        "_isolation.report",
-        *("_probing.outcome", "_probing.path", "_probing.probe", "_probing.results"),
-    ):
-        sys.modules[f"{__name__}.{_old}"] = sys.modules[__name__]
 
     def __getattr__(name):
         from importlib import import_module
@@ -102,3 +96,30 @@ else:
 
     def __dir__():
         return sorted([*__all__, "__version__"])
+
+    class _PickledHomes:
+        """Pickles of Probe, Trace and Report from before 0.2 name public classes in these modules.
+
+        This finder comes last, so it stands in only for those that have moved.
+        """
+
+        names = (
+            "rawprobe._isolation.report",
+            "rawprobe._probing.outcome",
+            "rawprobe._probing.path",
+            "rawprobe._probing.probe",
+            "rawprobe._results.outcome",
+            "rawprobe._results.path",
+            "rawprobe._results.probe",
+        )
+
+        def find_spec(self, name, path, target=None):
+            return type(__spec__)(name, self) if name in self.names else None
+
+        def create_module(self, spec):
+            return None
+
+        def exec_module(self, module):
+            module.__getattr__ = __getattr__
+
+    sys.meta_path.append(_PickledHomes())

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from typing import Self
 
 from .._net import cancellation
+from .._public import public
 from .base import BaseMonitor, deadline
 from .status import MonitorEvent
 
 _NO_THREAD = "no thread could start, so probes go out only during `wait` and `events`"
 
 
+@public()
 class Monitor(BaseMonitor[threading.Event]):
     """Probes each of a changing set of targets once an interval, and keeps its figures.
 

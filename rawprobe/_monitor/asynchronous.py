@@ -7,12 +7,14 @@ from collections.abc import AsyncIterator
 from typing import Self
 
 from .._probing.async_driver import finish
+from .._public import public
 from .base import BaseMonitor, deadline
 from .status import MonitorEvent
 
 _EVENTS_AT_A_TIME = 32
 
 
+@public("rawprobe.aio")
 class Monitor(BaseMonitor[asyncio.Event]):
     """`rawprobe.Monitor` for asyncio. It runs as a task, on no thread of its own.
 

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from .._errors import OptionError
 from .._net.addresses import Address
 from .._probing.plan import Plan
+from .._public import public
 from .._results.probe import Probe
 from .._results.record_table import RecordTable
 from .._results.spans import Span
@@ -58,6 +59,7 @@ class SettledProbe(NamedTuple):
         return dataclasses.replace(RecordTable(table, plan.spans, {}).probe(0), round=self.round)
 
 
+@public()
 class TargetTotals:
     """Some probes of a monitored target, summed up. Times are seconds, or None with no answer."""
 
@@ -120,6 +122,7 @@ class TargetTotals:
         return "TargetTotals: "
 
 
+@public()
 class TargetStatus(TargetTotals):
     """A monitored target at one moment. Its figures are those of the window; see also `total`."""
 
@@ -205,6 +208,7 @@ class TargetStatus(TargetTotals):
         return f"TargetStatus {self.target}: {self.state}, "
 
 
+@public()
 @dataclasses.dataclass(frozen=True, slots=True, kw_only=True)
 class MonitorEvent:
     """A change in a target's state. `probe` brought it about, and has the time and the reason."""

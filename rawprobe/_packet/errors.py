@@ -1,6 +1,7 @@
 """Why a header cannot be read or built."""
 
 from .._errors import RawprobeError
+from .._public import public
 from .._wire import MAX_LAYERS, STATUSES
 
 _UNREADABLE = {
@@ -13,6 +14,7 @@ _UNREADABLE = {
 }
 
 
+@public("rawprobe.packet")
 class PacketError(RawprobeError, ValueError):
     """Bytes that are not a packet, or a value that a field cannot hold."""
 

@@ -6,11 +6,9 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from .._text import quoted
 from .._wire import DERIVED, Bits
+from .base import BaseLayer
 from .errors import PacketError
 from .values import Bytes, GivenAddress, address_text, as_bytes, number, packed_address
-
-if TYPE_CHECKING:
-    from .layer import Layer
 
 Read = TypeVar("Read")
 Given = TypeVar("Given")
@@ -121,10 +119,10 @@ class Variable(Field, Generic[Read, Given]):
     ) -> None:
         self.decode, self._pack, self._pad, self.is_trailer = decode, pack, pad, is_trailer
 
-    def raw(self, layer: "Layer") -> bytes:
+    def raw(self, layer: BaseLayer) -> bytes:
         return layer._trailer if self.is_trailer else layer.header[len(layer._form.fixed) :]
 
-    def __get__(self, instance: "Layer | None", owner: object = None, /) -> Read:
+    def __get__(self, instance: BaseLayer | None, owner: object = None, /) -> Read:
         return self if instance is None else self.decode(self.raw(instance))  # type: ignore[return-value]
 
     if TYPE_CHECKING:

@@ -6,6 +6,7 @@ An MPLS stack (RFC 4950) is ("mpls", labels). Any other object is ((class, type)
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from .._public import public
 from .._text import quoted
 from .._wire import checksum, read_icmp_objects
 from .fields import Variable
@@ -18,6 +19,7 @@ _VERSION_2 = b"\x20\x00"
 _MPLS_STACK = (1, 1)
 
 
+@public("rawprobe.packet")
 class MPLSLabel(NamedTuple):
     """An entry of a label stack. With `bottom` left out, it is set in the last entry."""
 

@@ -1,12 +1,10 @@
 """What every layer can do. The subclasses only list their fields."""
 
-from collections.abc import Iterator
 from inspect import Parameter, Signature
 from typing import (
     TYPE_CHECKING,
     Any,
     ClassVar,
-    NamedTuple,
     NoReturn,
     Self,
     TypeVar,
@@ -14,24 +12,16 @@ from typing import (
 )
 
 from .. import _wire
+from .._public import public
 from .._text import quoted
 from . import views
-from .errors import PacketError, unreadable
+from .base import NAMES, BaseLayer, Form
+from .errors import PacketError
 from .fields import Field, Fixed, Variable
 
 _Layer = TypeVar("_Layer", bound="Layer")
 
 CLASSES: dict[int, type["Layer"]] = {}
-
-
-class Form(NamedTuple):
-    """In the order that _wire reads it."""
-
-    protocol: int
-    fixed: bytes
-    options: bytes
-    derived: int
-    fields: dict[str, Any]
 
 
 def _form_of(cls: type["Layer"], protocol: int, size: int) -> Form:
@@ -67,12 +57,13 @@ def _signature_of(form: Form) -> Signature:
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False, frozen_default=True)
-class _Typed(_wire.Stacked):
+class _Typed(BaseLayer):
     """Tells type checkers that fields are also the constructor's arguments."""
 
     __slots__ = ()
 
 
+@public("rawprobe.packet")
 class Layer(_Typed):
     """A header and all that it carries. A packet is its outermost layer.
 
@@ -80,18 +71,14 @@ class Layer(_Typed):
     """
 
     __slots__ = ()
-    _form: ClassVar[Form]
     __signature__: ClassVar[Signature]
     _derived_besides_fields: ClassVar[int] = 0
-    # The fields that repr shows even at their defaults.
-    _essential: ClassVar[tuple[str, ...]] = ()
-    _quotes: ClassVar[bool] = False
 
     def __init_subclass__(cls, protocol: int | None = None, size: int = 0) -> None:
         if protocol is not None:
             cls._form = _form_of(cls, protocol, size)
-            CLASSES[protocol] = cls
-            cls.__module__ = "rawprobe.packet"
+            CLASSES[protocol], NAMES[protocol] = cls, cls.__name__
+            cls.__module__ = Layer.__module__
             cls.__signature__ = _signature_of(cls._form)
 
     if TYPE_CHECKING:
@@ -99,34 +86,14 @@ class Layer(_Typed):
         @property
         def inner(self) -> "Layer | None": ...
 
-    @property
-    def layers(self) -> tuple["Layer", ...]:
-        """This layer and those inside it. A packet that ICMP quotes is not among them."""
-        return (self,) if self.inner is None or self._quotes else (self, *self.inner.layers)
+        @property
+        def layers(self) -> tuple["Layer", ...]: ...
+
+        def _carried(self) -> "Layer | bytes": ...
 
     def get(self, cls: type[_Layer], /) -> _Layer | None:
         """The outermost layer of a class, or None."""
         return self[cls] if cls in self else None  # noqa: SIM401
-
-    @property
-    def checksum_status(self) -> str | None:
-        """Of this layer alone: "right", "wrong", "absent", "unchecked", or None if it has none."""
-        return _wire.SUM_STATES.get(self._sum_state)
-
-    @property
-    def checksums_ok(self) -> bool:
-        """Whether no checksum is wrong. One that covers missing bytes cannot be checked."""
-        return all(layer.checksum_status != "wrong" for layer in self.layers)
-
-    @property
-    def problem(self) -> str | None:
-        """Why the packet is cut off or could not be read to its end. Being a fragment is none."""
-        for layer in self.layers:
-            if problem := next(layer._problems(), None):
-                return problem
-            if getattr(layer, "more_fragments", False):
-                break
-        return None
 
     def replace(self, cls: type["Layer"] | None = None, /, **fields: Any) -> Self:
         """A copy with other values, or another `payload`, in this layer or the one of a class.
@@ -172,33 +139,6 @@ class Layer(_Typed):
 
         def __setattr__(self, name: str, value: object) -> NoReturn:
             raise AttributeError(f"a packet does not change: use .replace({name}=...) for a copy")
-
-    def _carried(self) -> "Layer | bytes":
-        """What was stacked on this layer, without the zeros that extend a short quote."""
-        return self.inner or self.payload[: len(self.payload) - self._at["filler"]]
-
-    # For subclasses to refine.
-
-    def _shown(self) -> list[str]:
-        """The names of the fields that mean something in this header."""
-        return list(self._form.fields)
-
-    def _brief(self) -> Iterator[str]:
-        """The words after its name in a summary."""
-        yield from ()
-
-    def _stated_length(self) -> int:
-        """Of the header and payload, if the header gives one."""
-        return 0
-
-    def _problems(self) -> Iterator[str]:
-        present, at = len(self.header) + len(self.payload), self._at
-        if self._stated_length() > present:
-            name = type(self).__name__
-            yield f"{name} states {self._stated_length():,} bytes, and {present:,} are present"
-        if at["unread_status"] and not getattr(self, "more_fragments", False):
-            name = ("quoted " if self._quotes else "") + CLASSES[at["unread_protocol"]].__name__
-            yield unreadable(name, at["unread_status"], self.payload)
 
     # The errors that _wire raises.
 

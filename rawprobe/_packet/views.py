@@ -1,14 +1,12 @@
 """A packet as a line, a list of fields, a dictionary, and the expression that builds it."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._text import plural
 from .._wire import DERIVED
+from .base import BaseLayer
 from .fields import Fixed, Variable
-
-if TYPE_CHECKING:
-    from .layer import Layer
 
 _BYTES_IN_A_LINE = 16
 _VISIBLE = bytes(byte if 32 <= byte < 127 else ord(".") for byte in range(256))
@@ -28,7 +26,7 @@ def listed(values: tuple[object, ...]) -> str:
     return ", ".join(map(text, values))
 
 
-def _line(packet: "Layer") -> str:
+def _line(packet: BaseLayer) -> str:
     parts = [" ".join([type(layer).__name__, *layer._brief()]) for layer in packet.layers]
     last = packet.layers[-1]
     if last.inner is not None:
@@ -36,7 +34,7 @@ def _line(packet: "Layer") -> str:
     return " / ".join([*parts, plural(len(last.payload), "byte")] if last.payload else parts)
 
 
-def summary(packet: "Layer") -> str:
+def summary(packet: BaseLayer) -> str:
     wrong = [layer for layer in packet.layers if layer.checksum_status == "wrong"]
     notes = [f"wrong {type(layer).__name__} checksum" for layer in wrong]
     if problem := packet.problem:
@@ -44,7 +42,7 @@ def summary(packet: "Layer") -> str:
     return f"{_line(packet)} ({'; '.join(notes)})" if notes else _line(packet)
 
 
-def _detail(layer: "Layer", name: str) -> list[str]:
+def _detail(layer: BaseLayer, name: str) -> list[str]:
     value = getattr(layer, name)
     if value is None:
         return ["(cut off)"]
@@ -65,7 +63,7 @@ def hex_dump(data: bytes) -> Iterator[str]:
         yield f"{at:04x}  {row.hex(' '):<47}  {row.translate(_VISIBLE).decode()}"
 
 
-def details(packet: "Layer") -> Iterator[str]:
+def details(packet: BaseLayer) -> Iterator[str]:
     for layer in packet.layers:
         yield type(layer).__name__
         for name in layer._shown():
@@ -90,13 +88,13 @@ def _plain(value: Any) -> Any:
     return value.hex() if isinstance(value, bytes) else value
 
 
-def _layer_as_dict(layer: "Layer") -> dict[str, Any]:
+def _layer_as_dict(layer: BaseLayer) -> dict[str, Any]:
     fields = {name: _plain(getattr(layer, name)) for name in layer._shown()}
     status = {"checksum_status": layer.checksum_status} if layer.checksum_status else {}
     return {"layer": type(layer).__name__, **fields, **status}
 
 
-def as_dict(packet: "Layer") -> dict[str, Any]:
+def as_dict(packet: BaseLayer) -> dict[str, Any]:
     last = packet.layers[-1]
     return {
         "layers": [_layer_as_dict(layer) for layer in packet.layers],
@@ -107,7 +105,7 @@ def as_dict(packet: "Layer") -> dict[str, Any]:
     }
 
 
-def _arguments(layer: "Layer") -> Iterator[str]:
+def _arguments(layer: BaseLayer) -> Iterator[str]:
     blank, derived = type(layer)(), layer._at["derived"]
     for name in layer._shown():
         field, value = layer._form.fields[name], getattr(layer, name)
@@ -123,7 +121,7 @@ def _arguments(layer: "Layer") -> Iterator[str]:
             yield f"{name}={value:#06x}" if name == "checksum" else f"{name}={value!r}"
 
 
-def expression(layer: "Layer") -> str:
+def expression(layer: BaseLayer) -> str:
     if len(layer.header) < len(layer._form.fixed) or len(layer.header) % 4:
         # No arguments build a header that is cut off.
         return f"parse({bytes(layer)!r}, {type(layer).__name__})"

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Self
 
 from .._packet.layer import Layer
+from .._public import public
 from .base import (
     SEND_TIMEOUT,
     Data,
@@ -22,6 +23,7 @@ from .base import (
 from .request import RequestingSocket
 
 
+@public("rawprobe.aio")
 class RawSocket(RequestingSocket):
     """`rawprobe.RawSocket`, with sends and receives that are awaited. Tasks may share it."""
 

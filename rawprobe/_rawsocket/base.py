@@ -26,6 +26,7 @@ from .._probing.options import (
     only_family,
     source_address,
 )
+from .._public import public
 from .._targets.syntax import parse_target
 from .._text import plural, quoted
 from . import system
@@ -42,6 +43,7 @@ Message = tuple[Data, Destination | None] | Data
 OnError = Callable[[int, Exception], object]
 
 
+@public()
 class Received(NamedTuple):
     """One packet. `data` begins with the IP header in IPv4, and after it in IPv6."""
 

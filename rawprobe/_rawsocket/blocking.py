@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from .._net import cancellation
 from .._packet.layer import Layer
+from .._public import public
 from .base import (
     SEND_TIMEOUT,
     TURN,
@@ -26,6 +27,7 @@ __all__ = ["RawSocket", "Received"]
 _LONGEST_WAIT = 0.05
 
 
+@public()
 class RawSocket(RequestingSocket):
     """Sends and receives the packets of one IP protocol. Threads may share it."""
 
