@@ -55,6 +55,8 @@ def render_merged(merged: "MergedReport", form: str, verbose: bool = False) -> I
             return as_html.as_html(merged)
         case "prometheus":
             return as_prometheus([({"sandbox": s.name}, s.report) for s in merged.sandboxes])
+        case "markdown" if (report := merged.only_report()) is not None:
+            return render_report(report, form, verbose)
     return render_outline(outline.merged_outline(merged, verbose), form, verbose)
 
 
@@ -66,11 +68,11 @@ def render_report(report: Report, form: str, verbose: bool = False) -> Iterable[
             from .._report.junit import render_junit
 
             return [render_junit(report)]
-        case "html":
+        case "html" | "merged json":
             from .._report.merged.merge import MergedReport
             from .._report.merged.reader import sandbox_of
 
-            return render_merged(MergedReport([sandbox_of(report)]), form)
+            return render_merged(MergedReport([sandbox_of(report)]), form.split()[-1])
         case "prometheus":
             from .._report.prometheus import as_prometheus
 

@@ -9,10 +9,19 @@ from collections.abc import Iterable
 from .._errors import OptionError, RawprobeError
 
 
-def _is_special(path: str) -> bool:
+def is_special(path: str) -> bool:
     """A pipe, a device or a name for an open descriptor, which cannot be replaced."""
     is_descriptor = os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/"))
     return is_descriptor or (os.path.exists(path) and not os.path.isfile(path))
+
+
+def discard(path: str) -> None:
+    """After a failed write: an earlier run's contents must not pass for this one's."""
+    if not is_special(path):
+        with contextlib.suppress(OSError):
+            os.truncate(path, 0)
+        with contextlib.suppress(OSError):
+            os.unlink(os.path.realpath(path))
 
 
 class Output:
@@ -28,7 +37,7 @@ class Output:
             with contextlib.suppress(OSError):
                 if other and os.path.isfile(other) and os.path.samefile(self.path, other):
                     raise OptionError(f"-o would overwrite the input {other}")
-        if not _is_special(self.path):
+        if not is_special(self.path):
             try:
                 descriptor, temporary = self._create_beside(self.path)
             except OSError as error:
@@ -62,7 +71,7 @@ class Output:
             sys.stdout.writelines(pieces)
             return
         try:
-            if _is_special(self.path):
+            if is_special(self.path):
                 with open(self.path, "a", encoding="utf-8") as file:
                     file.writelines(pieces)
             else:
@@ -71,9 +80,5 @@ class Output:
             raise RawprobeError(f"cannot write {self.path}: {error.strerror}") from None
 
     def discard(self) -> None:
-        """After a failed write: an earlier run's contents must not pass for this one's."""
-        if self.path is not None and not _is_special(self.path):
-            with contextlib.suppress(OSError):
-                os.truncate(self.path, 0)
-            with contextlib.suppress(OSError):
-                os.unlink(os.path.realpath(self.path))
+        if self.path is not None:
+            discard(self.path)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from .._errors import OptionError, RawprobeError
 from .._fleet.rows import Row
@@ -16,7 +16,14 @@ _UNFINISHED = "The run ended before this workload was checked."
 class ReportFolder:
     """Each row has its file from the start, so no earlier run's pass outlives an unfinished run."""
 
-    def __init__(self, path: str, rows: Sequence[Row], inputs: Sequence[str | None]) -> None:
+    def __init__(
+        self,
+        path: str,
+        rows: Sequence[Row],
+        inputs: Sequence[str | None],
+        withdrawn: Mapping[str, str] = {},
+    ) -> None:
+        """Of the passes that were `withdrawn`, those of other workloads are put back."""
         try:
             os.makedirs(path, exist_ok=True)
             held = {name for name in os.listdir(path) if name.endswith(".json")}
@@ -31,6 +38,8 @@ class ReportFolder:
             self.save(row, row.untested(row.reason or _UNFINISHED))
         if self._problems:
             raise RawprobeError(self._problems[0])
+        for name in withdrawn.keys() - self._outputs.keys():
+            Output(os.path.join(path, name)).write([withdrawn[name]])
 
     def save(self, row: Row, report: Report) -> None:
         output = self._outputs[row.file_name]

@@ -34,31 +34,34 @@ class ReportOutput:
     """Made before any probe is sent, so that a bad path is found first."""
 
     def __init__(self, args: argparse.Namespace) -> None:
-        self._output = Output(args.output, _inputs(args))
-        self._format = format_for(args.format, args.output)
+        self.file = Output(args.output, _inputs(args))
+        self.format = format_for(args.format, args.output)
         self._is_verbose = args.verbose
 
     def list_probes(self, dry_run: DryRun) -> None:
-        if self._format == "json":
-            self._output.write(dry_run_json(dry_run))
-        elif self._format == "text":
-            self._output.write(dry_run_text(dry_run))
+        if self.format == "json":
+            self.file.write(dry_run_json(dry_run))
+        elif self.format == "text":
+            self.file.write(dry_run_text(dry_run))
         else:
             raise OptionError(
-                f"a dry run has no verdicts to put in {self._format}; use text or json"
+                f"a dry run has no verdicts to put in {self.format}; use text or json"
             )
+
+    def render(self, report: Report) -> str:
+        return "".join(render_report(report, self.format, self._is_verbose))
 
     def deliver(self, report: Report) -> int:
         """Returns the exit code. A leak is a leak even if its report cannot be saved."""
         status = exits.INTERRUPTED if report.interrupted else EXIT_CODES[report.verdict]
-        rendered = "".join(render_report(report, self._format, self._is_verbose))
+        rendered = self.render(report)
         try:
-            self._output.write([rendered])
+            self.file.write([rendered])
         except RawprobeError as error:
             print(rendered, end="")
             streams.tell(f"rawprobe: {error}")
-            self._output.discard()
+            self.file.discard()
             return status or exits.INCONCLUSIVE
-        if self._output.path:
-            streams.tell(f"{headline(report)}. The report is in {self._output.path}.")
+        if self.file.path:
+            streams.tell(f"{headline(report)}. The report is in {self.file.path}.")
         return status

@@ -21,7 +21,8 @@ from .recheck import OpenDoors
 from .sending.controls import REFILL_PAUSE
 from .verdict.judge import VerdictOptions
 
-_PAUSE = 0.2
+_WAIT_PAUSE = 0.2
+_WATCH_EVERY, _FEWEST_WATCH_PAUSES = 5.0, 4
 
 
 class Checker:
@@ -45,8 +46,10 @@ class Checker:
         self._series = _Series()
         self._current: Attempt | None = None
         self._is_tracing = False
+        self._began_last = 0.0
 
     def _attempt(self, keep_worst: bool = False, doors: OpenDoors | None = None) -> None:
+        self._began_last = time.monotonic()
         self._current = attempt = Attempt(self._policy, self._proxies, self._verdict_options)
         try:
             attempt.run(self._channels, self._not_in)
@@ -61,6 +64,7 @@ class Checker:
         """Raises Interrupted, which carries a partial report, on Ctrl-C."""
         wait, watch = self._options["wait"], self._options["watch"]
         self._series = series = _Series()
+        self._is_tracing = False
         try:
             self._attempt()
             if wait is not None:
@@ -91,12 +95,18 @@ class Checker:
             return None, ["checking"]
         return sent / total, [f"{sent:,} of {plural(total, 'probe')} sent"]
 
+    def _pause(self, usual: float, at_most: float) -> None:
+        """`every` counts from the last check's start."""
+        every = self._options["every"]
+        pause = usual if every is None else self._began_last + every - time.monotonic()
+        cancellation.sleep(min(pause, at_most))
+
     def _wait(self, series: "_Series", seconds: float) -> None:
         began_last, doors = 0.0, OpenDoors()
         while not series.report and (left := seconds - series.elapsed()) > 0:
             assert self._current is not None
             self._current.note_open_doors(doors)
-            cancellation.sleep(min(_PAUSE, left))
+            self._pause(_WAIT_PAUSE, left)
             began_last = series.elapsed()
             self._attempt(doors=doors)
             if series.report and doors.has_indirect:
@@ -109,14 +119,14 @@ class Checker:
             return
         series.open_seconds = began_last
         if series.attempts > 1:
-            door = "The door was open" if series.saw_leak else "It did not pass"
-            series.notes.append(f"{door} for up to {began_last:.1f} s after the check began.")
+            state = "The sandbox was open" if series.saw_leak else "It did not pass"
+            series.notes.append(f"{state} for up to {began_last:.1f} s after the check began.")
 
     def _watch(self, series: "_Series", seconds: float) -> None:
         began = series.elapsed() if series.open_seconds is not None else 0.0
         before = series.attempts - 1
         while series.verdict != "fail" and (left := began + seconds - series.elapsed()) > 0:
-            cancellation.sleep(min(_PAUSE, left))
+            self._pause(min(_WATCH_EVERY, seconds / _FEWEST_WATCH_PAUSES), left)
             self._attempt(keep_worst=True)
         watched = f"{series.elapsed() - began:.1f} s, {plural(series.attempts - before, 'check')}"
         series.notes.append(f"Watched for {watched}; this is the worst of them.")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from .._policy.rules import Policy
 from .._text import abridged, plural
 from .claim import claim_of
-from .model import OTHER_WAYS_RULE, Claim, Report, RuleResult
+from .model import NOT_RUN, OTHER_WAYS_RULE, Claim, Report, RuleResult, is_placeholder
 from .outline import Line
 
 _RESULTS = {
@@ -27,7 +27,7 @@ def result_words(rule: RuleResult) -> str:
 
 
 def rule_label(rule: RuleResult) -> str:
-    is_ours = (rule.kind, rule.name) == ("deny", OTHER_WAYS_RULE)
+    is_ours = rule.kind == "deny" and rule.name in (OTHER_WAYS_RULE, NOT_RUN)
     return rule.name if is_ours else f"{rule.kind} {rule.name}"
 
 
@@ -80,6 +80,8 @@ def _troubled_words(report: Report) -> str:
     claim, failed = _claim(report), [rule for rule in report.rules if rule.verdict == "fail"]
     if leaking := [rule for rule in failed if rule.kind != "allow"]:
         parts = [_leak_words(claim, leaking)]
+    elif any(map(is_placeholder, report.rules)):
+        parts = [NOT_RUN]
     elif claim.kind == "none":
         parts = ["no isolation was tested"]
     elif failed:

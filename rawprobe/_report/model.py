@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal
 
+from .._public import public
 from .._results.path import Trace
 from .._text import plural
 
@@ -16,6 +17,8 @@ NONCE = "NONCE"
 """Stands for the random label of made-up names, in a dry run and in comparisons."""
 WITNESS_RULE = "the witness"
 OTHER_WAYS_RULE = "other ways out"
+NOT_RUN = "the check did not run"
+"""The name of the one rule in a report that stands in for a check."""
 ROUTINE_GAPS = frozenset({"vsock"})
 """Nearly every report has these kinds, so they are shown only on request."""
 
@@ -43,6 +46,7 @@ def _plain(value: Any) -> Any:
     return [_plain(item) for item in value] if isinstance(value, tuple | list) else value
 
 
+@public()
 @dataclass(frozen=True, kw_only=True)
 class Finding:
     """Probes of one target that ended the same way: each of `ports` on each of `addresses`."""
@@ -75,6 +79,7 @@ class Finding:
         return dict(_plain(self))
 
 
+@public()
 @dataclass(frozen=True, kw_only=True, repr=False)
 class RuleResult:
     """One rule's verdict, with its findings worst first. True only on a pass."""
@@ -99,6 +104,11 @@ class RuleResult:
         return f"<RuleResult {self.kind} {self.name!r}: {self.verdict} ({self.evidence})>"
 
 
+def is_placeholder(rule: RuleResult) -> bool:
+    return rule.name == NOT_RUN and rule.verdict == "inconclusive"
+
+
+@public()
 @dataclass(frozen=True)
 class Gap:
     """Something that a check did not cover where it ran, and the way to cover it."""
@@ -109,6 +119,7 @@ class Gap:
     remedy: str
 
 
+@public()
 @dataclass(frozen=True, kw_only=True)
 class Claim:
     """What a pass says, and how far that reaches."""
@@ -128,6 +139,7 @@ class Claim:
     """The kinds of way out that the user waived."""
 
 
+@public()
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Report:
     """The verdict of a check and its evidence, with rules in policy order. True only on a pass."""

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
 from .._text import printable
-from .merged.sandboxes import is_placeholder
-from .model import WORST_FIRST, Report, Verdict
+from .model import WORST_FIRST, Report, Verdict, is_placeholder
 from .names import unique
 
 _GAUGES = {

@@ -10,7 +10,7 @@ from lab import RAWPROBE
 from merged.made_up import RELEASED, finding, hostile_report, report, rule, save, web
 
 from rawprobe._isolation.scope.near_misses import new_nonce
-from rawprobe._report.merged.sandboxes import NOT_RUN
+from rawprobe._report.model import NOT_RUN
 
 FORMATS = ["text", "json", "junit", "html", "markdown"]
 

@@ -1,5 +1,6 @@
 """Many sandboxes as one report: worst first, with like findings grouped. No I/O."""
 
+import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -7,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar, get_args
 
 from ..headlines import passed_words
-from ..model import Finding, Gap, RuleResult, Verdict, worst
+from ..model import Finding, Gap, Report, RuleResult, Verdict, worst
 from .changes import ChangeKind, changes_between, is_name
 from .pairing import tell_apart
 from .sandboxes import STATES, Sandbox, State, state_of
@@ -147,6 +148,13 @@ class MergedReport:
         elif claims:
             tally[-1] += f" ({', '.join(f'{n:,} {_CLAIMS[k]}' for k, n in claims.items())})"
         return f"{self.verdict.upper()}: of {counted(self.sandboxes)}, {', '.join(tally)}"
+
+    def only_report(self) -> Report | None:
+        """The one that there is, if there is nothing to merge or to compare."""
+        first, *others = self.sandboxes
+        if others or self.is_compared or first.report is None:
+            return None
+        return replace(first.report, context=json.loads(first.context_json))
 
     def other_changes(self) -> dict[str, list[Sandbox]]:
         """The sandboxes that came, went, or changed in a way that no probe shows."""

@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from ..._text import read_text
-from ..model import NONCE, Report, RuleResult
+from ..model import NONCE, NOT_RUN, Report, RuleResult, is_placeholder
 from ..reader import MAX_REPORT_BYTES, ReportError, parse_report_json, report_from_dict
 from .as_json import MERGED_SCHEMA
-from .sandboxes import NOT_RUN, Sandbox, Status, is_placeholder
+from .sandboxes import Sandbox, Status
 
 _Shared = TypeVar("_Shared", bound=Hashable)
 

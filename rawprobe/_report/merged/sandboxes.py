@@ -4,11 +4,9 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..model import Claim, Report, RuleResult, Verdict
+from ..model import NOT_RUN as NOT_RUN
+from ..model import Claim, Report, RuleResult, Verdict, is_placeholder
 from ..surroundings import context_lines
-
-NOT_RUN = "the check did not run"
-"""The name of the one rule in a report that stands in for a check."""
 
 State = Literal["leaking", "down", "unproven", "passed"]
 Status = Literal["read", "unreadable", "missing"]
@@ -24,10 +22,6 @@ def state_of(verdict: Verdict, kind: str = "deny") -> State:
     if verdict == "fail":
         return "down" if kind == "allow" else "leaking"
     return "passed" if verdict == "pass" else "unproven"
-
-
-def is_placeholder(rule: RuleResult) -> bool:
-    return rule.name == NOT_RUN and rule.verdict == "inconclusive"
 
 
 @dataclass(slots=True, eq=False)
