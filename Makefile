@@ -3,6 +3,7 @@ PYTEST_ARGS ?=
 BENCH_ARGS ?=
 FUZZ_ARGS ?=
 SOAK_ARGS ?=
+SANDBOX_ARGS ?= 0:500
 COVERAGE_ARGS ?=
 DIST_PYTHONS ?= 3.11 3.12 3.13 3.14 3.15 3.14t
 
@@ -20,13 +21,15 @@ NATIVE_MODULES := $(patsubst csrc/bindings/%.pyx,rawprobe.%,$(wildcard csrc/bind
 # What scripts/run-tests runs side by side, slowest first. The longest folders go in parts.
 parts = '$(1)/test_[a-f]*.py' '$(1)/test_[g-p]*.py' '$(1)/test_[!a-p]*.py'
 SLOW := tests/verify tests/engine tests/faults tests/cli
-APART := tests/sandboxes tests/programs tests/cluster
+APART := tests/sandboxes tests/programs tests/generated_sandboxes tests/containers tests/cluster
 FOLDERS := $(sort $(patsubst %/,%,$(dir $(wildcard tests/*/test_*.py))))
+GENERATED := $(wildcard tests/generated_sandboxes)
 SUITES := $(call parts,tests/sandboxes) $(SLOW) $(filter-out $(SLOW) $(APART),$(FOLDERS))
 run_tests = $(IN_DEV) $(if $(PYTEST_ARGS),python -m pytest $(2) $(PYTEST_ARGS),scripts/run-tests $(1))
 
 export PYTHON
-.PHONY: demo test programs cluster lint dist dist-matrix bench fuzz soak coverage gvisor clean
+.PHONY: demo test programs engines cluster lint dist dist-matrix
+.PHONY: bench sandboxes fuzz soak coverage gvisor clean
 .PHONY: bytecode build-tools demo-tools test-tools programs-tools dist-tools bench-tools
 .NOTPARALLEL:
 
@@ -37,7 +40,10 @@ test: test-tools bytecode
 	$(call run_tests,$(SUITES))
 
 programs: test-tools bytecode $(PROGRAMS)/fetched
-	$(call run_tests,$(call parts,tests/programs),tests/programs)
+	$(call run_tests,$(call parts,tests/programs) $(GENERATED),tests/programs $(GENERATED))
+
+sandboxes: test-tools bytecode $(PROGRAMS)/fetched
+	$(IN_DEV) python tests/generated_sandboxes/run.py $(SANDBOX_ARGS)
 
 cluster: test-tools bytecode $(CLUSTER)/fetched
 	$(IN_DEV) python -m pytest tests/cluster $(PYTEST_ARGS)

@@ -13,7 +13,7 @@ spec:
   securityContext: { runAsNonRoot: true, runAsUser: 65534, seccompProfile: { type: RuntimeDefault } }
   initContainers:
     - name: check-isolation
-      image: registry.example/rawprobe:0.1.0 # built from examples/container
+      image: registry.example/rawprobe:0.2.0 # built from examples/container
       command: [rawprobe, check, /policy/policy.toml, --wait, "30"]
       # The node's address, for the `host` and `kubernetes` profiles.
       env: [{ name: HOST_IP, valueFrom: { fieldRef: { fieldPath: status.hostIP } } }]

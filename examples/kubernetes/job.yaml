@@ -19,7 +19,7 @@ spec:
       readinessGates: [{ conditionType: rawprobe-never-ready }]
       containers:
         - name: rawprobe
-          image: registry.example/rawprobe:0.1.0 # built from examples/container
+          image: registry.example/rawprobe:0.2.0 # built from examples/container
           command: [rawprobe, check, /policy/policy.toml, --wait, "30"]
           # The node's address, for the `host` and `kubernetes` profiles.
           env: [{ name: HOST_IP, valueFrom: { fieldRef: { fieldPath: status.hostIP } } }]

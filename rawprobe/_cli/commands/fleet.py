@@ -110,6 +110,8 @@ def _job_options(args: argparse.Namespace) -> JobOptions:
     options = checked_check_options(check_options(args))
     seconds = {"wait": options["wait"], "watch": options["watch"]}
     arguments = [f"--{name}={value}" for name, value in seconds.items() if value is not None]
+    if (every := options["every"]) is not None:
+        arguments.append(f"--every={every:f}")
     arguments += [f"--{name}" for name in ("strict", "explain") if options.get(name)]
     arguments += [f"--not-in={each}" for each in sorted(parse_namespaces(options["not_in"]))]
     run_seconds = _RUN_SECONDS + sum(filter(None, seconds.values()))
