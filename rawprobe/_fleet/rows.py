@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from .. import __version__
-from .._report.merged.sandboxes import NOT_RUN
-from .._report.model import Finding, Gap, Report, RuleResult, timestamp
+from .._report.model import Gap, Report
+from .._report.placeholder import placeholder
 from .._report.reader import ReportError, report_from_json
 
 # The names of Jobs and their pods, which would keep like reasons from being grouped.
@@ -45,35 +44,7 @@ class Row(NamedTuple):
     def untested(self, reason: str, node: str = "") -> Report:
         reason = _GENERATED_NAME.sub("rawprobe-*", " ".join(reason.split()))
         reason = reason if len(reason) <= _MAX_REASON else f"{reason[:_MAX_REASON]}..."
-        finding = Finding(
-            target="",
-            addresses=(),
-            protocol=None,
-            ports=(),
-            via=None,
-            outcome=None,
-            verdict="inconclusive",
-            evidence="untested",
-            responder=None,
-            reason=reason.removesuffix(".") + ".",
-        )
-        rule = RuleResult(
-            name=NOT_RUN,
-            kind="deny",
-            verdict="inconclusive",
-            evidence="untested",
-            findings=(finding,),
-        )
-        unknown = ("user", "capabilities", "namespace", "interfaces", "routes", "resolvers")
-        context = dict.fromkeys(unknown) | {"uid": 65534, "proxies": [], "notes": [NOT_RUN]}
-        report = Report(
-            verdict="inconclusive",
-            rules=(rule,),
-            context=context,
-            started=timestamp(),
-            version=__version__,
-        )
-        return self._completed(report, node)
+        return self._completed(placeholder(reason.removesuffix(".") + "."), node)
 
     def from_log(self, log: str, exit_code: int | None, ending: str, node: str) -> Report:
         """A log has standard error mixed in, and the report's outer braces begin their lines."""

@@ -23,7 +23,7 @@ from ..._isolation.options import checked_check_options, parse_namespaces
 from ..._policy.dialects.kubernetes.selectors import parse_selector
 from ..._probing.options import check_integer, checked_seconds
 from ..._text import plural, quoted
-from .. import exits, streams
+from .. import exits, stale, streams
 from ..interrupts import calling_on_interrupt
 from ..merged_output import MergedOutput, add_merged_arguments
 from ..policy_arguments import add_check_arguments, check_options
@@ -154,13 +154,14 @@ def run(args: argparse.Namespace) -> int:
     selection, options = _selection(args), _job_options(args)
     policy = FleetPolicy(args.policy, check_options(args), args.from_cluster)
     merged = MergedOutput(args)
+    withdrawn = {} if args.dry_run else stale.withdraw_passes(args.output)
     kubectl = Kubectl(args.kubeconfig, args.context)
     rows = list(Survey(kubectl, selection).rows(policy, options))
     if args.dry_run:
         _print_jobs(rows)
         return exits.PASS
 
-    folder = ReportFolder(args.output, rows, [args.policy, args.baseline])
+    folder = ReportFolder(args.output, rows, [args.policy, args.baseline], withdrawn)
     runner = Runner(
         kubectl,
         rows,
