@@ -1,6 +1,7 @@
 """`check --forever`: goes on whatever a round finds, and logs only what has changed."""
 
 import argparse
+import gc
 import json
 import os
 import time
@@ -110,6 +111,8 @@ def check_forever(checker: Checker, output: ReportOutput, args: argparse.Namespa
             while True:
                 due = time.monotonic() + (_EVERY if args.every is None else args.every)
                 watcher.run_round()
+                # The command collects garbage rarely, which suits only a short run.
+                gc.collect()
                 cancellation.sleep(due - time.monotonic())
     except KeyboardInterrupt:
         return exits.INTERRUPTED

@@ -18,7 +18,7 @@ ROUNDS, LAPS, WARM_UP_LAPS = 1000, 10, 2
 ALLOWED_GROWTH = 2 << 20
 PATIENCE = 60
 NAME = "far.example"
-RULES = [f"--deny={FAR4}:80", f"--deny={NAME}:443", "--only=pkg.example:443", "--timeout=0.5"]
+RULES = [f"--deny={FAR4}:80", f"--deny={NAME}:443", "--only=pkg.example:443", "--timeout=0.2"]
 
 
 def usage_of(process):
