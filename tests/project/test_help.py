@@ -36,6 +36,11 @@ def test_each_public_member_is_described(name):
     ] == []
 
 
+@pytest.mark.parametrize("name", [name for name in PUBLIC if inspect.isclass(PUBLIC[name])])
+def test_a_class_bears_its_public_path(name):
+    assert f"{PUBLIC[name].__module__}.{PUBLIC[name].__qualname__}" == name
+
+
 def test_the_defaults_shown_are_those_of_each_function():
     def default(function, keyword):
         return inspect.signature(function).parameters[keyword].default
