@@ -54,7 +54,8 @@ if TYPE_CHECKING:
     from ._monitor.api import Monitor
     from ._monitor.status import MonitorEvent, TargetStatus, TargetTotals
     from ._probing.api import ping, sweep, tcp, udp
-    from ._rawsocket.blocking import RawSocket, Received
+    from ._rawsocket.base import Received
+    from ._rawsocket.blocking import RawSocket
     from ._report.model import Claim, Finding, Gap, Report, RuleResult
     from ._results.outcome import Outcome
     from ._results.path import Hop, Label, Trace
@@ -70,7 +71,8 @@ else:
         "_probing.api": "ping sweep tcp udp",
         "_results.outcome": "Outcome",
         "_results.path": "Hop Label Trace",
-        "_rawsocket.blocking": "RawSocket Received",
+        "_rawsocket.base": "Received",
+        "_rawsocket.blocking": "RawSocket",
         "_trace.api": "trace",
         "_results.probe": "Probe Stats",
         "_results.results": "Host Results",

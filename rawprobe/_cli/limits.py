@@ -2,7 +2,7 @@
 
 import resource
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 _ENOUGH_DESCRIPTORS = 16384
 
@@ -16,13 +16,9 @@ def more_descriptors() -> Iterator[None]:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     is_unlimited = hard == resource.RLIM_INFINITY
     wanted = _ENOUGH_DESCRIPTORS if is_unlimited else min(hard, _ENOUGH_DESCRIPTORS)
-    is_raised = False
-    if soft != resource.RLIM_INFINITY and soft < wanted:
-        with suppress(OSError, ValueError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-            is_raised = True
-    try:
+    with ExitStack() as undo:
+        if soft != resource.RLIM_INFINITY and soft < wanted:
+            with suppress(OSError, ValueError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+                undo.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
         yield
-    finally:
-        if is_raised:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))

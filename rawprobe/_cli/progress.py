@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
 from .._net import cancellation
-from .streams import abandon, tell
+from .streams import show, tell
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -89,23 +89,16 @@ class Progress:
         cancellation.is_requested.reset(self._token)
         self.hide()
 
-    def _write(self, text: str) -> None:
-        try:
-            sys.stderr.write(text)
-            sys.stderr.flush()
-        except OSError:
-            abandon(sys.stderr)
-
     def hide(self) -> None:
         """Before anything else is printed."""
         if self._is_shown:
             self._is_shown = False
-            self._write(_ERASE_LINE)
+            show(_ERASE_LINE)
 
     def restore(self) -> None:
         if self._line and not self._is_shown:
             self._is_shown = True
-            self._write(f"\r{self._line}\x1b[K")
+            show(f"\r{self._line}\x1b[K")
 
     def _tick(self) -> bool:
         if self._is_wanted and (now := time.monotonic()) >= self._due:

@@ -24,9 +24,13 @@ def abandon(stream: TextIO) -> None:
     os.close(null)
 
 
-def tell(line: str) -> None:
-    """One line on standard error. Having nowhere to say it changes no result."""
+def show(text: str) -> None:
+    """On standard error, as it is. Having nowhere to say it changes no result."""
     try:
-        print(printable(line), file=sys.stderr, flush=True)
+        print(text, end="", file=sys.stderr, flush=True)
     except OSError:
         abandon(sys.stderr)
+
+
+def tell(line: str) -> None:
+    show(f"{printable(line)}\n")

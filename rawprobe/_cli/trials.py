@@ -1,5 +1,6 @@
 """Finds what works here by trying it, on loopback and on sockets of our own."""
 
+import contextlib
 import errno
 import functools
 import os
@@ -74,15 +75,12 @@ def _echo(style: socket.SocketKind, family: int) -> None:
     raise TimeoutError
 
 
-def _bound(style: socket.SocketKind, family: int) -> socket.socket:
-    listener = socket.socket(SOCKET_FAMILY[family], style)
-    try:
+@contextlib.contextmanager
+def _bound(style: socket.SocketKind, family: int) -> Iterator[socket.socket]:
+    with socket.socket(SOCKET_FAMILY[family], style) as listener:
         listener.settimeout(_PATIENCE)
         listener.bind((_LOOPBACK[family], 0))
-    except OSError:
-        listener.close()
-        raise
-    return listener
+        yield listener
 
 
 def _probe(send: Callable[..., Results], listener: socket.socket, timeout: float) -> Probe:

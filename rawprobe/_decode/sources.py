@@ -40,24 +40,22 @@ class _Rewound(io.RawIOBase):
 
 
 def _from_text(text: str, link: str | None) -> Iterator[DecodedFrame]:
-    frames = hex_text.frames_in(text)
     is_empty = True
-    for frame in frames:
+    for frame in hex_text.frames_in(text):
         is_empty = False
         yield DecodedFrame(frame, None, links.unframe(frame, link) if link else links.guess(frame))
     if is_empty:
         raise PacketError("it holds no hex")
 
 
-def _from_stream(
-    stream: BinaryIO | gzip.GzipFile, start: bytes, link: str | None
-) -> Iterator[DecodedFrame]:
-    if captures.is_capture(start):
-        for frame in captures.frames_in(stream.read, start):
-            found = links.unframe(frame.data, link or links.link_name(frame.link_type))
-            yield DecodedFrame(frame.data, frame.time, found, is_captured=True)
-        return
-    data = start + stream.read(_MAX_TEXT)
+def _from_file(path: str, link: str | None) -> Iterator[DecodedFrame]:
+    with opened(path) as (stream, start):
+        if captures.is_capture(start):
+            for frame in captures.frames_in(stream.read, start):
+                found = links.unframe(frame.data, link or links.link_name(frame.link_type))
+                yield DecodedFrame(frame.data, frame.time, found, is_captured=True)
+            return
+        data = start + stream.read(_MAX_TEXT)
     text = data.decode(json.detect_encoding(data), "replace")
     if "\0" in text:
         raise PacketError("it is neither text nor a pcap or pcapng file; for raw bytes, use xxd")
@@ -83,11 +81,6 @@ def opened(path: str) -> Iterator[tuple[BinaryIO | gzip.GzipFile, bytes]]:
         raise PacketError(f"its compression is damaged: {error}") from None
     except OSError as error:
         raise PacketError(error.strerror or str(error)) from None
-
-
-def _from_file(path: str, link: str | None) -> Iterator[DecodedFrame]:
-    with opened(path) as (stream, start):
-        yield from _from_stream(stream, start, link)
 
 
 def entries(words: list[str], link: str | None) -> Iterator[DecodedFrame]:

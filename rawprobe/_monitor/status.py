@@ -2,12 +2,11 @@
 
 import dataclasses
 import math
-import socket
 from array import array
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from .._errors import OptionError
-from .._net.addresses import Address
+from .._net.addresses import Address, zone_name
 from .._probing.plan import Plan
 from .._public import public
 from .._results.probe import Probe
@@ -24,11 +23,7 @@ _Sums: TypeAlias = tuple[int, int, float, float, float, float, float]
 
 def _unpack(packed: _PackedAddress) -> Address | None:
     family, value, index = packed
-    try:
-        zone = socket.if_indextoname(index) if index else ""
-    except OSError:
-        zone = str(index)
-    return Address(family, int.from_bytes(value), zone) if family else None
+    return Address(family, int.from_bytes(value), zone_name(index)) if family else None
 
 
 class TargetName(NamedTuple):

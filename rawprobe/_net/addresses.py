@@ -75,5 +75,13 @@ class Address(NamedTuple):
         return f"{self.host}%{self.zone}" if self.zone else self.host
 
 
+def zone_name(index: int) -> str:
+    """Empty for 0. An interface that has gone keeps its number."""
+    try:
+        return socket.if_indextoname(index) if index else ""
+    except OSError:
+        return str(index)
+
+
 def with_port(host: object, port: object) -> str:
     return f"[{host}]:{port}" if ":" in str(host) else f"{host}:{port}"

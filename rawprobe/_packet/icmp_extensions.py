@@ -7,10 +7,9 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from .._public import public
-from .._text import quoted
 from .._wire import checksum, read_icmp_objects
 from .fields import Variable
-from .values import as_bytes, as_list, number, packed_number, pieces
+from .values import as_bytes, as_list, number, packed_number, pieces, written_pairs
 
 Pair = tuple[str | tuple[int, int], Any]
 Extensions = Variable[tuple[Pair, ...], Iterable[Pair] | dict[Any, Any]]
@@ -53,7 +52,7 @@ def _read(structure: bytes) -> tuple[Pair, ...]:
     )
 
 
-def _write_object(name: object, value: object) -> bytes:
+def _write_object(name: object, value: object, _at: int) -> bytes:
     if name == "mpls":
         labels = as_list(value, "a list of labels")
         name = _MPLS_STACK
@@ -66,13 +65,7 @@ def _write_object(name: object, value: object) -> bytes:
 
 
 def _write(extensions: object) -> bytes:
-    objects = b""
-    for pair in as_list(extensions, "a list of (name, value) pairs, or bytes"):
-        name, value = as_list(pair, "(name, value) pairs", 2)
-        try:
-            objects += _write_object(name, value)
-        except ValueError as problem:
-            raise ValueError(f"entry {quoted(name)} {problem}") from None
+    objects = written_pairs(extensions, _write_object)
     # A checksum of 0 would say that none was sent.
     return objects and _VERSION_2 + (checksum(_VERSION_2 + objects) or 0xFFFF).to_bytes(2) + objects
 

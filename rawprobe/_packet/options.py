@@ -5,6 +5,7 @@ be read as options at all is ("raw", bytes), so no byte is lost.
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from .._text import quoted
@@ -18,6 +19,7 @@ from .values import (
     packed_address,
     packed_number,
     pieces,
+    written_pairs,
 )
 
 Pair = tuple[str | int, Any]
@@ -94,7 +96,7 @@ class _Dialect:
         self.names = {kind.number: name for name, kind in self.kinds.items()}
 
     def field(self) -> Options:
-        return Variable(self.read, self.write, self.pad)
+        return Variable(self.read, partial(written_pairs, write=self._write_one), self.pad)
 
     def read(self, data: bytes) -> tuple[Pair, ...]:
         pairs: list[Pair] = []
@@ -111,17 +113,6 @@ class _Dialect:
                 at = len(data) if data[at:] == bytes(-at % 4) else at
                 break
         return (*pairs, ("raw", data[at:])) if data[at:] else tuple(pairs)
-
-    def write(self, options: object) -> bytes:
-        data = b""
-        for option in as_list(options, "a list of (name, value) pairs, or bytes"):
-            pair = (option, None) if isinstance(option, str) else option
-            name, value = as_list(pair, "(name, value) pairs", 2)
-            try:
-                data += self._write_one(name, value, len(data))
-            except ValueError as problem:
-                raise ValueError(f"entry {quoted(name)} {problem}") from None
-        return data
 
     def _write_one(self, name: object, value: object, at: int) -> bytes:
         if name == "raw":

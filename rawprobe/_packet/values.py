@@ -3,7 +3,7 @@ follows the name of what was given: "TCP dport" + " must be ..."."""
 
 import operator
 import socket
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from ipaddress import IPv4Address, IPv6Address
 from typing import Any
 
@@ -60,6 +60,20 @@ def as_list(value: object, of: str, length: int | None = None) -> list[Any]:
         if length in (None, len(items)):
             return items
     raise ValueError(f"must be {of}, not {quoted(value)}")
+
+
+def written_pairs(pairs: object, write: Callable[[object, object, int], bytes]) -> bytes:
+    """`write` takes a name, its value and the bytes so far. A name alone has the value None."""
+    data = b""
+    for pair in as_list(pairs, "a list of (name, value) pairs, or bytes"):
+        name, value = (
+            (pair, None) if isinstance(pair, str) else as_list(pair, "(name, value) pairs", 2)
+        )
+        try:
+            data += write(name, value, len(data))
+        except ValueError as problem:
+            raise ValueError(f"entry {quoted(name)} {problem}") from None
+    return data
 
 
 def pieces(data: bytes, size: int) -> list[bytes]:

@@ -16,7 +16,7 @@ from typing import Any, Literal, NamedTuple, Self, SupportsBytes, TypeVar, overl
 
 from .. import _batch
 from .._errors import OptionError, TargetError
-from .._net.addresses import SOCKET_FAMILY
+from .._net.addresses import SOCKET_FAMILY, zone_name
 from .._packet.ipv4 import IPv4
 from .._packet.ipv6 import IPv6
 from .._probing.options import (
@@ -122,7 +122,7 @@ class BaseRawSocket:
         self._wakers: set[Callable[[], object]] = set()
         # Held while the descriptor is in use, so that `close` cannot free its number for reuse.
         self._send_lock, self._receive_lock = threading.RLock(), threading.RLock()
-        self._inbox = _batch.Inbox(Received, system.name_zone, buffer_size, system.IS_DARWIN)
+        self._inbox = _batch.Inbox(Received, zone_name, buffer_size, system.IS_DARWIN)
         self._socket = system.open_socket(version, protocol)
         try:
             self._configure(checksum_offset)

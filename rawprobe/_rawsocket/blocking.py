@@ -21,8 +21,6 @@ from .base import (
 )
 from .request import RequestingSocket
 
-__all__ = ["RawSocket", "Received"]
-
 # Neither a close nor a signal that another thread took wakes this one.
 _LONGEST_WAIT = 0.05
 

@@ -95,10 +95,3 @@ def hears_icmp_errors(sock: socket.socket, family: int) -> bool:
     with contextlib.suppress(OSError):
         return not IS_DARWIN and bool(sock.getsockopt(_LEVEL[family], _LINUX_RECVERR[family]))
     return False
-
-
-def name_zone(index: int) -> str:
-    try:
-        return socket.if_indextoname(index)
-    except OSError:
-        return str(index)

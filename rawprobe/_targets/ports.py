@@ -8,7 +8,6 @@ from .._integers import as_integer
 from .._intervals import Intervals
 from .._text import quoted
 from .tokenize import MAX_NESTED, split_words
-from .types import Ports as Ports
 
 _RANGE = "([0-9]{1,10})(?:-([0-9]{1,10}))?"
 _SPACED_DASH = "(?<=[0-9])\\s*[-\u2011-\u2014\u2212]\\s*(?=[0-9])"

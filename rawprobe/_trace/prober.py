@@ -1,5 +1,6 @@
 """Sends the probes of one trace, run after run, with the same ports so that flows stay the same."""
 
+import contextlib
 import socket
 import struct
 from array import array
@@ -63,18 +64,15 @@ def udp_payload(port: int, size: int | None) -> tuple[bytes, int]:
 
 
 def _free_tcp_ports(family: int, count: int) -> list[int]:
-    held: list[socket.socket] = []
     try:
-        for _ in range(count):
-            held.append(socket.socket(SOCKET_FAMILY[family], socket.SOCK_STREAM))
-            held[-1].bind(("", 0))
-        return [each.getsockname()[1] for each in held]
+        with contextlib.ExitStack() as stack:
+            held = [stack.enter_context(socket.socket(SOCKET_FAMILY[family])) for _ in range(count)]
+            for each in held:
+                each.bind(("", 0))
+            return [each.getsockname()[1] for each in held]
     except OSError:
         # The probes will meet the same refusal and report it, or go out from ports of their own.
         return [0] * count
-    finally:
-        for each in held:
-            each.close()
 
 
 class Prober:
