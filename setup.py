@@ -28,7 +28,7 @@ included = sorted(str(path) for path in CSRC.rglob("*") if path.suffix in {".h",
 platform = c_files("platform", f"platform/{sys.platform}")
 # Each module is loaded only by the commands that need it.
 sources = {
-    "_native": [*c_files("engine", "engine/*", "results", "wire"), *platform],
+    "_native": [*c_files("engine", "engine/*", "hub", "results", "wire"), *platform],
     "_wire": c_files("wire"),
     "_witness": [*c_files("witness", "wire"), *platform],
     # The macOS platform layer reads packet headers.
@@ -43,7 +43,7 @@ extensions = [
         include_dirs=["csrc"],
         define_macros=[("Py_LIMITED_API", "0x030B0000")] if abi3 else [],
         extra_compile_args=["-std=c11", "-O2", "-fvisibility=hidden", "-g0" if stripped else "-g"],
-        extra_link_args=[STRIP[sys.platform]] if stripped else [],
+        extra_link_args=["-pthread", *([STRIP[sys.platform]] if stripped else [])],
         py_limited_api=abi3,
     )
     for name, paths in sources.items()

@@ -9,8 +9,10 @@ from typing import Any, ParamSpec, TypeVar, Unpack
 
 from ._isolation import api as checks
 from ._monitor.asynchronous import Monitor
-from ._probing import api, calls
-from ._probing.async_driver import complete, finish_lone, on_thread
+from ._native import Call
+from ._probing import api, calls, singles
+from ._probing.async_driver import complete, on_thread
+from ._probing.loop_hub import LOOPS
 from ._probing.options import Options, StreamOptions
 from ._rawsocket.asynchronous import RawSocket
 from ._report.model import Report
@@ -45,16 +47,25 @@ def _documented_as(blocking: Callable[..., object]) -> Callable[[_Function], _Fu
     return decorate
 
 
+async def _results_of(call: Call) -> Results:
+    try:
+        await call.ended
+        call.check()
+    finally:
+        call.release()
+    return singles.results(call)
+
+
 @_documented_as(api.ping)
 async def ping(target: OneTarget, **options: Unpack[Options]) -> Host:
-    if run := calls.start_ping(target, options):
-        return Host(await finish_lone(run))
-    return await complete(calls.ping(target, options))
+    if call := singles.PING.start(LOOPS, target, 0, None, options):
+        return Host(await _results_of(call))
+    return await complete(calls.ping(LOOPS, target, options))
 
 
 @_documented_as(api.sweep)
 async def sweep(targets: Targets, **options: Unpack[Options]) -> Results:
-    return await complete(calls.sweep(targets, options))
+    return await complete(calls.sweep(LOOPS, targets, options))
 
 
 @_documented_as(api.tcp)
@@ -64,9 +75,9 @@ async def tcp(
     syn: bool = False,
     **options: Unpack[StreamOptions],
 ) -> Results:
-    if run := calls.start_tcp(targets, ports, syn, options):
-        return await finish_lone(run)
-    return await complete(calls.tcp(targets, ports, syn, options))
+    if not syn and (call := singles.TCP.start(LOOPS, targets, ports, None, options)):
+        return await _results_of(call)
+    return await complete(calls.tcp(LOOPS, targets, ports, syn, options))
 
 
 @_documented_as(api.udp)
@@ -76,7 +87,9 @@ async def udp(
     payload: bytes | None = None,
     **options: Unpack[Options],
 ) -> Results:
-    return await complete(calls.udp(targets, ports, payload, options))
+    if call := singles.UDP.start(LOOPS, targets, ports, payload, options):
+        return await _results_of(call)
+    return await complete(calls.udp(LOOPS, targets, ports, payload, options))
 
 
 @_documented_as(traces.trace)

@@ -55,16 +55,12 @@ def runs_to_spans(bytes runs not None, bytes model not None):
     return spans
 
 
-def lone_table(text, uint32_t kind, uint16_t port, uint32_t rounds):
-    """The table of one plain address, or None if the text is anything else."""
-    cdef rp_run run
+cdef Table single_table(const rp_run *run, uint32_t kind, uint16_t port, uint32_t rounds):
     cdef rp_span like, span
-    if parse_item(text, &run) == RP_NOT_PLAIN:
-        return None
     memset(&like, 0, sizeof(like))
     like.kind, like.port_count = kind, 1
-    rp_runs_to_spans(&run, 1, &like, &span)
-    return Table((<char *>&span)[:sizeof(span)], (<char *>&port)[:sizeof(port)], rounds)
+    rp_runs_to_spans(run, 1, &like, &span)
+    return Table.__new__(Table, (<char *>&span)[:sizeof(span)], (<char *>&port)[:sizeof(port)], rounds)
 
 
 def runs_touch(bytes runs not None, uint32_t family, bytes first not None, bytes last not None):

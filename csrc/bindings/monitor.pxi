@@ -1,4 +1,17 @@
 # The monitor, as Python sees it.
+#
+# Its methods never wait, and keep the GIL. So each is atomic, and safe from any thread or signal
+# handler.
+
+from libc.errno cimport ENOMEM
+
+
+cdef int numbered(int result) except -1:
+    """The number of a new target."""
+    if result == -ENOMEM:
+        raise MemoryError
+    raise_for(result)
+    return result
 
 
 cdef tuple summary_tuple(rp_summary s):
@@ -22,18 +35,52 @@ cdef tuple result_tuple(const rp_monitor_result *result):
 
 
 @cython.no_gc
-cdef class Monitor(FedEngine):
+cdef class Monitor:
     cdef rp_monitor *monitor
+    cdef rp_engine *engine
+    cdef rp_range *on_link
+    cdef Config config
 
     def __cinit__(self, Config config not None, uint32_t window, uint32_t down_after,
                   bint keeps_every_result):
         cdef rp_config seeded = config.seeded()
         cdef rp_monitor_config own = rp_monitor_config(window, down_after, keeps_every_result)
         raise_for(rp_monitor_open(&seeded, &own, &self.monitor))
-        self.engine = rp_monitor_engine(self.monitor)
+        self.config, self.engine = config, rp_monitor_engine(self.monitor)
 
     def __dealloc__(self):
         rp_monitor_free(self.monitor)
+        free(self.on_link)
+
+    def step(self):
+        """Does what is due, without waiting."""
+        with cython.critical_section(self):
+            raise_for(rp_engine_catch_up(self.engine))
+
+    def wake_up(self):
+        """The descriptor to watch, and the seconds after which to step even if it stays quiet."""
+        with cython.critical_section(self):
+            return rp_engine_descriptor(self.engine), seconds_until(rp_engine_due(self.engine))
+
+    def set_window(self, uint32_t window):
+        with cython.critical_section(self):
+            rp_engine_set_window(self.engine, max(window, 1))
+
+    def set_on_link(self, bytes ranges not None):
+        cdef rp_range *copy = <rp_range *>copy_array(ranges, sizeof(rp_range))
+        with cython.critical_section(self):
+            rp_engine_set_on_link(self.engine, copy, len(ranges) // sizeof(rp_range))
+            free(self.on_link)
+            self.on_link = copy
+
+    def close(self):
+        with cython.critical_section(self):
+            rp_engine_stop(self.engine)
+
+    cdef int require_open(self) except -1:
+        if rp_engine_is_done(self.engine):
+            raise ValueError("the engine is closed")
+        return 0
 
     def can_ping(self):
         """Opens the IPv4 ICMP socket. False if this process may not have one."""

@@ -126,30 +126,11 @@ cdef extern from "engine/engine.h" nogil:
     void rp_engine_free(rp_engine *engine)
 
 
-cdef extern from "engine/feeds/shared.h" nogil:
-    ctypedef struct rp_shared:
-        pass
-
-    ctypedef struct rp_call_timing:
-        int64_t timeout, interval
-        double rate
-        uint8_t retries
-
+cdef extern from "engine/feed.h" nogil:
     int rp_engine_catch_up(rp_engine *engine)
     bint rp_engine_want_icmp(rp_engine *engine, uint32_t family)
     void rp_engine_set_window(rp_engine *engine, uint32_t window)
     void rp_engine_set_on_link(rp_engine *engine, const rp_range *on_link, uint32_t count)
-
-    int rp_shared_open(const rp_config *config, rp_shared **shared)
-    rp_engine *rp_shared_engine(const rp_shared *shared)
-    int rp_shared_add(rp_shared *shared, const rp_plan *plan, rp_record *records,
-                      const rp_call_timing *timing)
-    int rp_shared_take_finished(rp_shared *shared)
-    uint32_t rp_shared_take_log(rp_shared *shared, uint32_t call, const uint32_t **indices)
-    rp_stats rp_shared_stats(const rp_shared *shared, uint32_t call)
-    void rp_shared_stop(rp_shared *shared, uint32_t call)
-    void rp_shared_remove(rp_shared *shared, uint32_t call)
-    void rp_shared_free(rp_shared *shared)
 
 
 cdef extern from "engine/feeds/monitor.h" nogil:

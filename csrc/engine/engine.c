@@ -10,6 +10,7 @@
 #include "engine/send/connect.h"
 #include "engine/send/send.h"
 #include "engine/sockets/probe_socket.h"
+#include "engine/sockets/ticket_socket.h"
 #include "engine/sockets/wildcard_socket.h"
 
 #define HEADER_ROOM 120 /* IPv4 and TCP headers at their longest */
@@ -130,6 +131,8 @@ int rp_engine_open_fed(rp_feed *feed, const rp_config *config, rp_engine **out) 
     return 0;
 }
 
+bool rp_engine_want_udp(rp_engine *engine, uint32_t family) { return rp_ticket_socket_prepare(engine, family); }
+
 void rp_engine_set_window(rp_engine *engine, uint32_t window) { engine->window = engine->config.window = window; }
 
 void rp_engine_set_on_link(rp_engine *engine, const rp_range *on_link, uint32_t count) {
@@ -145,6 +148,7 @@ const rp_record *rp_ticket_record(const rp_engine *engine, uint32_t index) { ret
 
 void rp_ticket_release(rp_engine *engine, uint32_t index) {
     if (engine->records[index].state >= RP_OUTCOMES) rp_withdraw(engine, &engine->tickets.all[index].probe);
+    rp_ticket_socket_close(engine, index);
     rp_ticket_recycle(engine, index);
 }
 
@@ -213,7 +217,10 @@ static void handle(rp_engine *engine, const rp_event *event, int64_t now) {
         rp_connect_finish(engine, event, now);
         return;
     }
-    rp_probe_socket *probe_socket = &engine->probe_sockets[event->tag];
+    rp_probe_socket *probe_socket = event->tag & RP_TICKET_TAG ? engine->tickets.all[(uint32_t)event->tag].own_socket
+                                                               : &engine->probe_sockets[event->tag];
+    /* A forked child can keep a socket alive, and reporting, after we have closed it. */
+    if (!probe_socket || probe_socket->socket.descriptor < 0) return;
     int icmp_errors = event->has_error ? rp_drain_errors(engine, probe_socket) : 0;
     /* An error with no queue entry stays pending until a read collects it. */
     if (!event->is_ready && icmp_errors > 0) return;
@@ -296,6 +303,7 @@ void rp_engine_stop(rp_engine *engine) {
     rp_queue_abandon(engine, &engine->streams);
     engine->unsettled = 0;
     rp_probe_sockets_close(engine);
+    rp_ticket_sockets_close(engine);
     rp_sys_close(&engine->sys, engine->poller);
     engine->poller = -1;
 }

@@ -11,8 +11,8 @@ import time
 from collections import OrderedDict, deque
 from collections.abc import Callable
 
+from .._native import network_namespace
 from .descriptors import spare_descriptors
-from .namespace import network_namespace
 
 _AT_ONCE = 64  # more would overflow small resolvers
 _STALLED_AFTER = 0.1

@@ -25,12 +25,14 @@ def quic_initial() -> bytes:
     return header + (0x4000 | length).to_bytes(2) + bytes(length)
 
 
+def default_payload(port: int) -> bytes:
+    if port == NTP_PORT:
+        # A version 4 client request; the server copies the last eight bytes into its reply.
+        return b"\x23" + bytes(39) + os.urandom(8)
+    if port == QUIC_PORT:
+        return quic_initial()
+    return dns.query(PROBE_NAME) if port == DNS_PORT else GREETING
+
+
 def default_payloads() -> dict[int, bytes]:
-    # An NTP version 4 client request; the server copies the last eight bytes into its reply.
-    ntp_request = b"\x23" + bytes(39) + os.urandom(8)
-    return {
-        DNS_PORT: dns.query(PROBE_NAME),
-        NTP_PORT: ntp_request,
-        QUIC_PORT: quic_initial(),
-        ANY_PORT: GREETING,
-    }
+    return {port: default_payload(port) for port in (DNS_PORT, NTP_PORT, QUIC_PORT, ANY_PORT)}

@@ -6,7 +6,8 @@ from .._keywords import shows_keywords
 from .._net.steps import complete
 from .._results.results import Host, Results
 from .._targets.types import Endpoints, OneTarget, Ports, Targets
-from . import calls
+from . import calls, singles
+from .hub import THREADS
 from .options import Options, StreamOptions
 
 
@@ -17,7 +18,9 @@ def ping(target: OneTarget, **options: Unpack[Options]) -> Host:
     >>> host = ping("198.18.0.9", count=3)
     >>> host.loss, host.avg_rtt
     """
-    return complete(calls.ping(target, options))
+    if call := singles.PING.run(THREADS, target, 0, None, options):
+        return Host(singles.results(call))
+    return complete(calls.ping(THREADS, target, options))
 
 
 @shows_keywords(Options)
@@ -30,7 +33,7 @@ def sweep(targets: Targets, **options: Unpack[Options]) -> Results:
     >>> [probe.address for probe in sweep("198.18.0.0/24").where("answered")]
     >>> sweep("198.18.0.0/24", count=3, exclude="198.18.0.1").hosts("answered")
     """
-    return complete(calls.sweep(targets, options))
+    return complete(calls.sweep(THREADS, targets, options))
 
 
 @shows_keywords(StreamOptions)
@@ -49,7 +52,9 @@ def tcp(
     >>> tcp("198.18.0.9", "22,80").counts()
     >>> tcp([("198.18.0.9", 80), "db.example:5432"])
     """
-    return complete(calls.tcp(targets, ports, syn, options))
+    if not syn and (call := singles.TCP.run(THREADS, targets, ports, None, options)):
+        return singles.results(call)
+    return complete(calls.tcp(THREADS, targets, ports, syn, options))
 
 
 @shows_keywords(Options)
@@ -61,9 +66,11 @@ def udp(
 ) -> Results:
     """Sends a datagram to each port of each target.
 
-    Ports and endpoints are as for `tcp`. Without a `payload` or `size`, port 53 gets a DNS query
-    and port 123 an NTP request.
+    Ports and endpoints are as for `tcp`. Without a `payload` or `size`, port 53 gets a DNS query,
+    123 an NTP request and 443 a QUIC Initial.
 
     >>> udp("198.18.0.9", 53)[0].outcome
     """
-    return complete(calls.udp(targets, ports, payload, options))
+    if call := singles.UDP.run(THREADS, targets, ports, payload, options):
+        return singles.results(call)
+    return complete(calls.udp(THREADS, targets, ports, payload, options))

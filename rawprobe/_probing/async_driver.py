@@ -7,22 +7,14 @@ import inspect
 import math
 import threading
 from collections.abc import Callable
-from typing import ClassVar
 
 from .._errors import RawprobeError
 from .._net import cancellation
 from .._net.latch import Latch, Until
 from .._net.steps import Job, Steps, T
-from .._results.results import Results
-from .hub import Hub
-from .lone_run import LoneRun
+from .loop_hub import LONGEST_NAP, UNTIL_STAMPS_START
 from .shared_run import SharedRun
 from .workers import SLICE
-
-# Linux starts to stamp packets a moment after it is asked to. A reply that came sooner would be
-# stamped when it is read, and so take on any time for which the loop was blocked.
-_UNTIL_STAMPS_START = 0.001
-_LONGEST_NAP = 1.0
 
 
 async def _settle(returned: object) -> None:
@@ -37,7 +29,7 @@ async def _nap(descriptor: int | None, seconds: float) -> None:
         return
     loop, woken = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(descriptor, woken.set)
-    timer = loop.call_later(min(seconds, _LONGEST_NAP), woken.set)
+    timer = loop.call_later(min(seconds, LONGEST_NAP), woken.set)
     try:
         await woken.wait()
     finally:
@@ -76,92 +68,15 @@ async def until(latch: Latch, seconds: float) -> None:
             timer.cancel()
 
 
-class _Pump:
-    """Drives a hub for all the calls that one loop has on it."""
-
-    _all: ClassVar[dict[tuple[Hub, asyncio.AbstractEventLoop], "_Pump"]] = {}
-
-    def __init__(self, hub: Hub, loop: asyncio.AbstractEventLoop) -> None:
-        self._hub, self._loop, self._thread = hub, loop, threading.get_ident()
-        self._futures: dict[Latch, asyncio.Future[None]] = {}
-        self._waker = self._wake  # bound once for all of them
-        self._descriptor = hub.engine.wake_up()[0]
-        loop.add_reader(self._descriptor, self._step)
-        self._next: asyncio.Handle = loop.call_later(_UNTIL_STAMPS_START, self._step)
-        self._is_soon = True
-
-    @classmethod
-    def of(cls, hub: Hub) -> "_Pump":
-        key = hub, asyncio.get_running_loop()
-        return cls._all.get(key) or cls._all.setdefault(key, cls(*key))
-
-    def join(self, run: SharedRun) -> asyncio.Future[None]:
-        """The future ends with the run. Whoever gets one must `leave`."""
-        self._futures[run] = future = self._loop.create_future()
-        run.wake = self._waker
-        if run.is_set:
-            _resolve(future)
-        # Calls that begin in one turn of the loop go out together in the next.
-        if not self._is_soon:
-            self._step_after(0)
-        return future
-
-    def _wake(self, run: Latch) -> None:
-        if future := self._futures.get(run):
-            _resolve_from(self._thread, future)
-
-    def _step_after(self, seconds: float) -> None:
-        self._next.cancel()
-        self._is_soon = seconds <= 0
-        if self._is_soon:
-            self._next = self._loop.call_soon(self._step)
-        else:
-            self._next = self._loop.call_later(min(seconds, _LONGEST_NAP), self._step)
-
-    def _step(self) -> None:
-        try:
-            self._hub.step()
-        finally:
-            self._step_after(self._hub.engine.wake_up()[1])
-
-    def leave(self, run: SharedRun) -> None:
-        del self._futures[run]
-        if not self._futures:
-            del self._all[self._hub, self._loop], self._waker
-            self._next.cancel()
-            self._loop.remove_reader(self._descriptor)
-        elif not (run.is_set or self._is_soon or self._loop.is_closed()):
-            self._step_after(0)  # others may be waiting for its descriptors
-
-
 async def _drive_shared(run: SharedRun) -> None:
-    pump = _Pump.of(run.hub)
-    ended = pump.join(run)
-    try:
-        while not run.advance(may_wait=False):
-            await _settle(run.publish())
-            await (asyncio.wait([ended], timeout=SLICE) if run.has_callback else ended)
-    finally:
-        pump.leave(run)
-
-
-async def finish_lone(run: LoneRun) -> Results:
-    """As `finish`, in one frame: with thousands of calls, each frame is work for the collector."""
-    try:
-        pump = _Pump.of(run.hub)
-        ended = pump.join(run)
-        try:
-            await ended
-        finally:
-            pump.leave(run)
-        run.hub.check()
-    finally:
-        run.release()
-    return run.results()
+    ended = run.call.ended
+    while not run.advance(may_wait=False):
+        await _settle(run.publish())
+        await (asyncio.wait([ended], timeout=SLICE) if run.has_callback else ended)
 
 
 async def _drive(run: Job) -> None:
-    await asyncio.sleep(_UNTIL_STAMPS_START)
+    await asyncio.sleep(UNTIL_STAMPS_START)
     while not run.advance(may_wait=False):
         await _settle(run.publish())
         await _nap(*run.wake_up())

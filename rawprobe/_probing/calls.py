@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .. import _native
 from .._errors import OptionError, TargetError
 from .._net.payloads import ANY_PORT
 from .._net.resolver import Lookups, looking_up
@@ -14,13 +15,12 @@ from .._targets.ports import optional_ports
 from .._targets.syntax import Target, parse_targets
 from .._text import quoted
 from .engines import MAX_CONNECTS, Setup, descriptors_needed
-from .hub import Hub, Terms, can_share
-from .lone_run import LoneRun, start_lone
+from .hub import can_share, joining, terms_of
 from .options import MAX_PAYLOAD, call_options, source_address
 from .plan import NO_PORTS, Plan
 from .plan_builder import PlanBuilder, collect_call
 from .run import BaseRun, Run
-from .shared_run import ReportingRun, SharedRun
+from .shared_run import SharedRun
 from .turns import Turn, nested_calls_go_first
 from .waves import WaveRun, planning_early
 
@@ -98,17 +98,13 @@ class _Call:
         finally:
             turn.release()
 
-    def running_shared(self) -> Steps[Results]:
+    def running_shared(self, hubs: _native.Hubs) -> Steps[Results]:
         plan, on_results = self.plan, self.options["on_results"]
         records = RecordTable(plan.new_table(), plan.spans, {}, self.notes)
-        terms = Terms.of(self.protocol, self.options, self.setup)
-        hub = Hub.join(terms) or (yield from Hub.opening(terms))
-        if on_results is None:
-            run = SharedRun(hub, terms, records.table, plan.address_count)
-        else:
-            run = ReportingRun(hub, terms, records, plan.address_count, on_results)
-        yield from _running(run)
-        records.counters = run.counters
+        terms = terms_of(self.protocol, self.options, self.setup)
+        hub = yield from joining(hubs, terms)
+        call = _native.Call(hub, terms, records.table, plan.address_count, on_results is not None)
+        yield from _running(SharedRun(call, records, on_results))
         return Results(records, range(plan.probe_count))
 
 
@@ -124,6 +120,7 @@ def _running(run: BaseRun | SharedRun) -> Steps[None]:
 
 
 def _calling(
+    hubs: _native.Hubs,
     protocol: str,
     targets: object,
     ports: Sequence[int],
@@ -133,8 +130,9 @@ def _calling(
     call = _Call(protocol, targets, ports, given, payload)
     try:
         yield from call.planning()
-        is_shared = not call.pending and can_share(protocol, call.plan.probe_count, call.options)
-        return (yield from call.running_shared() if is_shared else call.running_alone())
+        if not call.pending and can_share(protocol, call.plan.probe_count, call.options):
+            return (yield from call.running_shared(hubs))
+        return (yield from call.running_alone())
     finally:
         call.lookups.abandon()
 
@@ -162,36 +160,22 @@ def prepare(
         raise
 
 
-def start_ping(target: object, options: Mapping[str, Any]) -> LoneRun | None:
-    return start_lone("icmp", target, 0, options, LONE_TARGET_COUNT)
-
-
-def start_tcp(
-    target: object, port: object, syn: bool, options: Mapping[str, Any]
-) -> LoneRun | None:
-    if syn or type(port) is not int or not 0 < port < 1 << 16:
-        return None
-    return start_lone("tcp", target, port, options)
-
-
-def ping(target: object, options: Mapping[str, Any]) -> Steps[Host]:
-    if run := start_ping(target, options):
-        return Host((yield from run.steps()))
+def ping(hubs: _native.Hubs, target: object, options: Mapping[str, Any]) -> Steps[Host]:
     host = lone_target(target, options, "ping", "use sweep for several")
-    return lone_host((yield from sweep([host], {"count": LONE_TARGET_COUNT, **options})))
+    return lone_host((yield from sweep(hubs, [host], {"count": LONE_TARGET_COUNT, **options})))
 
 
-def sweep(targets: object, options: Mapping[str, Any]) -> Steps[Results]:
-    return _calling("icmp", targets, NO_PORTS, options)
+def sweep(hubs: _native.Hubs, targets: object, options: Mapping[str, Any]) -> Steps[Results]:
+    return _calling(hubs, "icmp", targets, NO_PORTS, options)
 
 
-def tcp(targets: object, ports: object, syn: bool, options: Mapping[str, Any]) -> Steps[Results]:
-    if run := start_tcp(targets, ports, syn, options):
-        return (yield from run.steps())
-    return (yield from _calling("syn" if syn else "tcp", targets, optional_ports(ports), options))
+def tcp(
+    hubs: _native.Hubs, targets: object, ports: object, syn: bool, options: Mapping[str, Any]
+) -> Steps[Results]:
+    return _calling(hubs, "syn" if syn else "tcp", targets, optional_ports(ports), options)
 
 
 def udp(
-    targets: object, ports: object, payload: object, options: Mapping[str, Any]
+    hubs: _native.Hubs, targets: object, ports: object, payload: object, options: Mapping[str, Any]
 ) -> Steps[Results]:
-    return _calling("udp", targets, optional_ports(ports), options, payload)
+    return _calling(hubs, "udp", targets, optional_ports(ports), options, payload)

@@ -125,16 +125,20 @@ def config_for(
     )
 
 
+def start_failure(error: OSError) -> str:
+    return (
+        f"the probe engine could not start: {error.strerror}; it needs epoll or kqueue, and a"
+        " few free descriptors (see `ulimit -n`)"
+    )
+
+
 @contextlib.contextmanager
 def starting() -> Iterator[None]:
     """Says why an engine could not be opened."""
     try:
         yield
     except OSError as error:
-        raise RawprobeError(
-            f"the probe engine could not start: {error.strerror}; it needs epoll or kqueue, and a"
-            " few free descriptors (see `ulimit -n`)"
-        ) from error
+        raise RawprobeError(start_failure(error)) from error
 
 
 def worker_count(plan: Plan, options: Options) -> int:

@@ -36,6 +36,10 @@ class _Ledger:
             unused, self._counted_at = spare_descriptors(), now
             self.spare = min(max(self.spare, unused), unused + self.promised)
 
+    def count_later(self) -> None:
+        """A turn that is alone needs no count, and most end before another comes."""
+        self.spare, self._counted_at = 0, -math.inf
+
     def has_room(self, count: int) -> bool:
         """Windows leave all that is kept back, so that they cannot shut out every new call."""
         return not self.promised or self.promised + count <= self.spare - kept_back(self.spare) // 2
@@ -74,13 +78,30 @@ class Turn:
         """How many there are for all turns together."""
         return self._ledger.spare
 
+    def _register(self) -> None:
+        self._thread = thread = threading.get_ident()
+        self._ledger.turns_by_thread[thread] += 1
+
+    def take_now(self) -> bool:
+        """False if it would have to wait. Otherwise it must be released."""
+        ledger = self._ledger
+        with ledger.lock:
+            if ledger.promised:
+                ledger.recount()
+                if (ledger.waiting or not ledger.has_room(self.count)) and not _is_nested.get():
+                    return False
+            else:
+                ledger.count_later()
+            self._register()
+            ledger.grant(self)
+        return True
+
     def taking(self) -> Steps[None]:
         """Whoever begins this must `release`, even if it is cut short."""
         ledger = self._ledger
         with ledger.lock:
             ledger.recount()
-            self._thread = threading.get_ident()
-            ledger.turns_by_thread[self._thread] += 1
+            self._register()
             if _is_nested.get():
                 ledger.grant(self)
             else:
@@ -90,7 +111,7 @@ class Turn:
             yield Until(self.granted, math.inf)
             # Only a blocking wait ends early. It may be blocking the event loop that it waits for.
             with ledger.lock:
-                if self in ledger.waiting and ledger.turns_by_thread[self._thread] > 1:
+                if self in ledger.waiting and ledger.turns_by_thread[threading.get_ident()] > 1:
                     del ledger.waiting[self]
                     ledger.grant(self)
 
@@ -98,6 +119,7 @@ class Turn:
         """Takes up to so many more, without waiting. Returns how many it got."""
         ledger = self._ledger
         with ledger.lock:
+            ledger.recount()
             free = ledger.spare - kept_back(ledger.spare) - ledger.promised
             more = max(0, min(wanted, free))
             self.count += more

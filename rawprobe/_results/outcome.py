@@ -3,7 +3,10 @@
 import enum
 from typing import NamedTuple
 
+from .._public import public
 
+
+@public()
 class Outcome(enum.StrEnum):
     """Every planned probe ends in exactly one of these."""
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
+from .._public import public
 from .._text import plural, printable
 from .outcome import Outcome
 from .reasons import INTERRUPTED
@@ -12,6 +13,7 @@ ENDINGS = (Outcome.ANSWERED, Outcome.CLOSED, Outcome.REJECTED)
 _LOCAL = (Outcome.ERROR, Outcome.DENIED)
 
 
+@public()
 class Label(NamedTuple):
     """One entry of an MPLS label stack."""
 
@@ -65,6 +67,7 @@ def _plain(value: Any) -> Any:
     return value.value if isinstance(value, Outcome) else value
 
 
+@public()
 @dataclass(frozen=True, slots=True, repr=False, kw_only=True)
 class Hop:
     """What answered at one TTL. `address` is the first flow's; `addresses` has every flow's."""
@@ -94,6 +97,7 @@ class Hop:
         return f"<Hop {self.ttl}: {who} in {min(self.rtts) * 1000:.3f} ms, {self.loss:.0%} loss>"
 
 
+@public()
 @dataclass(frozen=True, slots=True, repr=False, kw_only=True)
 class Trace:
     """The way to a target. True when the target was reached."""

@@ -3,9 +3,11 @@
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
+from .._public import public
 from .outcome import Outcome
 
 
+@public()
 @dataclass(frozen=True, slots=True, repr=False, kw_only=True)
 class Probe:
     """One probe and how it ended. `address` is empty if a name did not resolve.
@@ -53,6 +55,7 @@ def _unpickle(probe: Probe, state: list[object]) -> None:
 Probe.__setstate__ = _unpickle  # type: ignore[attr-defined]
 
 
+@public()
 @dataclass(frozen=True, kw_only=True)
 class Stats:
     """Counters of a whole run."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 from .. import _native
 from .._errors import OptionError, TargetError
+from .._public import public
 from .._text import plural, quoted
 from .columns import USUAL, Column, column
 from .outcome import BY_CODE, Outcome
@@ -36,6 +37,7 @@ def _mask_of(outcomes: Iterable[Outcome | str]) -> int:
     return mask
 
 
+@public()
 class Results(Sequence[Probe]):
     """A lazy sequence of probes, in input order: by target, address, port, and then round."""
 
@@ -124,6 +126,7 @@ class Results(Sequence[Probe]):
         return f"<Results of {plural(len(self), 'probe')}{': ' if counts else ''}{counts}>"
 
 
+@public()
 class Host:
     """The probes of one address, summed up. True when any was answered."""
 

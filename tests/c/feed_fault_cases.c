@@ -37,16 +37,20 @@ static bool step(rp_engine *engine) {
     return result == 0 || (result == -EINTR && !fault.is_lasting);
 }
 
+/* Echo requests, connects and UDP in turn. */
+static uint32_t hosts_of(uint32_t call) { return call % 3 == RP_UDP ? 1 : HOSTS; }
+
 static void share(rp_shared *shared, uint32_t count) {
+    const rp_call_options options = {.timeout = RP_SECOND, .payload = *t.config.payloads};
     rp_plan plans[CALLS];
     uint32_t running = 0;
     memset(t.records, 0, CALLS * HOSTS * sizeof *t.records);
     for (uint32_t i = 0; i < count; i++) {
         plans[i] = t.plan;
-        plans[i].spans = add(i % 2 ? RP_TCP : RP_ICMP, i / 2 % 2 ? RP_IPV6 : RP_IPV4, HOSTS);
+        plans[i].spans = add((rp_kind)(i % 3), i % 2 ? RP_IPV6 : RP_IPV4, hosts_of(i));
         plans[i].span_count = 1;
         CHECK(rp_plan_prepare(&plans[i]));
-        int number = rp_shared_add(shared, &plans[i], t.records + i * HOSTS, &(rp_call_timing){.timeout = RP_SECOND});
+        int number = rp_shared_add(shared, &plans[i], t.records + i * HOSTS, &options);
         CHECK(number >= 0 || (number == -ENOMEM && fault.allocation));
         running += number >= 0;
     }
@@ -61,10 +65,11 @@ static void share(rp_shared *shared, uint32_t count) {
 
 static bool run_calls(void) {
     rp_shared *shared;
-    uint32_t count = fault.call ? 4 : CALLS;
+    uint32_t count = fault.call ? 6 : CALLS, probes = 0;
+    for (uint32_t i = 0; i < count; i++) probes += hosts_of(i);
     if (rp_shared_open(&t.config, &shared) == 0) share(shared, count);
     rp_shared_free(shared);
-    return answers == count * HOSTS;
+    return answers == probes;
 }
 
 /* Every host answers, so a loss or a target that is down is a lie. */

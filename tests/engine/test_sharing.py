@@ -3,15 +3,13 @@
 import asyncio
 import itertools
 import os
-import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from ipaddress import ip_address
 
 import pytest
 from engine.support import AMPLE, BRIEF, IPV4, PORT, evaluate, open_descriptors, outcomes
 from engine.tap import echo_reply
-from lab import FAR4, FAR6, ROUTER4, servers
+from lab import FAR4, ROUTER4
 from sandboxes.scene import wait_until
 
 import rawprobe
@@ -64,10 +62,11 @@ def test_pings_in_one_gather_share_a_socket_and_its_batches(icmp_socket):
         ("aio.sweep([host], timeout=30)", 5000, "answered"),
         ("aio.tcp(host, 9, timeout=30)", 2000, "closed"),
         ("aio.tcp(host, 9, syn=True, timeout=30)", 300, "closed"),
-        ("aio.udp(host, 9, timeout=30)", 300, "closed"),
+        ("aio.udp(host, 9, timeout=30)", 2000, "closed"),
+        ("aio.udp([host], 9, timeout=30)", 300, "closed"),
         ("aio.sweep(host, timeout=30, ttl=10 + hosts.index(host) % 100)", 300, "answered"),
     ],
-    ids=["ping", "tcp", "syn", "udp", "a hundred hubs"],
+    ids=["ping", "tcp", "syn", "udp", "udp alone", "a hundred hubs"],
 )
 def test_calls_wait_their_turn_for_descriptors(net, call, count, outcome):
     script = f"found = asyncio.run(gather({call} for host in hosts[:{count}]))"
@@ -96,7 +95,7 @@ asyncio.run(gather(aio.udp(host, 9, timeout=30, on_results=again) for host in ho
 def test_a_blocking_call_does_not_wait_for_the_loop_that_it_blocks(net):
     script = """
 async def main():
-    calls = asyncio.gather(*(aio.udp(host, 9, timeout=30) for host in hosts[:200]))
+    calls = asyncio.gather(*(aio.udp([host], 9, timeout=30) for host in hosts[:200]))
     await asyncio.sleep(0)
     return [rawprobe.udp(hosts[0], 9, timeout=30), *await calls]
 found = asyncio.run(main())
@@ -198,13 +197,11 @@ def test_a_callback_that_raises_ends_only_its_own_call():
     assert (type(failure), host.received) == (ZeroDivisionError, 3)
 
 
-def test_threads_and_loops_share_one_engine(net, tap):
+def test_threads_share_one_engine(net, tap):
     """Each in turn is answered and leaves, so every one that drives must hand that on."""
     addresses = [f"203.0.113.{number}" for number in range(1, 13)]
 
     def call(address):
-        if addresses.index(address) % 4 == 3:
-            return asyncio.run(aio.ping(address, count=1, timeout=60))
         return rawprobe.ping(address, count=1, timeout=60)
 
     def icmp_sockets():
@@ -282,40 +279,11 @@ def test_a_call_does_not_go_on_in_a_forked_child():
 def test_a_loop_that_is_blocked_holds_up_no_thread(tap):
     async def main():
         waiting = asyncio.create_task(aio.ping(IPV4.dead, count=1, timeout=60))
-        await asyncio.sleep(0)
+        (request,) = await asyncio.to_thread(tap.packets, 1)
         found = []
         threading.Thread(target=lambda: found.append(rawprobe.ping(FAR4, count=1))).start()
         wait_until(lambda: found)
-        tap.send(echo_reply(next(each for each in tap.packets(2) if each.dst == IPV4.dead)))
+        tap.send(echo_reply(request))
         return found[0].received, (await waiting).received
 
     assert asyncio.run(main()) == (1, 1)
-
-
-def lasting(probes):
-    described = probes.to_dict()
-    for probe in described["probes"]:
-        del probe["rtt"], probe["time"]
-    del described["stats"]["seconds"], described["stats"]["system_calls"]
-    return described
-
-
-@pytest.mark.parametrize("target", [FAR4, FAR6, FAR6.upper(), IPV4.dead, "127.0.0.1"])
-def test_the_shortcut_for_a_plain_address_gives_what_the_general_way_does(net, target):
-    net.far.serve_tcp(PORT, servers.hang_up)
-    options = {"count": 2, "interval": 0.001, "rate": 500, "timeout": 0.5}
-    for call in (
-        lambda **more: rawprobe.ping(target, **options, **more).probes,
-        lambda **more: rawprobe.tcp(target, PORT, **options, **more),
-    ):
-        short = call()
-        assert lasting(short) == lasting(call(workers=1))
-        assert pickle.loads(pickle.dumps(short)).to_dict() == short.to_dict()
-        assert (short[0].address, len(short.notes)) == (str(ip_address(target)), 1)
-
-
-@pytest.mark.parametrize("bad", [{"count": True}, {"count": 1.0}, {"count": [1]}, {"counts": 1}])
-def test_options_that_equal_good_ones_are_still_checked(bad):
-    assert rawprobe.ping(FAR4, count=1)
-    with pytest.raises(rawprobe.OptionError, match="count"):
-        rawprobe.ping(FAR4, **bad)

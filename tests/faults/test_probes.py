@@ -12,6 +12,9 @@ RUNS = {
     "connect": (f"tcp({BOTH}, 80, {QUICK})", "closed"),
     "syn": (f"tcp({BOTH}, 80, syn=True, {QUICK})", "closed"),
     "udp": (f"udp({BOTH}, 53, {QUICK})", "closed"),
+    "one ping": (f"ping({FAR4!r}, count=2, interval=0.01, {QUICK}).probes", "answered"),
+    "one connect": (f"tcp({FAR4!r}, 80, {QUICK})", "closed"),
+    "one datagram": (f"udp({FAR6!r}, 53, {QUICK})", "closed"),
     "workers": (f"sweep({BOTH}, workers=2, {QUICK})", "answered"),
 }
 

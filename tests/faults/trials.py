@@ -50,13 +50,14 @@ def summary(value):
 
 
 def gathered(targets):
-    """Pings and connects that share engines, beside a ping that is cancelled."""
+    """Pings, connects and UDP probes that share engines, beside a ping that is cancelled."""
 
     async def gather():
         options = {"count": 1, "timeout": 0.2}
         cancelled = asyncio.create_task(aio.ping(targets[0], count=2, interval=600))
         calls = [aio.ping(target, **options) for target in targets]
         calls += [aio.tcp(targets[0], 80, **options), aio.tcp(targets, 80, **options)]
+        calls += [aio.udp(target, 53, **options) for target in targets]
         try:
             return await asyncio.gather(*calls, return_exceptions=True)
         finally:

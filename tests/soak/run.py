@@ -47,6 +47,8 @@ def all_are(outcome):
 
 SHORT_RUNS = [
     (lambda api: api.ping(FAR6, count=1, **PATIENT), lambda host: host.is_alive),
+    (lambda api: api.tcp(FAR4, 9, **PATIENT), all_are("closed")),
+    (lambda api: api.udp(FAR6, 9, **PATIENT), all_are("closed")),
     (lambda api: api.sweep(BOTH, workers=2, **PATIENT), all_are("answered")),
     (lambda api: api.tcp(BOTH, 9, **PATIENT), all_are("closed")),
     (lambda api: api.tcp(BOTH, 9, syn=True, **PATIENT), all_are("closed")),
@@ -112,13 +114,30 @@ def short_runs(numbers):
 
 async def a_crowd_of_calls():
     """A third of them are cancelled as they wait."""
-    calls = [(aio.ping, FAR6), (aio.ping, "203.0.113.9"), (aio.tcp, f"{FAR4}:9")] * 500
-    tasks = [asyncio.create_task(call(target, count=1, **PATIENT)) for call, target in calls]
+    calls = [(aio.ping, FAR6), (aio.ping, "203.0.113.9"), (aio.tcp, f"{FAR4}:9")] * 250
+    calls += [(aio.ping, FAR4), (aio.udp, "203.0.113.9", 9), (aio.udp, FAR4, 9)] * 250
+    tasks = [asyncio.create_task(call(*given, count=1, **PATIENT)) for call, *given in calls]
     hosts, connects = await asyncio.gather(*tasks[::3]), await asyncio.gather(*tasks[2::3])
     assert all(hosts)
     assert all(map(all_are("closed"), connects))
     assert all(task.cancel() for task in tasks[1::3])
     await asyncio.wait(tasks)
+
+
+def a_crowd_of_threads():
+    """They wait for each other's silence, and take turns to drive, while children are forked."""
+
+    def call(number):
+        if number % 8:
+            short_run(number % 3)
+        else:
+            assert all_are("timeout")(rawprobe.ping("203.0.113.9", count=1, timeout=0.02).probes)
+
+    with ThreadPoolExecutor(64) as threads:
+        calls = threads.map(call, range(3000))
+        for number in range(20):
+            short_run_in_a_child(number % 3)
+        list(calls)
 
 
 async def a_monitor_that_is_cancelled():
@@ -163,6 +182,7 @@ def soak(probes, runs, monitor):
         sent += large_runs(turns, probes * lap // LAPS - sent)
         short_runs(range(runs * (lap - 1) // LAPS, runs * lap // LAPS))
         asyncio.run(a_crowd_of_calls())
+        a_crowd_of_threads()
         asyncio.run(a_monitor_that_is_cancelled())
         time.sleep(1)  # for threads that have been told to end, and the monitor's newest targets
         usages.append(usage := Usage.now())

@@ -7,19 +7,20 @@
 
 #define NO_TICKET UINT32_MAX
 #define FIRST_CAPACITY 8
+#define SHARED_KINDS (RP_UDP + 1)
 
 typedef struct {
     rp_plan plan;
     rp_record *records;
-    rp_call_timing timing;
+    rp_call_options options;
     rp_pace pace;
     rp_turn turn;
     int64_t round_began;
     uint32_t taken, settled, reported; /* probes; they are taken round by round */
-    bool is_stream;
+    rp_kind kind;
     rp_stats stats, engine_at_start;
     uint32_t *log;
-    /* By probe. An echo request keeps its ticket to the end, to count late and duplicate replies. */
+    /* By probe. A datagram keeps its ticket to the end, to count late and duplicate replies. */
     uint32_t tickets[];
 } call_state;
 
@@ -29,7 +30,8 @@ struct rp_shared {
     call_state **calls;
     uint32_t *spare;
     uint32_t spare_count, capacity;
-    rp_timers sends[2]; /* each call's next probe; echo requests, then connects */
+    uint32_t window, udp_tickets;
+    rp_timers sends[SHARED_KINDS]; /* each call's next probe */
     rp_timers finished;
 };
 
@@ -40,14 +42,18 @@ static uint32_t next_index(const call_state *call) {
 
 static bool begins_round(const call_state *call) { return next_index(call) < call->plan.rounds; }
 
-static int64_t next_due(const rp_feed *feed, bool is_stream) {
-    return rp_timers_first(&((const rp_shared *)feed)->sends[is_stream]).at;
+static rp_timer next_call(const rp_shared *shared, bool is_stream) {
+    if (is_stream) return rp_timers_first(&shared->sends[RP_TCP]);
+    rp_timer echo = rp_timers_first(&shared->sends[RP_ICMP]), udp = rp_timers_first(&shared->sends[RP_UDP]);
+    return udp.at < echo.at && shared->udp_tickets < shared->window ? udp : echo;
 }
+
+static int64_t next_due(const rp_feed *feed, bool is_stream) { return next_call((const rp_shared *)feed, is_stream).at; }
 
 /* Never before `now`, so that calls with many probes take turns with the rest. */
 static int64_t next_send(const call_state *call, int64_t now) {
     if (call->taken == call->plan.probe_count) return RP_NEVER;
-    int64_t due = begins_round(call) ? call->round_began + call->timing.interval : now;
+    int64_t due = begins_round(call) ? call->round_began + call->options.interval : now;
     int64_t paced = rp_pace_due(&call->pace, &call->turn);
     if (due < paced) due = paced;
     return due < now ? now : due;
@@ -55,20 +61,22 @@ static int64_t next_send(const call_state *call, int64_t now) {
 
 static void take_probe(rp_feed *feed, bool is_stream, int64_t now, rp_ticket *ticket) {
     rp_shared *shared = (rp_shared *)feed;
-    uint32_t number = rp_timers_first(&shared->sends[is_stream]).id;
+    uint32_t number = next_call(shared, is_stream).id;
     call_state *call = shared->calls[number];
     uint32_t index = next_index(call);
     call->tickets[index] = ticket->probe.index;
     rp_plan_locate(&call->plan, index, &ticket->probe);
-    ticket->timeout = call->timing.timeout;
-    ticket->retries = call->timing.retries;
+    ticket->timeout = call->options.timeout;
+    ticket->retries = call->options.retries;
+    ticket->payload = &call->options.payload;
     ticket->owner = number;
     ticket->sequence = index;
     if (begins_round(call)) call->round_began = now;
     if (ticket->probe.address.family != RP_NO_FAMILY) rp_pace_claim(&call->pace, &call->turn, now);
     call->turn.is_held = false;
     call->taken++;
-    rp_timers_set(&shared->sends[is_stream], number, next_send(call, now));
+    shared->udp_tickets += call->kind == RP_UDP;
+    rp_timers_set(&shared->sends[call->kind], number, next_send(call, now));
 }
 
 static int64_t claim_resend(rp_feed *feed, const rp_ticket *ticket, int64_t now) {
@@ -76,7 +84,7 @@ static int64_t claim_resend(rp_feed *feed, const rp_ticket *ticket, int64_t now)
     call_state *call = shared->calls[ticket->owner];
     if (!rp_pace_claim(&call->pace, &call->turn, now)) return rp_pace_due(&call->pace, &call->turn);
     call->turn.is_held = false;
-    rp_timers_set(&shared->sends[call->is_stream], ticket->owner, next_send(call, now));
+    rp_timers_set(&shared->sends[call->kind], ticket->owner, next_send(call, now));
     return 0;
 }
 
@@ -90,6 +98,7 @@ static void add_counts(rp_stats *stats, const rp_probe_counts *counts) {
 static void release(rp_shared *shared, call_state *call, uint32_t index) {
     uint32_t ticket = call->tickets[index];
     call->tickets[index] = NO_TICKET;
+    shared->udp_tickets -= call->kind == RP_UDP;
     add_counts(&call->stats, &rp_ticket_at(shared->engine, ticket)->counts);
     call->records[index].flags |= rp_ticket_record(shared->engine, ticket)->flags;
     rp_ticket_release(shared->engine, ticket);
@@ -101,13 +110,14 @@ static void keep_result(rp_feed *feed, const rp_ticket *ticket, const rp_record 
     rp_record_publish(&call->records[ticket->sequence], *record);
     call->log[call->settled++] = ticket->sequence;
     if (call->settled == call->plan.probe_count) rp_timers_set(&shared->finished, ticket->owner, 0);
-    if (call->is_stream) release(shared, call, ticket->sequence);
+    if (call->kind == RP_TCP) release(shared, call, ticket->sequence);
 }
 
 int rp_shared_open(const rp_config *config, rp_shared **out) {
     rp_shared *shared = *out = calloc(1, sizeof *shared);
     if (!shared) return -ENOMEM;
     shared->feed = (rp_feed){next_due, take_probe, keep_result, claim_resend};
+    shared->window = config->window;
     rp_config unpaced = *config;
     unpaced.rate = 0; /* each call has its own */
     int result = rp_engine_open_fed(&shared->feed, &unpaced, &shared->engine);
@@ -122,8 +132,8 @@ rp_engine *rp_shared_engine(const rp_shared *shared) { return shared->engine; }
 
 static bool grow(rp_shared *shared) {
     uint32_t old = shared->capacity, capacity = old ? 2 * old : FIRST_CAPACITY;
-    bool has_grown = capacity <= RP_MAX_PROBES && rp_timers_reserve(&shared->sends[0], capacity) &&
-                     rp_timers_reserve(&shared->sends[1], capacity) && rp_timers_reserve(&shared->finished, capacity);
+    bool has_grown = capacity <= RP_MAX_PROBES && rp_timers_reserve(&shared->finished, capacity);
+    for (int kind = 0; kind < SHARED_KINDS && has_grown; kind++) has_grown = rp_timers_reserve(&shared->sends[kind], capacity);
     if (!has_grown) return false;
     shared->calls = rp_grow(shared->calls, old, capacity, sizeof *shared->calls, &has_grown);
     shared->spare = rp_grow(shared->spare, 0, capacity, sizeof *shared->spare, &has_grown);
@@ -133,37 +143,47 @@ static bool grow(rp_shared *shared) {
     return true;
 }
 
-static bool is_shareable(const rp_plan *plan, const rp_call_timing *timing) {
+static bool is_shareable(const rp_plan *plan, const rp_call_options *options) {
     for (uint32_t i = 0; i < plan->span_count; i++) {
-        if (plan->spans[i].kind > RP_TCP || plan->spans[i].kind != plan->spans[0].kind) return false;
+        uint32_t kind = plan->spans[i].kind;
+        /* Rounds that each kept a socket could fill the window, and wait for each other. */
+        if (kind >= SHARED_KINDS || kind != plan->spans[0].kind || (kind == RP_UDP && plan->probe_count > 1)) return false;
     }
-    return plan->probe_count > 0 && timing->timeout > 0 && timing->interval >= 0 && timing->rate >= 0;
+    return plan->probe_count > 0 && options->timeout > 0 && options->interval >= 0 && options->rate >= 0;
 }
 
-int rp_shared_add(rp_shared *shared, const rp_plan *plan, rp_record *records, const rp_call_timing *timing) {
-    if (!is_shareable(plan, timing)) return -EINVAL;
-    if (!shared->spare_count && !grow(shared)) return -ENOMEM;
-    call_state *call = calloc(1, sizeof *call + 2 * (size_t)plan->probe_count * sizeof(uint32_t));
-    if (!call) return -ENOMEM;
-    call->plan = *plan;
-    call->records = records;
-    call->timing = *timing;
-    call->is_stream = plan->spans[0].kind == RP_TCP;
-    call->engine_at_start = rp_engine_stats(shared->engine);
-    call->log = call->tickets + plan->probe_count;
-    for (uint32_t i = 0; i < plan->probe_count; i++) call->tickets[i] = NO_TICKET;
-    for (uint32_t i = 0; i < plan->span_count && !call->is_stream; i++) {
-        uint32_t family = plan->spans[i].first.family;
-        if (family != RP_NO_FAMILY && !rp_engine_want_icmp(shared->engine, family))
-            call->stats.lacks_icmp_socket = true;
+static int open_sockets(rp_shared *shared, const rp_plan *plan) {
+    for (const rp_span *span = plan->spans; span < plan->spans + plan->span_count; span++) {
+        uint32_t family = span->first.family;
+        if (family == RP_NO_FAMILY) continue;
+        if (span->kind == RP_ICMP && !rp_engine_want_icmp(shared->engine, family)) return -EACCES;
+        if (span->kind == RP_UDP && !shared->udp_tickets && !rp_engine_want_udp(shared->engine, family)) return -EOPNOTSUPP;
     }
+    return 0;
+}
+
+int rp_shared_add(rp_shared *shared, const rp_plan *plan, rp_record *records, const rp_call_options *options) {
+    if (!is_shareable(plan, options)) return -EINVAL;
+    rp_stats engine_at_start = rp_engine_stats(shared->engine);
+    int result = open_sockets(shared, plan);
+    if (result < 0) return result;
+    if (!shared->spare_count && !grow(shared)) return -ENOMEM;
+    call_state *call = malloc(sizeof *call + 2 * (size_t)plan->probe_count * sizeof(uint32_t));
+    if (!call) return -ENOMEM;
+    *call = (call_state){*plan, records, *options, .kind = (rp_kind)plan->spans[0].kind,
+                         .engine_at_start = engine_at_start, .log = call->tickets + plan->probe_count};
+    for (uint32_t i = 0; i < plan->probe_count; i++) call->tickets[i] = NO_TICKET;
     uint32_t number = shared->spare[--shared->spare_count];
     int64_t now = rp_sys_monotonic();
     shared->calls[number] = call;
-    rp_pace_start(&call->pace, timing->rate, now);
-    rp_timers_set(&shared->sends[call->is_stream], number, now);
+    rp_pace_start(&call->pace, options->rate, now);
+    rp_timers_set(&shared->sends[call->kind], number, now);
     return (int)number;
 }
+
+void *rp_shared_owner(const rp_shared *shared, uint32_t number) { return shared->calls[number]->options.owner; }
+
+void rp_shared_widen(rp_shared *shared, uint32_t more) { rp_engine_set_window(shared->engine, shared->window += more); }
 
 int rp_shared_take_finished(rp_shared *shared) {
     rp_timer first = rp_timers_first(&shared->finished);
@@ -200,7 +220,7 @@ void rp_shared_stop(rp_shared *shared, uint32_t number) {
         if (call->tickets[index] != NO_TICKET) release(shared, call, index);
         if (is_cut_short && call->records[index].state == RP_UNSENT) call->log[call->settled++] = index;
     }
-    rp_timers_set(&shared->sends[call->is_stream], number, RP_NEVER);
+    rp_timers_set(&shared->sends[call->kind], number, RP_NEVER);
     rp_timers_set(&shared->finished, number, RP_NEVER);
 }
 
@@ -215,8 +235,7 @@ void rp_shared_free(rp_shared *shared) {
     if (!shared) return;
     rp_engine_free(shared->engine);
     for (uint32_t number = 0; number < shared->capacity; number++) free(shared->calls[number]);
-    rp_timers_free(&shared->sends[0]);
-    rp_timers_free(&shared->sends[1]);
+    for (int kind = 0; kind < SHARED_KINDS; kind++) rp_timers_free(&shared->sends[kind]);
     rp_timers_free(&shared->finished);
     free(shared->calls);
     free(shared->spare);

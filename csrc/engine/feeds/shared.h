@@ -7,12 +7,15 @@
 
 typedef struct rp_shared rp_shared;
 
-/* As in rp_config. */
 typedef struct {
+    /* As in rp_config. */
     int64_t timeout, interval;
     double rate;
     uint8_t retries;
-} rp_call_timing;
+
+    rp_payload payload; /* of a UDP probe */
+    void *owner;        /* means nothing here */
+} rp_call_options;
 
 /* Takes the sockets' options, the echo's size and the window from `config`. */
 int rp_shared_open(const rp_config *config, rp_shared **shared);
@@ -20,8 +23,13 @@ int rp_shared_open(const rp_config *config, rp_shared **shared);
 rp_engine *rp_shared_engine(const rp_shared *shared);
 
 /* Starts a call, and returns its number or a negative errno. The plan must be prepared, and hold
- * either echo requests or connects. It and the zeroed records must last until the call is removed. */
-int rp_shared_add(rp_shared *shared, const rp_plan *plan, rp_record *records, const rp_call_timing *timing);
+ * echo requests, connects or one UDP probe. It, the payload and the zeroed records must last until the
+ * call is removed. -EACCES says that this process may have no ICMP socket, and -EOPNOTSUPP that this
+ * kernel needs an engine of its own for UDP. */
+int rp_shared_add(rp_shared *shared, const rp_plan *plan, rp_record *records, const rp_call_options *options);
+void *rp_shared_owner(const rp_shared *shared, uint32_t call);
+/* Allows so many more connects, and UDP sockets, at once. */
+void rp_shared_widen(rp_shared *shared, uint32_t more);
 
 /* The calls whose last probe has settled since this was last asked, one by one; -1 for no more. */
 int rp_shared_take_finished(rp_shared *shared);

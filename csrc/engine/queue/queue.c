@@ -1,7 +1,10 @@
 #include "engine/queue/queue.h"
 
+#include <errno.h>
+
 #include "engine/queue/tickets.h"
 #include "engine/sockets/probe_socket.h"
+#include "engine/sockets/ticket_socket.h"
 #include "engine/sockets/wildcard_socket.h"
 
 #define MAX_REPEATS 3
@@ -81,7 +84,11 @@ static bool draw_from_feed(rp_engine *engine, rp_queue *queue, int64_t now) {
         rp_settle_index(engine, issued->index, &(rp_result){RP_ERROR, .detail = RP_CAUSE_UNRESOLVED});
         return false;
     }
-    if (!queue->is_stream) rp_probe_socket_ensure(engine, issued, now);
+    if (issued->kind == RP_UDP && !rp_ticket_socket_open(engine, issued)) {
+        rp_settle_index(engine, issued->index, &(rp_result){RP_ERROR, .error = ENOMEM});
+        return false;
+    }
+    if (issued->kind == RP_ICMP) rp_probe_socket_ensure(engine, issued, now);
     list_append(engine->records, &queue->resend, issued->index);
     return true;
 }

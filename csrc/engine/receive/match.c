@@ -5,8 +5,7 @@
 
 static uint32_t flow_home(const rp_engine *engine, const rp_probe_socket *probe_socket, const rp_address *address,
                           uint16_t port) {
-    uint64_t number = (uint64_t)(probe_socket - engine->probe_sockets);
-    return rp_address_hash(address, rp_run_key(engine) ^ (number << 16 | port)) % engine->flow_count;
+    return rp_address_hash(address, rp_run_key(engine) ^ (probe_socket->tag << 16 | port)) % engine->flow_count;
 }
 
 static uint32_t flow_next(const rp_engine *engine, uint32_t position) {
@@ -35,6 +34,10 @@ void rp_flow_add(rp_engine *engine, const rp_probe *probe) {
 /* Among probes that share a flow the newest in flight wins: an older one was most likely lost. */
 bool rp_match_flow(rp_engine *engine, const rp_probe_socket *probe_socket, const rp_incoming *message,
                    rp_probe *probe) {
+    if (probe_socket->tag & RP_TICKET_TAG) {
+        return rp_match_index(engine, probe_socket, (uint32_t)probe_socket->tag, probe) &&
+               probe->port == message->port && rp_address_equal(&probe->address, &message->address);
+    }
     uint32_t position = flow_home(engine, probe_socket, &message->address, message->port);
     int64_t best = -1;
     for (rp_probe held; engine->flows[position]; position = flow_next(engine, position)) {

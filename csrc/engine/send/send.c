@@ -31,7 +31,7 @@ static int send_staged(rp_engine *engine, const rp_probe_socket *probe_socket) {
     for (int i = 0; i < sent; i++) {
         const rp_probe *probe = &engine->staged[engine->staged_done++];
         rp_launch(engine, probe, before, after);
-        if (probe->kind == RP_UDP) rp_flow_add(engine, probe);
+        if (probe->kind == RP_UDP && !engine->feed) rp_flow_add(engine, probe);
     }
     if (sent > 0) rp_backoff_succeed(&engine->datagrams.backoff);
     return sent;
@@ -92,7 +92,7 @@ void rp_send_due(rp_engine *engine, int64_t now) {
     if (engine->staged_count == 0) return;
     rp_probe_socket *probe_socket = rp_probe_socket_of(engine, &engine->staged[0]);
     if (engine->waits_itself && engine->config.rate == 0 && engine->staged_count == RP_SEND_BATCH)
-        rp_sys_expect_flood(&engine->sys, engine->poller, &probe_socket->socket, (uint64_t)(probe_socket - engine->probe_sockets));
+        rp_sys_expect_flood(&engine->sys, engine->poller, &probe_socket->socket, probe_socket->tag);
     while (engine->staged_done < engine->staged_count) {
         if (!advance_batch(engine, probe_socket)) return;
     }

@@ -23,6 +23,12 @@ void rp_choose_payload(const rp_engine *engine, rp_outgoing *message) {
 }
 
 static void write_udp(rp_engine *engine, const rp_probe *probe, rp_outgoing *message) {
+    if (engine->feed) {
+        const rp_payload *payload = engine->tickets.all[probe->index].payload;
+        message->data = payload->data;
+        message->length = payload->length;
+        return;
+    }
     rp_choose_payload(engine, message);
     size_t token_at = engine->config.trace.token_at;
     if (!engine->config.trace.is_on || token_at + RP_ECHO_TOKEN > message->length) return;

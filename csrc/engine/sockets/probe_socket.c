@@ -18,6 +18,7 @@ static uint32_t lane_count(const rp_engine *engine, rp_kind kind) {
 }
 
 rp_probe_socket *rp_probe_socket_of(rp_engine *engine, const rp_probe *probe) {
+    if (engine->feed && probe->kind == RP_UDP) return engine->tickets.all[probe->index].own_socket;
     uint32_t turn = engine->config.trace.is_on ? probe->flow : probe->round;
     return probe_socket_at(engine, probe->address.family, probe->kind, turn % lane_count(engine, probe->kind));
 }
@@ -83,9 +84,7 @@ static int configure(rp_engine *engine, rp_probe_socket *probe_socket, uint32_t 
         probe_socket->port_holder = rp_sys_reserve_port(&engine->sys, socket->family, &options.port);
         if (probe_socket->port_holder < 0) return probe_socket->port_holder;
     }
-    int result = rp_sys_configure(&engine->sys, socket, &options);
-    uint64_t tag = (uint64_t)(probe_socket - engine->probe_sockets);
-    return result < 0 ? result : rp_sys_watch(&engine->sys, engine->poller, socket, tag);
+    return rp_sys_configure(&engine->sys, socket, &options);
 }
 
 /* The replies to one batch must fit the receive buffer with room to spare. */
@@ -112,27 +111,40 @@ static bool switch_to_connected_udp(rp_engine *engine) {
     return engine->wildcard_sockets != NULL;
 }
 
+static bool survives(rp_engine *engine, rp_probe_socket *probe_socket, int result) {
+    if (result >= 0) return true;
+    close_probe_socket(engine, probe_socket);
+    probe_socket->failure = (rp_result){RP_ERROR, .error = -result};
+    return false;
+}
+
+bool rp_probe_socket_create(rp_engine *engine, rp_probe_socket *probe_socket, uint32_t family, rp_kind kind,
+                            uint32_t lane) {
+    *probe_socket = (rp_probe_socket){.is_wanted = true, .port_holder = -1, .opened_at = rp_sys_monotonic()};
+    return open_socket(engine, probe_socket, family, kind) &&
+           survives(engine, probe_socket, configure(engine, probe_socket, lane));
+}
+
+bool rp_probe_socket_start(rp_engine *engine, rp_probe_socket *probe_socket, uint64_t tag) {
+    const rp_socket *socket = &probe_socket->socket;
+    probe_socket->tag = tag;
+    if (!survives(engine, probe_socket, rp_sys_watch(&engine->sys, engine->poller, socket, tag))) return false;
+    size_batches(engine, probe_socket);
+    engine->stats.socket_types |= 1u << socket->type;
+    if (socket->type == RP_UDP_SOCKET) rp_note_own_port(engine, socket->family, socket->port, true);
+    return true;
+}
+
 static void open_probe_socket(rp_engine *engine, uint32_t family, rp_kind kind, uint32_t lane) {
     rp_probe_socket *probe_socket = probe_socket_at(engine, family, kind, lane);
-    if (probe_socket->is_wanted) return;
-    *probe_socket = (rp_probe_socket){.is_wanted = true, .port_holder = -1, .opened_at = rp_sys_monotonic()};
-    if (!open_socket(engine, probe_socket, family, kind)) return;
-    int result = configure(engine, probe_socket, lane);
-    if (result < 0) {
-        close_probe_socket(engine, probe_socket);
-        probe_socket->failure = (rp_result){RP_ERROR, .error = -result};
-        return;
-    }
+    if (probe_socket->is_wanted || !rp_probe_socket_create(engine, probe_socket, family, kind, lane)) return;
     /* The probes of a trace must share a port. */
     if (probe_socket->socket.needs_peer && !engine->config.trace.is_on && switch_to_connected_udp(engine)) {
         close_probe_socket(engine, probe_socket);
         return;
     }
-    size_batches(engine, probe_socket);
-    engine->stats.socket_types |= 1u << probe_socket->socket.type;
-    uint16_t port = probe_socket->socket.port;
-    engine->config.trace.ports[lane] = port;
-    if (kind == RP_UDP) rp_note_own_port(engine, family, port, true);
+    if (rp_probe_socket_start(engine, probe_socket, (uint64_t)(probe_socket - engine->probe_sockets)))
+        engine->config.trace.ports[lane] = probe_socket->socket.port;
 }
 
 void rp_probe_sockets_open(rp_engine *engine) {

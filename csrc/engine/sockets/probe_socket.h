@@ -6,6 +6,11 @@
 
 rp_probe_socket *rp_probe_socket_of(rp_engine *engine, const rp_probe *probe);
 rp_socket_options rp_options_for(const rp_engine *engine, uint32_t flow);
+/* Creating opens and configures it, and starting has the poller watch it. Where either is false, the
+ * socket is closed and holds its `failure`. */
+bool rp_probe_socket_create(rp_engine *engine, rp_probe_socket *probe_socket, uint32_t family, rp_kind kind,
+                            uint32_t lane);
+bool rp_probe_socket_start(rp_engine *engine, rp_probe_socket *probe_socket, uint64_t tag);
 void rp_probe_sockets_open(rp_engine *engine);
 /* For a feed's echo request. A socket that failed to open is tried again now and then. */
 void rp_probe_socket_ensure(rp_engine *engine, const rp_probe *probe, int64_t now);

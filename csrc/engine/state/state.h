@@ -14,7 +14,8 @@
 #define RP_NONE UINT32_MAX
 #define RP_PROBE_SOCKETS (2 * RP_KINDS * RP_MAX_LANES)
 #define RP_PACKET_OVERHEAD 1024 /* about what the kernel charges a buffer beyond the payload */
-#define RP_CONNECT_TAG (UINT64_C(1) << 63) /* a poller tag without it is a probe socket number */
+#define RP_CONNECT_TAG (UINT64_C(1) << 63) /* with the index of a connect */
+#define RP_TICKET_TAG (UINT64_C(1) << 62)  /* with that of a ticket; a tag with neither is a probe socket number */
 
 typedef struct {
     uint32_t head, tail, length;
@@ -34,9 +35,10 @@ typedef struct {
     rp_backoff backoff;
 } rp_queue;
 
-/* The socket of one lane of ICMP, UDP or SYN probes, in one family. */
-typedef struct {
+/* The socket of one lane of ICMP, UDP or SYN probes, in one family, or of one UDP probe of a feed. */
+typedef struct rp_probe_socket {
     rp_socket socket;
+    uint64_t tag;
     int port_holder; /* SYN only; the descriptor that reserves its source port */
     bool is_wanted;
     rp_result failure; /* what its probes get when it could not be opened */
@@ -90,6 +92,7 @@ struct rp_engine {
     bool waits_itself; /* and no event loop watches the poller */
     rp_wildcard_socket *wildcard_sockets; /* one a probe; only where UDP must connect to hear ICMP errors */
     rp_probe_socket probe_sockets[RP_PROBE_SOCKETS];
+    rp_probe_socket *ready_socket; /* opened ahead, for a feed's next UDP probe */
     rp_echo echo;
     rp_syn syn;
     rp_sources sources;

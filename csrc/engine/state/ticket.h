@@ -9,6 +9,7 @@ typedef struct {
     /* The feed fills these in. It finds the ticket's number in `probe.index`. */
     rp_probe probe; /* the address, kind and port; an address with no family fails as unresolved */
     int64_t timeout;
+    const rp_payload *payload; /* UDP only; it lasts until the ticket is released */
     uint32_t owner, sequence; /* mean nothing to the engine */
     uint8_t retries;
 
@@ -16,9 +17,10 @@ typedef struct {
     bool has_turn; /* the feed has allowed its next send */
     uint32_t serial; /* names the probe on the wire, so a late reply misses the ticket's next holder */
     rp_probe_counts counts;
+    struct rp_probe_socket *own_socket; /* UDP only */
 } rp_ticket;
 
-/* Echo requests and connects are asked for separately, so that neither holds up the other. */
+/* Datagrams and connects are asked for separately, so that neither holds up the other. */
 struct rp_feed {
     int64_t (*due)(const rp_feed *feed, bool is_stream);
     void (*take)(rp_feed *feed, bool is_stream, int64_t now, rp_ticket *ticket);

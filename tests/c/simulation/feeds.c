@@ -30,8 +30,7 @@ uint32_t planned_index(const rp_engine *engine, const rp_probe *probe) {
     if (scene.feed == NO_FEED) return probe->index;
     const rp_ticket *ticket = rp_ticket_at(engine, probe->index);
     if (scene.feed == MONITOR) return probe->round < t.plan.rounds ? ticket->owner * t.plan.rounds + probe->round : SPARE;
-    const call *owner = calls;
-    while (!owner->has_begun || owner->has_ended || owner->number != (int)ticket->owner) owner++;
+    const call *owner = rp_shared_owner(shared, ticket->owner);
     return t.spans[owner - calls].first_slot * t.plan.rounds + ticket->sequence;
 }
 
@@ -86,10 +85,13 @@ static void end_call(call *of, bool is_cut_short) {
 static int64_t serve_call(call *of) {
     if (!of->has_begun && sim.now >= of->begins_at) {
         const probe_truth *first = &truth.probes[first_index(of)];
-        rp_call_timing timing = {first->timeout, t.config.interval, t.config.rate, first->retries};
-        of->number = rp_shared_add(shared, &of->plan, t.records + first_index(of), &timing);
+        rp_call_options options = {first->timeout, t.config.interval, t.config.rate, first->retries, *t.config.payloads, of};
+        of->number = rp_shared_add(shared, &of->plan, t.records + first_index(of), &options);
         of->has_begun = true;
-        CHECK(of->number >= 0);
+        of->has_ended = of->number < 0;
+        PROMISE(of->number >= 0 || (of->number == -EACCES && of->span.kind == RP_ICMP && sim.open_errors[RP_RAW_SOCKET]) ||
+                    (of->number == -EOPNOTSUPP && of->span.kind == RP_UDP && sim.needs_peer),
+                "a call is turned away only for a socket that it cannot have");
     }
     if (of->has_begun && !of->has_ended && sim.now >= of->cancelled_at) end_call(of, true);
     return of->has_ended ? RP_NEVER : of->has_begun ? of->cancelled_at : of->begins_at;
@@ -128,11 +130,8 @@ static void run_calls(void) {
         for (call *each = calls; each < end; each++) {
             if (each->has_begun && !each->has_ended) take_results(each);
         }
-        for (int number; (number = rp_shared_take_finished(shared)) >= 0;) {
-            call *owner = calls;
-            while (!owner->has_begun || owner->has_ended || owner->number != number) owner++;
-            end_call(owner, false);
-        }
+        for (int number; (number = rp_shared_take_finished(shared)) >= 0;)
+            end_call(rp_shared_owner(shared, (uint32_t)number), false);
     }
     for (call *each = calls; each < end; each++) {
         if (each->has_begun && !each->has_ended) end_call(each, true);

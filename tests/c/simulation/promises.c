@@ -151,7 +151,10 @@ int64_t time_allowed(void) {
     const rp_config *config = &t.config;
     int64_t probes = t.plan.probe_count, connects = 0;
     int64_t attempts = 1 + config->retries + (scene.is_calm ? 0 : MAX_REPEATS);
-    for (uint32_t i = 0; i < probes; i++) connects += is_connected(truth.probes[i].span->kind);
+    for (uint32_t i = 0; i < probes; i++) {
+        uint32_t kind = truth.probes[i].span->kind;
+        connects += is_connected(kind) || (kind == RP_UDP && scene.feed == SHARED_CALLS);
+    }
     bool is_narrowed = config->trace.is_serial || !scene.is_calm;
     int64_t windows = 1 + (config->trace.is_serial ? probes : is_narrowed ? connects : connects / config->window);
     int64_t allowed = t.plan.rounds * (config->interval + SLACK) + windows * attempts * (config->timeout + SLACK);

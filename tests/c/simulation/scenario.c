@@ -26,11 +26,16 @@ static void draw_sweep(void) {
     if (happens(300)) scene.workers = 2 + below(MAX_WORKERS - 1);
 }
 
-/* Feeds give only echo requests and connects. A monitor's plan stays small, as it goes on beyond it. */
+/* Feeds give echo requests, connects and lone UDP probes. A monitor's plan stays small, as it goes on beyond it. */
 static void draw_feed(void) {
     scene.feed = happens(500) ? SHARED_CALLS : MONITOR;
     draw_sweep();
     for (rp_span *span = t.spans; span < t.spans + t.plan.span_count; span++) {
+        if (scene.feed == SHARED_CALLS && t.plan.rounds == 1 && span->kind >= RP_UDP) {
+            span->kind = RP_UDP;
+            span->address_count = span->port_count = 1;
+            continue;
+        }
         span->kind = span->kind == RP_ICMP || span->kind == RP_UDP ? RP_ICMP : RP_TCP;
         if (span->kind == RP_ICMP) span->port_offset = 0, span->port_count = 1;
         if (scene.feed == MONITOR && span->address_count > 12) span->address_count = 12;
