@@ -26,13 +26,15 @@ def c_files(*folders: str) -> list[str]:
 
 included = sorted(str(path) for path in CSRC.rglob("*") if path.suffix in {".h", ".pxi"})
 platform = c_files("platform", f"platform/{sys.platform}")
+# The macOS platform layer reads packet headers.
+platform_alone = [*platform, *c_files("wire")] if sys.platform == "darwin" else platform
 # Each module is loaded only by the commands that need it.
 sources = {
     "_native": [*c_files("engine", "engine/*", "hub", "results", "wire"), *platform],
     "_wire": c_files("wire"),
     "_witness": [*c_files("witness", "wire"), *platform],
-    # The macOS platform layer reads packet headers.
-    "_batch": [*platform, *c_files("wire")] if sys.platform == "darwin" else platform,
+    "_batch": platform_alone,
+    "_uring": platform_alone,
 }
 
 extensions = [

@@ -102,6 +102,8 @@ class Config:
         flow_ports: bytes | None,
         is_serial: bool,
         token_at: int,
+        links: bytes,
+        uses_uring: bool,
     ) -> Self: ...
 
 @final

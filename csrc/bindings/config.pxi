@@ -20,7 +20,8 @@ cdef class Config:
                   tuple payloads not None, bytes on_link not None, bytes source not None,
                   bytes interface not None, int ttl, int tos, bint dont_fragment,
                   uint32_t receive_buffer, bint keeps_log, bint skips_unsent,
-                  bytes route_edges not None, bytes flow_ports, bint is_serial, uint32_t token_at):
+                  bytes route_edges not None, bytes flow_ports, bint is_serial, uint32_t token_at,
+                  bytes links not None, bint uses_uring):
         cdef rp_config *config = &self.config
         config.route_edges = <uint32_t *>copy_array(route_edges, sizeof(uint32_t))
         config.route_edge_count = len(route_edges) // sizeof(uint32_t)
@@ -38,7 +39,8 @@ cdef class Config:
         config.timeout, config.interval, config.hurry = timeout, interval, hurry
         config.rate, config.retries, config.keeps_log = rate, retries, keeps_log
         config.window, config.lanes, config.echo_size = window, lanes, echo_size
-        config.skips_unsent = skips_unsent
+        config.skips_unsent, config.uses_uring = skips_unsent, uses_uring
+        copy_field(config.links, sizeof(config.links), links)
         if flow_ports is not None:
             config.trace.is_on, config.trace.is_serial = True, is_serial
             config.trace.token_at = token_at

@@ -2,7 +2,7 @@
 
 
 cdef tuple SOCKET_TYPES = ((RP_PING_SOCKET, "ping"), (RP_RAW_SOCKET, "raw"), (RP_SYN_SOCKET, "syn"),
-                           (RP_TCP_SOCKET, "tcp"), (RP_UDP_SOCKET, "udp"))
+                           (RP_TCP_SOCKET, "tcp"), (RP_UDP_SOCKET, "udp"), (RP_LINK_SOCKET, "link"))
 
 
 cdef list socket_types_of(rp_stats stats):

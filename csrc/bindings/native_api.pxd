@@ -26,6 +26,7 @@ cdef extern from "engine/engine.h" nogil:
         RP_UDP_SOCKET
         RP_TCP_SOCKET
         RP_SYN_SOCKET
+        RP_LINK_SOCKET
 
     ctypedef struct rp_address:
         uint8_t bytes[16]
@@ -64,6 +65,9 @@ cdef extern from "engine/engine.h" nogil:
         bint dont_fragment
         uint32_t receive_buffer
 
+    ctypedef struct rp_link_path:
+        pass
+
     ctypedef struct rp_payload:
         uint16_t port
         const uint8_t *data
@@ -93,6 +97,8 @@ cdef extern from "engine/engine.h" nogil:
         const uint32_t *route_edges
         uint32_t route_edge_count
         rp_tracing trace
+        rp_link_path links[2]
+        bint uses_uring
         uint32_t worker, workers
         rp_engine *leader
         const uint8_t *chosen_spans

@@ -30,6 +30,17 @@ static bool is_valid(const rp_config *config) {
            (config->worker == 0 || config->leader);
 }
 
+static bool suits_links(const rp_plan *plan, const rp_config *config) {
+    if (!rp_is_at_link(config)) return true;
+    for (const rp_span *span = plan->spans; span < plan->spans + plan->span_count; span++) {
+        uint32_t family = span->first.family;
+        const rp_link_path *link = rp_link_of(config, family);
+        if (span->kind == RP_TCP || (family && link->source.family != family) || link->next_hop_length > RP_HARDWARE_BYTES)
+            return false;
+    }
+    return !config->trace.is_on;
+}
+
 /* `kinds` has a bit for each. */
 static uint32_t count_probes(const rp_engine *engine, uint32_t kinds) {
     uint32_t slots = 0;
@@ -40,9 +51,22 @@ static uint32_t count_probes(const rp_engine *engine, uint32_t kinds) {
     return slots * engine->plan.rounds;
 }
 
+static size_t longest_payload(const rp_config *config) {
+    size_t longest = 0;
+    for (uint32_t i = 0; i < config->payload_count; i++) longest = larger(longest, config->payloads[i].length);
+    return longest;
+}
+
+static bool allocate_for_link(rp_engine *engine) {
+    size_t longest = larger(longest_payload(&engine->config), larger(engine->echo.length, RP_SYN_BYTES));
+    engine->packet_buffer_size = RP_WRAPPING + longest;
+    engine->packet_buffers = malloc(RP_SEND_BATCH * engine->packet_buffer_size);
+    engine->next_packet_id = engine->echo.first_sequence;
+    return engine->packet_buffers != NULL;
+}
+
 static bool allocate_for_trace(rp_engine *engine) {
-    for (uint32_t i = 0; i < engine->config.payload_count; i++)
-        engine->udp_buffer_size = larger(engine->udp_buffer_size, engine->config.payloads[i].length);
+    engine->udp_buffer_size = longest_payload(&engine->config);
     engine->udp_buffers = malloc(RP_SEND_BATCH * engine->udp_buffer_size + 1);
     engine->labels = calloc((size_t)engine->plan.probe_count + 1, sizeof *engine->labels);
     return engine->udp_buffers && engine->labels;
@@ -52,7 +76,7 @@ static bool allocate(rp_engine *engine) {
     const rp_config *config = &engine->config;
     if (!rp_echo_init(&engine->echo, config->seed, config->echo_size, config->trace.is_on) ||
         !rp_sources_init(&engine->sources, config->route_edges, config->route_edge_count) ||
-        (config->trace.is_on && !allocate_for_trace(engine)))
+        (config->trace.is_on && !allocate_for_trace(engine)) || (rp_is_at_link(config) && !allocate_for_link(engine)))
         return false;
     size_t length = engine->echo.length;
     engine->receive_capacity = larger(length + HEADER_ROOM, config->trace.is_on ? LONGEST_ICMP_ERROR : 0);
@@ -90,9 +114,18 @@ static void take_share(rp_engine *engine) {
     engine->neighbours.limit = RP_MAX_UNRESOLVED / workers;
 }
 
+static void close_descriptors(rp_engine *engine) {
+    if (engine->poller < 0) return;
+    rp_probe_sockets_close(engine);
+    rp_ticket_sockets_close(engine);
+    rp_sys_close_uring(&engine->sys);
+    rp_sys_close(&engine->sys, engine->poller);
+    engine->poller = -1;
+}
+
 int rp_engine_open(const rp_plan *plan, const rp_config *config, rp_record *records, rp_engine **out) {
     *out = NULL;
-    if (!is_valid(config)) return -EINVAL;
+    if (!is_valid(config) || !suits_links(plan, config)) return -EINVAL;
     rp_engine *engine = calloc(1, sizeof *engine);
     if (!engine) return -ENOMEM;
     engine->plan = *plan;
@@ -105,15 +138,17 @@ int rp_engine_open(const rp_plan *plan, const rp_config *config, rp_record *reco
     take_share(engine);
 
     engine->poller = allocate(engine) ? rp_sys_open_poller(&engine->sys) : -ENOMEM;
-    if (engine->poller < 0) {
-        int error = engine->poller;
+    int result = engine->poller;
+    if (result >= 0 && config->uses_uring) result = rp_sys_open_uring(&engine->sys);
+    if (result >= 0) result = rp_probe_sockets_open(engine);
+    if (result < 0) {
+        close_descriptors(engine);
         rp_engine_free(engine);
-        return error;
+        return result;
     }
     rp_syn_init(&engine->syn, rp_run_key(engine));
     engine->unsettled = count_probes(engine, UINT32_MAX);
     fail_unresolved_names(engine);
-    rp_probe_sockets_open(engine);
     rp_queue_start(engine, &engine->datagrams, false);
     rp_queue_start(engine, &engine->streams, true);
     if (!config->leader) rp_pace_start(&engine->pool->pace, config->rate, rp_sys_monotonic());
@@ -123,7 +158,7 @@ int rp_engine_open(const rp_plan *plan, const rp_config *config, rp_record *reco
 
 int rp_engine_open_fed(rp_feed *feed, const rp_config *config, rp_engine **out) {
     *out = NULL;
-    if (config->keeps_log || config->trace.is_on) return -EINVAL;
+    if (config->keeps_log || config->trace.is_on || rp_is_at_link(config)) return -EINVAL;
     int result = rp_engine_open(&(rp_plan){.rounds = 1}, config, NULL, out);
     if (result < 0) return result;
     (*out)->feed = feed;
@@ -164,9 +199,10 @@ static rp_result judge_silence(rp_engine *engine, const rp_probe *probe, int64_t
     bool is_trace = engine->config.trace.is_on;
     if (rp_is_connected(engine, probe->kind))
         return silence_unless(is_trace ? record->flight.recv_error : rp_wildcard_socket_read(engine, probe));
-    rp_probe_socket *probe_socket = rp_probe_socket_of(engine, probe);
+    const rp_probe_socket *lane = rp_probe_socket_of(engine, probe);
+    rp_probe_socket *probe_socket = lane->carrier;
     rp_check_drops(engine, probe_socket, now);
-    if (probe_socket->stray_at >= record->time) record->flags |= RP_SAW_STRAY;
+    if (lane->stray_at >= record->time) record->flags |= RP_SAW_STRAY;
     /* For UDP, an ICMP error may be the only sign that the target was reached. */
     int recv_error = probe_socket->receive_failed_at >= record->time ? probe_socket->receive_error : 0;
     if (!recv_error && (probe->kind == RP_UDP || is_trace)) recv_error = probe_socket->socket.recv_error;
@@ -302,10 +338,7 @@ void rp_engine_stop(rp_engine *engine) {
     rp_queue_abandon(engine, &engine->datagrams);
     rp_queue_abandon(engine, &engine->streams);
     engine->unsettled = 0;
-    rp_probe_sockets_close(engine);
-    rp_ticket_sockets_close(engine);
-    rp_sys_close(&engine->sys, engine->poller);
-    engine->poller = -1;
+    close_descriptors(engine);
 }
 
 void rp_engine_free(rp_engine *engine) {
@@ -317,6 +350,7 @@ void rp_engine_free(rp_engine *engine) {
     if (!engine->config.leader) free(engine->pool);
     free(engine->echo_buffers);
     free(engine->udp_buffers);
+    free(engine->packet_buffers);
     free(engine->labels);
     free(engine->receive_buffers);
     free(engine->flows);

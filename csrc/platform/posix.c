@@ -37,7 +37,7 @@ int rp_apply_options(rp_sys *sys, const rp_socket *socket, const rp_socket_optio
 static int bind_to(rp_sys *sys, int descriptor, const rp_address *address, uint16_t port) {
     rp_endpoint local;
     socklen_t length = rp_to_endpoint(address, port, &local);
-    return rp_counted(sys, bind(descriptor, &local.any, length));
+    return rp_call_bind(sys, descriptor, &local, length);
 }
 
 int rp_bind_local_end(rp_sys *sys, rp_socket *socket, const rp_address *source, uint16_t port,
@@ -63,8 +63,8 @@ static int hold_port(rp_sys *sys, rp_socket_type type, uint32_t family, bool is_
     return result < 0 ? result : holder.descriptor;
 }
 
-int rp_sys_reserve_port(rp_sys *sys, uint32_t family, uint16_t *port) {
-    return hold_port(sys, RP_TCP_SOCKET, family, false, port);
+int rp_sys_reserve_port(rp_sys *sys, rp_socket_type type, uint32_t family, uint16_t *port) {
+    return hold_port(sys, type, family, false, port);
 }
 
 int rp_sys_open_wildcard(rp_sys *sys, uint32_t family, uint16_t *port) {
@@ -108,7 +108,7 @@ int rp_send_plainly(rp_sys *sys, const rp_socket *socket, const rp_outgoing *mes
 int rp_start_connect(rp_sys *sys, const rp_socket *socket, const rp_address *address, uint16_t port) {
     rp_endpoint peer;
     socklen_t length = rp_to_peer(socket, address, port, &peer);
-    int result = rp_counted(sys, connect(socket->descriptor, &peer.any, length));
+    int result = rp_call_connect(sys, socket->descriptor, &peer, length);
     return result == -EINPROGRESS ? 0 : result;
 }
 
@@ -120,15 +120,14 @@ int rp_sys_take_error(rp_sys *sys, int descriptor) {
 
 int rp_sys_local_end(rp_sys *sys, int descriptor, rp_address *address, uint16_t *port) {
     rp_endpoint local = {.v6 = {0}};
-    socklen_t length = sizeof local;
-    int result = rp_counted(sys, getsockname(descriptor, &local.any, &length));
+    int result = rp_call_getsockname(sys, descriptor, &local);
     *port = rp_from_endpoint(&local, address);
     return result;
 }
 
 void rp_sys_abort_on_close(rp_sys *sys, int descriptor) {
     struct linger at_once = {.l_onoff = 1, .l_linger = 0};
-    rp_counted(sys, setsockopt(descriptor, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once));
+    rp_call_setsockopt(sys, descriptor, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
 }
 
 int rp_look_up_source(rp_sys *sys, rp_socket_type type, const char interface[RP_INTERFACE_NAME],

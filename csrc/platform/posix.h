@@ -41,11 +41,20 @@ typedef struct {
 int rp_forbid_fragments(rp_sys *sys, const rp_socket *socket);
 int rp_bind_to_interface(rp_sys *sys, const rp_socket *socket, const char interface[RP_INTERFACE_NAME]);
 
+/* Likewise the system calls on a socket, which go through io_uring while `sys` has one. None of them waits. */
+int rp_call_socket(rp_sys *sys, int domain, int style, int protocol);
+int rp_call_bind(rp_sys *sys, int descriptor, const void *local, socklen_t length);
+int rp_call_connect(rp_sys *sys, int descriptor, const void *peer, socklen_t length);
+int rp_call_getsockname(rp_sys *sys, int descriptor, rp_endpoint *local);
+int rp_call_setsockopt(rp_sys *sys, int descriptor, int level, int name, const void *value, socklen_t size);
+int rp_get_option(rp_sys *sys, int descriptor, int level, int name, void *value, socklen_t size);
+int rp_call_sendmsg(rp_sys *sys, int descriptor, const struct msghdr *header, int flags);
+int rp_call_recvmsg(rp_sys *sys, int descriptor, struct msghdr *header, int flags);
+
 /* `flags` are added to the socket's style. */
 int rp_open_socket(rp_sys *sys, rp_socket_type type, uint32_t family, int flags, rp_socket *socket);
 int rp_set_option(rp_sys *sys, int descriptor, int level, int name, int value);
 int rp_set_ip_option(rp_sys *sys, const rp_socket *socket, int v4, int v6, int value);
-int rp_get_option(rp_sys *sys, int descriptor, int level, int name, void *value, socklen_t size);
 /* The options that shape a probe, and so must not fail. */
 int rp_apply_options(rp_sys *sys, const rp_socket *socket, const rp_socket_options *options);
 /* A `port` of 0 is any. With `learns_port`, the socket is told which it got. */

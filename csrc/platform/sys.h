@@ -11,6 +11,8 @@
 #define RP_RECEIVE_BATCH 128 /* larger, so that one call both reads a batch and finds the end */
 #define RP_EVENT_BATCH 256
 #define RP_INTERFACE_NAME 16
+#define RP_HARDWARE_BYTES 8
+#define RP_MAX_LINK_PORTS 96
 
 typedef struct {
     uint64_t calls;
@@ -22,18 +24,38 @@ typedef struct {
         int descriptor;
         uint64_t tag;
     } polled;                           /* Linux; see rp_sys_expect_flood */
+    struct rp_uring *uring;           /* Linux; see rp_sys_open_uring */
     struct rp_demux *demux;           /* macOS; it comes and goes with the poller */
 } rp_sys;
 
 /* The raw socket carries ICMP, and the SYN socket TCP. For IPv4 both deliver the IP header with
- * a datagram. For IPv6 neither does, and the checksum of what they send is not the caller's job. */
+ * a datagram. For IPv6 neither does, and the checksum of what they send is not the caller's job.
+ * The link socket carries whole IP packets both ways, and checks nothing. */
 typedef enum {
     RP_PING_SOCKET,
     RP_RAW_SOCKET,
     RP_UDP_SOCKET,
     RP_TCP_SOCKET,
     RP_SYN_SOCKET,
+    RP_LINK_SOCKET,
 } rp_socket_type;
+
+/* Where a packet goes that no route is asked about. */
+typedef struct {
+    rp_address source;
+    uint32_t interface;
+    uint32_t next_hop_length; /* 0 on a link with no hardware addresses, such as a tunnel */
+    uint8_t next_hop[RP_HARDWARE_BYTES];
+} rp_link_path;
+
+typedef struct {
+    /* The local ports and echo ids. The kernel is asked, as best it can, to keep out replies to others. */
+    uint16_t ports[RP_MAX_LINK_PORTS];
+    uint32_t port_count;
+    uint32_t receive_buffer;
+    /* It hears its own interface alone, ahead of any ingress filter there; else whatever IP would. */
+    bool is_bound;
+} rp_link_options;
 
 typedef struct {
     rp_address source; /* no family: the kernel chooses */
@@ -56,6 +78,7 @@ typedef struct {
     bool needs_peer; /* UDP: it would hear them if it were connected */
     uint16_t port;  /* the local port or echo id; 0 if unknown */
     uint32_t flow_label;
+    const rp_link_path *link; /* of a link socket */
 } rp_socket;
 
 typedef struct {
@@ -105,12 +128,19 @@ int rp_sys_watch(rp_sys *sys, int poller, const rp_socket *socket, uint64_t tag)
 void rp_sys_expect_flood(rp_sys *sys, int poller, const rp_socket *socket, uint64_t tag);
 int rp_sys_wait(rp_sys *sys, int poller, rp_event events[RP_EVENT_BATCH], int64_t nanoseconds);
 
+/* Until it is closed, every socket is made and used through io_uring, which seccomp cannot see into.
+ * Each call below behaves as it otherwise would. */
+int rp_sys_open_uring(rp_sys *sys);
+void rp_sys_close_uring(rp_sys *sys);
+
+/* A socket that needs no configuring. `link` must outlive it. */
+int rp_sys_open_link(rp_sys *sys, const rp_link_path *link, const rp_link_options *options, rp_socket *socket);
 /* Non-blocking and closed on exec. */
 int rp_sys_open(rp_sys *sys, rp_socket_type type, uint32_t family, rp_socket *socket);
 int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *options);
-/* Binds a TCP socket, so that nothing else takes `*port`, which may be 0 for any. Returns its
+/* Binds a TCP or UDP socket, so that nothing else takes `*port`, which may be 0 for any. Returns its
  * descriptor. It never listens, so Linux resets each SYN-ACK and macOS ignores it. */
-int rp_sys_reserve_port(rp_sys *sys, uint32_t family, uint16_t *port);
+int rp_sys_reserve_port(rp_sys *sys, rp_socket_type type, uint32_t family, uint16_t *port);
 /* Binds an unconnected UDP socket to a port that nothing holds, and returns its descriptor. A socket
  * that `needs_peer` may then be configured with the same port. */
 int rp_sys_open_wildcard(rp_sys *sys, uint32_t family, uint16_t *port);

@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+import socket
+import struct
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Final, Literal, NamedTuple
 
 from .. import _native
 from .._errors import PrivilegeError, RawprobeError
@@ -17,6 +19,10 @@ from .._results.reasons import ICMP_FIXES, SYN_FIXES
 from .options import Options
 from .plan import Plan, pack_address
 
+if TYPE_CHECKING:
+    from .._net.links import Link
+
+IO_URING: Final = "io_uring"
 MAX_CONNECTS = 8192
 _MAX_LANES = 16
 _ECHO_SIZE = 56
@@ -24,6 +30,7 @@ _WORTH_READING_ROUTES = 64  # addresses; fewer SYN targets each get a lookup of 
 RECEIVE_BUFFER = 4 << 20
 NO_ICMP_SOCKET = f"no ICMP socket can be opened; {ICMP_FIXES}"
 
+_LINK_TAIL = struct.Struct("=II8s")  # what follows the source in rp_link_path
 _Ranges = Iterable[tuple[int, int]]
 
 
@@ -48,6 +55,8 @@ class Setup(NamedTuple):
     """The descriptors that there are for it, if they have been counted."""
     window: int | None = None
     """Its connects at once, if it has to leave room for other calls."""
+    way: "Link | Literal['io_uring'] | None" = None
+    """Other than by ordinary sockets. A link takes ICMP, SYN and UDP probes of its family."""
 
 
 class Wave(NamedTuple):
@@ -88,6 +97,14 @@ def _route_edges(plan: Plan, setup: Setup) -> bytes:
         return b""
 
 
+def _pack_links(links: Iterable["Link"]) -> bytes:
+    packed = dict.fromkeys((4, 6), pack_address(None) + bytes(_LINK_TAIL.size))
+    for name, source, next_hop in links:
+        tail = _LINK_TAIL.pack(socket.if_nametoindex(name), len(next_hop), next_hop)
+        packed[source.family] = pack_address(source) + tail
+    return b"".join(packed.values())
+
+
 def config_for(
     options: Options,
     setup: Setup,
@@ -97,7 +114,10 @@ def config_for(
     lanes: int = 1,
     keeps_log: bool = False,
 ) -> _native.Config:
-    flows = setup.flows
+    flows, interface, links = setup.flows, options["interface"], []
+    if setup.way and not isinstance(setup.way, str):
+        interface, links = setup.way.interface, [setup.way]
+    routed = None if links else plan
     payloads = default_payloads() if setup.payloads is None else setup.payloads
     return _native.Config(
         timeout=round(options["timeout"] * 1e9),
@@ -109,19 +129,21 @@ def config_for(
         lanes=len(flows.ports) if flows else max(1, lanes),
         echo_size=_ECHO_SIZE if options["size"] is None else options["size"],
         payloads=tuple(payloads.items()),
-        on_link=_on_link_ranges(plan) if plan else b"",
+        on_link=_on_link_ranges(routed) if routed else b"",
         source=pack_address(setup.source),
-        interface=os.fsencode(options["interface"] or ""),
+        interface=os.fsencode(interface or ""),
         ttl=-1 if options["ttl"] is None else options["ttl"],
         tos=-1 if options["tos"] is None else options["tos"],
         dont_fragment=options["dont_fragment"],
         receive_buffer=RECEIVE_BUFFER,
         keeps_log=keeps_log,
         skips_unsent=setup.skips_unsent,
-        route_edges=_route_edges(plan, setup) if plan else b"",
+        route_edges=_route_edges(routed, setup) if routed else b"",
         flow_ports=array("H", flows.ports).tobytes() if flows else None,
         is_serial=bool(flows and flows.is_serial),
         token_at=flows.token_at if flows else 0,
+        links=_pack_links(links),
+        uses_uring=setup.way == IO_URING,
     )
 
 

@@ -48,6 +48,11 @@ void add_trace(rp_kind kind, uint32_t family, uint16_t hops, uint16_t flows) {
     }
 }
 
+void use_links(void) {
+    t.config.links[0] = sim_link(RP_IPV4);
+    t.config.links[1] = sim_link(RP_IPV6);
+}
+
 int start(void) {
     CHECK(rp_plan_prepare(&t.plan) && t.plan.probe_count <= MAX_PROBES);
     memset(records, 0, t.plan.probe_count * sizeof *records);

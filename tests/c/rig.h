@@ -40,6 +40,9 @@ void add_every_kind(uint32_t hosts);
 /* Makes the plan a trace of one target. */
 void add_trace(rp_kind kind, uint32_t family, uint16_t hops, uint16_t flows);
 
+/* Sends both families at the link. */
+void use_links(void);
+
 int start(void);
 void send_all(void);
 /* Every run ends here: each probe is reported once, and nothing stays open or allocated. */

@@ -31,6 +31,7 @@ typedef struct {
     uint16_t own_port, peer_port;
     uint8_t ttl;
     rp_address peer;
+    rp_link_options link_options;
     int64_t dialled_at, handshake_time;
     parcel_queue replies, errors;
 } descriptor_state;
@@ -124,6 +125,12 @@ static bool hears(const descriptor_state *socket, const sim_message *message) {
 }
 
 void sim_post(const sim_packet *packet, const sim_message *message, int64_t delay) {
+    if (packet->is_at_link) {
+        sim_message whole = sim_as_packet(packet, message);
+        if (sim.on_the_link) sim.on_the_link(&whole);
+        post_to(packet->descriptor, &whole, delay);
+        return;
+    }
     const descriptor_state *sender = &descriptors[packet->descriptor];
     bool has_wildcard_socket = packet->type == RP_UDP_SOCKET && sender->dialled_at;
     bool is_stray = has_wildcard_socket && !message->is_for_error_queue && !hears(sender, message);
@@ -277,14 +284,38 @@ int rp_sys_wait(rp_sys *sys, int poller, rp_event events[RP_EVENT_BATCH], int64_
     return count;
 }
 
+/* Any pointer but NULL will do for the ring, which is one descriptor. */
+int rp_sys_open_uring(rp_sys *sys) {
+    RETURN_IF_FAILING(sys);
+    int descriptor = sim.uring_error ? -sim.uring_error : new_descriptor(RP_UDP_SOCKET, RP_NO_FAMILY);
+    if (descriptor >= 0) sys->uring = (struct rp_uring *)&descriptors[descriptor];
+    return descriptor < 0 ? descriptor : 0;
+}
+
+void rp_sys_close_uring(rp_sys *sys) {
+    if (sys->uring) rp_sys_close(sys, (int)((descriptor_state *)sys->uring - descriptors));
+    sys->uring = NULL;
+}
+
+static bool may_make_sockets(const rp_sys *sys) { return sys->uring || !sim.refuses_socket_call; }
+
 int rp_sys_open(rp_sys *sys, rp_socket_type type, uint32_t family, rp_socket *socket) {
     *socket = (rp_socket){.descriptor = -1, .type = type, .family = family};
     RETURN_IF_FAILING(sys);
+    if (!may_make_sockets(sys)) return -EPERM;
     if (sim.open_errors[type]) return -sim.open_errors[type];
     int descriptor = new_descriptor(type, family);
     if (descriptor < 0) return descriptor;
     socket->descriptor = descriptor;
     return 0;
+}
+
+int rp_sys_open_link(rp_sys *sys, const rp_link_path *link, const rp_link_options *options, rp_socket *socket) {
+    CHECK(link->interface == SIM_LINK_INTERFACE && options->port_count <= RP_MAX_LINK_PORTS);
+    int result = rp_sys_open(sys, RP_LINK_SOCKET, link->source.family, socket);
+    socket->link = link;
+    if (result == 0) opened(socket->descriptor)->link_options = *options;
+    return result;
 }
 
 int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *options) {
@@ -300,9 +331,11 @@ int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *op
     return 0;
 }
 
-int rp_sys_reserve_port(rp_sys *sys, uint32_t family, uint16_t *port) {
+int rp_sys_reserve_port(rp_sys *sys, rp_socket_type type, uint32_t family, uint16_t *port) {
     RETURN_IF_FAILING(sys);
-    int descriptor = new_descriptor(RP_TCP_SOCKET, family);
+    if (!may_make_sockets(sys)) return -EPERM;
+    if (sim.open_errors[type]) return -sim.open_errors[type];
+    int descriptor = new_descriptor(type, family);
     if (descriptor >= 0 && !*port) *port = (uint16_t)(SIM_FIRST_PORT + descriptor);
     return descriptor;
 }
@@ -328,8 +361,19 @@ void rp_sys_close(rp_sys *sys, int descriptor) {
     *socket = (descriptor_state){.is_open = false};
 }
 
+static int transmit_at_link(int descriptor, const rp_outgoing *outgoing) {
+    const descriptor_state *socket = opened(descriptor);
+    sim_packet packet = sim_read_packet(descriptor, outgoing);
+    bool would_hear_reply = false;
+    for (uint32_t i = 0; i < socket->link_options.port_count; i++)
+        would_hear_reply |= socket->link_options.ports[i] == packet.own_port;
+    CHECK(would_hear_reply && packet.address.family == socket->family);
+    return sim.network(&packet);
+}
+
 static int transmit(int descriptor, const rp_outgoing *outgoing) {
     const descriptor_state *socket = opened(descriptor);
+    if (socket->type == RP_LINK_SOCKET) return transmit_at_link(descriptor, outgoing);
     sim_packet packet = {descriptor, socket->type, outgoing->address, outgoing->source, outgoing->port,
                          socket->own_port, outgoing->ttl ? outgoing->ttl : socket->ttl, .length = outgoing->length};
     CHECK(packet.length <= SIM_PACKET_BYTES && packet.address.family == socket->family);
@@ -431,6 +475,7 @@ int rp_sys_source_for(rp_sys *sys, rp_socket_type type, const char interface[RP_
     (void)interface, (void)port;
     CHECK(type != RP_TCP_SOCKET);
     RETURN_IF_FAILING(sys);
+    if (!may_make_sockets(sys)) return -EPERM;
     sim.lookups++;
     if (sim.open_descriptors >= sim.descriptor_limit) return -EMFILE;
     *source = sim_local_address(address->family, 2);

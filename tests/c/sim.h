@@ -9,6 +9,7 @@
 
 #define SIM_PACKET_BYTES 320
 #define SIM_MESSAGE_BYTES 448
+#define SIM_LINK_INTERFACE 7
 #define SIM_PACKET_COST 832 /* what a packet takes of a receive buffer */
 #define SIM_DEFAULT_CAPACITY 212992
 #define SIM_FIRST_PORT 40000 /* a socket's own port is this plus its descriptor, unless it chose one */
@@ -22,6 +23,7 @@ typedef struct {
     uint8_t ttl; /* 0: the system's default */
     uint8_t data[SIM_PACKET_BYTES];
     size_t length;
+    bool is_at_link; /* then `type` is that of the socket that would have sent such a packet */
 } sim_packet;
 
 /* What comes back, as a read would give it. */
@@ -43,11 +45,15 @@ typedef struct {
     int (*trouble)(void);
     /* Runs before each message of a read; to have something happen in the middle of one. */
     void (*while_reading)(void);
+    /* Sees each packet on its way to a link socket, and may change it. */
+    void (*on_the_link)(sim_message *packet);
     int64_t send_delay; /* passes inside each send or connect, before the packet leaves */
     uint32_t capacity;  /* of each receive buffer */
     int most_sent;      /* by one call */
     int descriptor_limit;
-    int open_errors[RP_SYN_SOCKET + 1];
+    int open_errors[RP_LINK_SOCKET + 1];
+    bool refuses_socket_call; /* as seccomp can, so that only io_uring makes sockets */
+    int uring_error;
     int recv_error;
     bool needs_peer; /* as on gVisor, only a connected UDP socket hears ICMP errors */
     uint32_t self_connects; /* this many connects more will find that they met themselves */
@@ -85,6 +91,12 @@ void sim_shorten_quote(const sim_packet *packet, sim_message *error);
 void sim_add_label(const sim_packet *packet, sim_message *error, uint32_t entry);
 /* Mends an echo reply's checksum after a change. */
 void sim_seal(sim_message *reply);
+
+/* sim_link.c: the same as whole IP packets, by code that shares nothing with the engine's. */
+rp_link_path sim_link(uint32_t family);
+/* Aborts if a host would discard it. */
+sim_packet sim_read_packet(int descriptor, const rp_outgoing *sent);
+sim_message sim_as_packet(const sim_packet *cause, const sim_message *message);
 
 void sim_answer(const sim_packet *packet, int64_t delay);
 /* "Administratively prohibited" from the router. */

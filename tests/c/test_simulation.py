@@ -17,6 +17,8 @@ def test_the_promises_hold():
     cells = [(feed, outcome) for feed in ("calls", "monitor") for outcome in OUTCOMES]
     never_seen = [cell for cell, seen in zip(cells, totals["fed"], strict=True) if not seen]
     assert never_seen == [("monitor", "unsent")]
+    at_link = zip(OUTCOMES, totals["at_link"], strict=True)
+    assert [outcome for outcome, seen in at_link if not seen] == ["denied"]
     assert totals["overflows"] > 0
     assert totals["stops"] > 0
 

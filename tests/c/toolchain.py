@@ -16,7 +16,7 @@ SOURCES = HERE.parent.parent / "csrc"
 WIRE = sorted(SOURCES.glob("wire/*.c"))
 PORTABLE = sorted([*SOURCES.glob("engine/**/*.c"), *SOURCES.glob("results/*.c"), *WIRE])
 LINUX_PLATFORM = sorted([*SOURCES.glob("platform/*.c"), *SOURCES.glob("platform/linux/*.c")])
-SIMULATED = [*PORTABLE, HERE / "sim.c", HERE / "sim_replies.c", HERE / "rig.c"]
+SIMULATED = [*PORTABLE, *sorted(HERE.glob("sim*.c")), HERE / "rig.c"]
 COUNTED_MEMORY = "-Wl,--wrap=malloc,--wrap=calloc,--wrap=free"
 STRICT = ["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]
 SANITIZED = ["-g", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]

@@ -2,6 +2,7 @@
  * the input says what comes back: true replies, changed in any way, up to being replaced whole. */
 #include "input.h"
 #include "rig.h"
+#include "wire/wire.h"
 
 #define HOSTS 2
 #define MAX_MESSAGES 24
@@ -36,10 +37,20 @@ static void change(sim_message *message) {
     }
 }
 
+/* At the link the packet itself says who sent it, and whether it is an error. */
+static void change_packet(sim_message *packet) {
+    rp_ip_view header;
+    for (int changes = take_byte(&script) % 4; changes; changes--) change(packet);
+    packet->header = (rp_incoming){.length = packet->header.length};
+    if (rp_ip_read(packet->bytes, packet->header.length, &header) != RP_WIRE_OK) return;
+    has_complained |= header.protocol == RP_NEXT_ICMP || header.protocol == RP_NEXT_ICMPV6;
+    if (host_of(&header.source) < HOSTS) has_spoken[host_of(&header.source)] = true;
+}
+
 static int scripted(const sim_packet *packet) {
     for (uint8_t control; messages_left > 0 && (control = take_byte(&script)) & 1; messages_left--) {
         sim_message message = true_reply(packet, take_byte(&script));
-        for (int changes = control >> 1 & 7; changes; changes--) change(&message);
+        for (int changes = packet->is_at_link ? 0 : control >> 1 & 7; changes; changes--) change(&message);
         sim_post(packet, &message, (control >> 4) * 100 * MS);
         has_complained |= message.is_for_error_queue;
         for (uint32_t host = 0; host < HOSTS && !message.is_for_error_queue; host++) {
@@ -66,6 +77,8 @@ static void set_up(void) {
     t.config.retries = shape >> 5 & 1;
     t.plan.rounds = shape & 64 ? 3 : 1;
     if (shape & 128) sim.open_errors[RP_PING_SOCKET] = EACCES;
+    if ((shape & 24) == 16 && kind != RP_TCP) use_links();
+    sim.on_the_link = change_packet;
     memset(has_spoken, 0, sizeof has_spoken);
     has_complained = false;
     messages_left = MAX_MESSAGES;

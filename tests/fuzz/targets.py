@@ -31,8 +31,10 @@ TARGETS = {
     "parse": Target(WIRE, [], 1500),
     "match": Target(SIMULATED, [COUNTED_MEMORY], 512),
     "control": Target([*LINUX_PLATFORM, *PORTABLE], ["-Wl,--wrap=syscall,--wrap=recvmsg"], 300),
+    "unwrap": Target([SOURCES / "engine/protocol/ip_packet.c", *WIRE], [], 200),
     "darwin": Target([SOURCES / "platform/darwin/decode.c", *WIRE], [], 400),
     "tally": Target([SOURCES / "witness/tally.c", *WIRE], [], 200),
+    "link": Target([SOURCES / "witness/link.c", SOURCES / "witness/tally.c", *WIRE], [], 200),
 }
 
 

@@ -3,7 +3,15 @@
 import pytest
 from fuzz.targets import HERE, TARGETS, fuzz
 
-RUNS = {"parse": 10_000, "match": 10_000, "control": 100_000, "darwin": 100_000, "tally": 30_000}
+RUNS = {
+    "parse": 10_000,
+    "match": 10_000,
+    "control": 100_000,
+    "unwrap": 100_000,
+    "darwin": 100_000,
+    "tally": 30_000,
+    "link": 30_000,
+}
 
 
 def test_every_target_is_run():

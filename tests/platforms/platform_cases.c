@@ -44,7 +44,7 @@ static void a_raw_sockets_packets_pass_untouched(void) {
 
 /* A listener with a full queue ignores SYNs, so these connects all stay pending. */
 static int open_full_listener(rp_sys *sys, uint16_t *port) {
-    int listener = rp_sys_reserve_port(sys, RP_IPV4, port);
+    int listener = rp_sys_reserve_port(sys, RP_TCP_SOCKET, RP_IPV4, port);
     rp_socket filler;
     CHECK(listener >= 0 && listen(listener, 0) == 0 && rp_sys_open(sys, RP_TCP_SOCKET, RP_IPV4, &filler) == 0);
     CHECK(rp_start_connect(sys, &filler, &LOOPBACK, *port) == 0 && is_readable(listener, 10000));

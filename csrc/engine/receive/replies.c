@@ -2,6 +2,7 @@
 
 #include "engine/queue/queue.h"
 #include "engine/receive/match.h"
+#include "engine/sockets/probe_socket.h"
 #include "wire/wire.h"
 
 /* Kernel stamps use the wall clock. One that a clock step has made impossible is not used. */
@@ -126,8 +127,19 @@ static bool take_syn_reply(rp_engine *engine, rp_probe_socket *probe_socket, con
     return true;
 }
 
+static bool take_packet(rp_engine *engine, const rp_socket *link_socket, rp_incoming message, rp_clocks now) {
+    rp_lane_key key;
+    if (!rp_packet_unwrap(link_socket->link, &message, &key)) return false;
+    rp_probe_socket *lane = rp_lane_at_link(engine, link_socket->family, key);
+    if (!lane) return false;
+    if (message.is_icmp_error) return rp_take_error(engine, lane, &message, now);
+    if (key.kind == RP_UDP) return take_udp_reply(engine, lane, &message, now);
+    return (key.kind == RP_SYN ? take_syn_reply : take_echo_reply)(engine, lane, &message, now);
+}
+
 bool rp_take_reply(rp_engine *engine, rp_probe_socket *probe_socket, const rp_incoming *message, rp_clocks now) {
     rp_socket_type type = probe_socket->socket.type;
+    if (type == RP_LINK_SOCKET) return take_packet(engine, &probe_socket->socket, *message, now);
     if (type == RP_UDP_SOCKET) return take_udp_reply(engine, probe_socket, message, now);
     rp_incoming body = *message;
     if (type != RP_PING_SOCKET && probe_socket->socket.family == RP_IPV4 && !skip_ip_header(&body)) return false;

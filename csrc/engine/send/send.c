@@ -15,10 +15,10 @@ static void fill_batch(rp_engine *engine, int64_t now) {
     rp_probe probe;
     for (int i = 0; i < RP_SEND_BATCH && rp_queue_peek(engine, &engine->datagrams, now, &probe); i++) {
         const rp_probe_socket *probe_socket = rp_probe_socket_of(engine, &probe);
-        if (chosen && (probe_socket != chosen || engine->staged_count == chosen->batch)) return;
+        if (chosen && (probe_socket->carrier != chosen || engine->staged_count == chosen->batch)) return;
         rp_queue_take(engine, &engine->datagrams, &probe, now);
         rp_result failure = probe_socket->failure;
-        if (probe_socket->socket.descriptor >= 0 && rp_stage(engine, probe_socket, &probe, &failure)) chosen = probe_socket;
+        if (probe_socket->carrier && rp_stage(engine, probe_socket, &probe, &failure)) chosen = probe_socket->carrier;
         else rp_settle(engine, &probe, &failure);
     }
 }
@@ -67,6 +67,11 @@ static bool advance_batch(rp_engine *engine, rp_probe_socket *probe_socket) {
         int sent = send_staged(engine, probe_socket);
         if (sent > 0) return true;
         error = sent ? -sent : EAGAIN;
+        /* No route has a say at the link, so there most errors are no refusal. */
+        if (probe_socket->socket.link && !rp_is_shortage(error)) {
+            if (error == EPERM || error == ENETDOWN) failure.outcome = RP_DENIED;
+            break;
+        }
         if (rp_is_shortage(error) || is_false_blackhole(engine, probe_socket, error)) {
             if (rp_backoff_wait(&engine->datagrams.backoff, rp_sys_monotonic())) return false;
             break;
@@ -90,7 +95,7 @@ void rp_send_due(rp_engine *engine, int64_t now) {
     if (engine->datagrams.backoff.resume_at > now) return;
     if (engine->staged_count == 0) fill_batch(engine, now);
     if (engine->staged_count == 0) return;
-    rp_probe_socket *probe_socket = rp_probe_socket_of(engine, &engine->staged[0]);
+    rp_probe_socket *probe_socket = rp_probe_socket_of(engine, &engine->staged[0])->carrier;
     if (engine->waits_itself && engine->config.rate == 0 && engine->staged_count == RP_SEND_BATCH)
         rp_sys_expect_flood(&engine->sys, engine->poller, &probe_socket->socket, probe_socket->tag);
     while (engine->staged_done < engine->staged_count) {

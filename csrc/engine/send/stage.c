@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "engine/protocol/ip_packet.h"
 #include "engine/sockets/own_ports.h"
 
 static void write_echo(rp_engine *engine, const rp_probe_socket *probe_socket, const rp_probe *probe,
@@ -44,7 +45,9 @@ static int write_syn(rp_engine *engine, const rp_probe_socket *probe_socket, con
     const rp_socket_options *options = &engine->config.socket;
     /* As for a connect. A raw socket would let it out, to be ignored. */
     if (rp_address_is_multicast(&probe->address)) return ENETUNREACH;
-    if (probe->address.family == RP_IPV4) {
+    if (probe_socket->carrier->socket.link) {
+        message->source = probe_socket->carrier->socket.link->source;
+    } else if (probe->address.family == RP_IPV4) {
         message->source = options->source;
         if (message->source.family == RP_NO_FAMILY) {
             int error = rp_sources_find(&engine->sources, &engine->sys, options, &probe->address,
@@ -61,6 +64,7 @@ static int write_syn(rp_engine *engine, const rp_probe_socket *probe_socket, con
 
 bool rp_stage(rp_engine *engine, const rp_probe_socket *probe_socket, const rp_probe *probe, rp_result *failure) {
     rp_outgoing *message = &engine->outgoing[engine->staged_count];
+    const rp_link_path *link = probe_socket->carrier->socket.link;
     *message = (rp_outgoing){.address = probe->address, .port = probe->port, .ttl = probe->ttl};
     if (probe->kind == RP_ICMP) {
         write_echo(engine, probe_socket, probe, message);
@@ -68,11 +72,16 @@ bool rp_stage(rp_engine *engine, const rp_probe_socket *probe_socket, const rp_p
         int error = write_syn(engine, probe_socket, probe, message);
         *failure = rp_classify_send_error(error);
         if (error) return false;
-    } else if (rp_aims_at_own_socket(engine, probe)) {
+    } else if (!link && rp_aims_at_own_socket(engine, probe)) {
         *failure = rp_own_port_error();
         return false;
     } else {
         write_udp(engine, probe, message);
+    }
+    if (link) {
+        uint8_t *packet = engine->packet_buffers + (size_t)engine->staged_count * engine->packet_buffer_size;
+        rp_lane_key key = {probe->kind, probe_socket->socket.port};
+        rp_packet_wrap(link, &engine->config.socket, key, engine->next_packet_id++, packet, message);
     }
     engine->staged[engine->staged_count++] = *probe;
     return true;

@@ -7,6 +7,9 @@
 
 #define ASSUMED_CAPACITY 212992 /* Linux's default, for a kernel that will not say */
 #define REOPEN_AFTER (100 * RP_MILLISECOND)
+enum { FIRST_DYNAMIC_PORT = 49152, DYNAMIC_PORTS = 16384 };
+
+_Static_assert((RP_KINDS - 1) * RP_MAX_LANES <= RP_MAX_LINK_PORTS, "every lane can be at the link");
 
 static rp_probe_socket *probe_socket_at(rp_engine *engine, uint32_t family, rp_kind kind, uint32_t lane) {
     return &engine->probe_sockets[(lane * RP_KINDS + kind) * 2 + (family == RP_IPV6)];
@@ -62,9 +65,16 @@ static bool fail_to_open(rp_probe_socket *probe_socket, int error, rp_cause caus
     return false;
 }
 
+static rp_socket_type type_for(rp_kind kind) {
+    return kind == RP_ICMP ? RP_PING_SOCKET : kind == RP_SYN ? RP_SYN_SOCKET : RP_UDP_SOCKET;
+}
+
+static uint16_t echo_id_of(const rp_engine *engine, uint32_t lane) {
+    return (uint16_t)(1 + (engine->echo.id + lane) % UINT16_MAX);
+}
+
 static bool open_socket(rp_engine *engine, rp_probe_socket *probe_socket, uint32_t family, rp_kind kind) {
-    rp_socket_type type = kind == RP_ICMP ? RP_PING_SOCKET : kind == RP_SYN ? RP_SYN_SOCKET : RP_UDP_SOCKET;
-    int error = -rp_sys_open(&engine->sys, type, family, &probe_socket->socket);
+    int error = -rp_sys_open(&engine->sys, type_for(kind), family, &probe_socket->socket);
     if (kind == RP_ICMP && is_withheld(error))
         error = -rp_sys_open(&engine->sys, RP_RAW_SOCKET, family, &probe_socket->socket);
     if (!error) return true;
@@ -78,10 +88,9 @@ static bool open_socket(rp_engine *engine, rp_probe_socket *probe_socket, uint32
 static int configure(rp_engine *engine, rp_probe_socket *probe_socket, uint32_t lane) {
     rp_socket *socket = &probe_socket->socket;
     rp_socket_options options = rp_options_for(engine, lane);
-    if (socket->type == RP_RAW_SOCKET && !options.port)
-        options.port = (uint16_t)(1 + (engine->echo.id + lane) % UINT16_MAX);
+    if (socket->type == RP_RAW_SOCKET && !options.port) options.port = echo_id_of(engine, lane);
     if (socket->type == RP_SYN_SOCKET) {
-        probe_socket->port_holder = rp_sys_reserve_port(&engine->sys, socket->family, &options.port);
+        probe_socket->port_holder = rp_sys_reserve_port(&engine->sys, RP_TCP_SOCKET, socket->family, &options.port);
         if (probe_socket->port_holder < 0) return probe_socket->port_holder;
     }
     return rp_sys_configure(&engine->sys, socket, &options);
@@ -97,9 +106,10 @@ static void size_batches(rp_engine *engine, rp_probe_socket *probe_socket) {
 }
 
 static void close_probe_socket(rp_engine *engine, rp_probe_socket *probe_socket) {
-    rp_sys_close(&engine->sys, probe_socket->socket.descriptor);
+    if (probe_socket->socket.descriptor >= 0) rp_sys_close(&engine->sys, probe_socket->socket.descriptor);
     if (probe_socket->port_holder >= 0) rp_sys_close(&engine->sys, probe_socket->port_holder);
-    probe_socket->socket.descriptor = -1;
+    probe_socket->socket.descriptor = probe_socket->port_holder = -1;
+    probe_socket->carrier = NULL;
 }
 
 /* False if there is no memory for it. The deaf socket then stays, and its silence is an error. */
@@ -129,15 +139,70 @@ bool rp_probe_socket_start(rp_engine *engine, rp_probe_socket *probe_socket, uin
     const rp_socket *socket = &probe_socket->socket;
     probe_socket->tag = tag;
     if (!survives(engine, probe_socket, rp_sys_watch(&engine->sys, engine->poller, socket, tag))) return false;
+    probe_socket->carrier = probe_socket;
     size_batches(engine, probe_socket);
     engine->stats.socket_types |= 1u << socket->type;
     if (socket->type == RP_UDP_SOCKET) rp_note_own_port(engine, socket->family, socket->port, true);
     return true;
 }
 
+static rp_probe_socket *link_socket_of(rp_engine *engine, uint32_t family) {
+    return &engine->probe_sockets[RP_LANE_SOCKETS + (family == RP_IPV6)];
+}
+
+/* The kernel sees the replies too, so the port is held lest they reach another program. */
+static void open_link_lane(rp_engine *engine, rp_probe_socket *probe_socket, uint32_t family, rp_kind kind, uint32_t lane) {
+    *probe_socket = (rp_probe_socket){.is_wanted = true, .port_holder = -1, .opened_at = rp_sys_monotonic()};
+    rp_socket *socket = &probe_socket->socket;
+    *socket = (rp_socket){.descriptor = -1, .type = type_for(kind), .family = family};
+    if (kind == RP_ICMP) {
+        socket->port = echo_id_of(engine, lane);
+    } else {
+        int holder = rp_sys_reserve_port(&engine->sys, kind == RP_UDP ? RP_UDP_SOCKET : RP_TCP_SOCKET, family, &socket->port);
+        if (holder < 0 && rp_is_shortage(-holder)) {
+            probe_socket->failure = (rp_result){RP_ERROR, .error = -holder};
+            return;
+        }
+        /* A sandbox may allow packet sockets alone. */
+        if (holder < 0) socket->port = (uint16_t)(FIRST_DYNAMIC_PORT + (engine->echo.id + lane) % DYNAMIC_PORTS);
+        else probe_socket->port_holder = holder;
+    }
+    probe_socket->carrier = link_socket_of(engine, family);
+}
+
+static int open_link_socket(rp_engine *engine, uint32_t family) {
+    const rp_socket_options *given = &engine->config.socket;
+    rp_probe_socket *link_socket = link_socket_of(engine, family);
+    rp_link_options options = {.receive_buffer = given->receive_buffer, .is_bound = given->interface[0]};
+    for (const rp_probe_socket *lane = engine->probe_sockets; lane < engine->probe_sockets + RP_LANE_SOCKETS; lane++) {
+        if (lane->carrier == link_socket) options.ports[options.port_count++] = lane->socket.port;
+    }
+    if (!options.port_count) return 0;
+    uint64_t tag = (uint64_t)(link_socket - engine->probe_sockets);
+    *link_socket = (rp_probe_socket){.carrier = link_socket, .tag = tag, .is_wanted = true, .port_holder = -1};
+    int result = rp_sys_open_link(&engine->sys, rp_link_of(&engine->config, family), &options, &link_socket->socket);
+    if (result < 0) return result;
+    size_batches(engine, link_socket);
+    engine->stats.socket_types |= 1u << RP_LINK_SOCKET;
+    return rp_sys_watch(&engine->sys, engine->poller, &link_socket->socket, tag);
+}
+
+rp_probe_socket *rp_lane_at_link(rp_engine *engine, uint32_t family, rp_lane_key key) {
+    for (uint32_t lane = 0; lane < lane_count(engine, key.kind); lane++) {
+        rp_probe_socket *probe_socket = probe_socket_at(engine, family, key.kind, lane);
+        if (probe_socket->carrier && probe_socket->socket.port == key.own_port) return probe_socket;
+    }
+    return NULL;
+}
+
 static void open_probe_socket(rp_engine *engine, uint32_t family, rp_kind kind, uint32_t lane) {
     rp_probe_socket *probe_socket = probe_socket_at(engine, family, kind, lane);
-    if (probe_socket->is_wanted || !rp_probe_socket_create(engine, probe_socket, family, kind, lane)) return;
+    if (probe_socket->is_wanted) return;
+    if (rp_is_at_link(&engine->config)) {
+        open_link_lane(engine, probe_socket, family, kind, lane);
+        return;
+    }
+    if (!rp_probe_socket_create(engine, probe_socket, family, kind, lane)) return;
     /* The probes of a trace must share a port. */
     if (probe_socket->socket.needs_peer && !engine->config.trace.is_on && switch_to_connected_udp(engine)) {
         close_probe_socket(engine, probe_socket);
@@ -147,7 +212,7 @@ static void open_probe_socket(rp_engine *engine, uint32_t family, rp_kind kind, 
         engine->config.trace.ports[lane] = probe_socket->socket.port;
 }
 
-void rp_probe_sockets_open(rp_engine *engine) {
+int rp_probe_sockets_open(rp_engine *engine) {
     for (uint32_t i = 0, first, end; i < engine->plan.span_count; i++) {
         const rp_span *span = &engine->plan.spans[i];
         rp_kind kind = (rp_kind)span->kind;
@@ -156,6 +221,9 @@ void rp_probe_sockets_open(rp_engine *engine) {
         for (uint32_t lane = 0; lane < lane_count(engine, kind); lane++)
             open_probe_socket(engine, span->first.family, kind, lane);
     }
+    if (!rp_is_at_link(&engine->config)) return 0;
+    int result = open_link_socket(engine, RP_IPV4);
+    return result < 0 ? result : open_link_socket(engine, RP_IPV6);
 }
 
 bool rp_icmp_socket_open(rp_engine *engine, uint32_t family) {
@@ -174,8 +242,8 @@ void rp_probe_socket_ensure(rp_engine *engine, const rp_probe *probe, int64_t no
 void rp_probe_sockets_close(rp_engine *engine) {
     for (size_t i = 0; i < RP_PROBE_SOCKETS; i++) {
         rp_probe_socket *probe_socket = &engine->probe_sockets[i];
-        if (!probe_socket->is_wanted || probe_socket->socket.descriptor < 0) continue;
-        rp_check_drops(engine, probe_socket, rp_sys_monotonic());
+        if (!probe_socket->is_wanted) continue;
+        if (probe_socket->socket.descriptor >= 0) rp_check_drops(engine, probe_socket, rp_sys_monotonic());
         close_probe_socket(engine, probe_socket);
     }
 }

@@ -52,6 +52,10 @@ typedef struct {
     const uint32_t *route_edges; /* as in rp_sources */
     uint32_t route_edge_count;
     rp_tracing trace;
+    /* With either, probes are sent and heard at the link, round this machine's routes and firewall.
+     * The plan then has no connects, and no family whose link has no source. IPv4, then IPv6. */
+    rp_link_path links[2];
+    bool uses_uring; /* see rp_sys_open_uring */
     /* Engines that share a plan and its records each take a slice, and may each have a thread.
      * Open them all before any runs. The first is the others' `leader`, and keeps the pace. */
     uint32_t worker, workers; /* 0 workers is one */

@@ -12,7 +12,8 @@
 #include "wire/checksum.h"
 
 #define RP_NONE UINT32_MAX
-#define RP_PROBE_SOCKETS (2 * RP_KINDS * RP_MAX_LANES)
+#define RP_LANE_SOCKETS (2 * RP_KINDS * RP_MAX_LANES)
+#define RP_PROBE_SOCKETS (RP_LANE_SOCKETS + 2) /* and a link socket for each family */
 #define RP_PACKET_OVERHEAD 1024 /* about what the kernel charges a buffer beyond the payload */
 #define RP_CONNECT_TAG (UINT64_C(1) << 63) /* with the index of a connect */
 #define RP_TICKET_TAG (UINT64_C(1) << 62)  /* with that of a ticket; a tag with neither is a probe socket number */
@@ -35,11 +36,13 @@ typedef struct {
     rp_backoff backoff;
 } rp_queue;
 
-/* The socket of one lane of ICMP, UDP or SYN probes, in one family, or of one UDP probe of a feed. */
+/* The socket of one lane of ICMP, UDP or SYN probes, in one family, or of one UDP probe of a feed.
+ * At the link a lane has only a type and a port, and its family's link socket carries its packets. */
 typedef struct rp_probe_socket {
     rp_socket socket;
     uint64_t tag;
-    int port_holder; /* SYN only; the descriptor that reserves its source port */
+    struct rp_probe_socket *carrier; /* itself, or that link socket; NULL if it could not be opened */
+    int port_holder; /* the descriptor that reserves its source port, if the socket does not */
     bool is_wanted;
     rp_result failure; /* what its probes get when it could not be opened */
     int batch;
@@ -104,6 +107,9 @@ struct rp_engine {
     int staged_count, staged_done;
     uint8_t *echo_buffers, *udp_buffers; /* the latter only for a trace */
     size_t udp_buffer_size;
+    uint8_t *packet_buffers; /* only at the link */
+    size_t packet_buffer_size;
+    uint16_t next_packet_id;
     uint8_t syn_buffers[RP_SEND_BATCH][RP_SYN_BYTES];
 
     rp_incoming incoming[RP_RECEIVE_BATCH];
@@ -123,6 +129,10 @@ static inline uint64_t rp_run_key(const rp_engine *engine) {
     memcpy(&key, engine->echo.key, sizeof key);
     return key;
 }
+
+static inline const rp_link_path *rp_link_of(const rp_config *config, uint32_t family) { return &config->links[family == RP_IPV6]; }
+
+static inline bool rp_is_at_link(const rp_config *config) { return config->links[0].source.family || config->links[1].source.family; }
 
 /* Such a probe has a socket to itself, and waits in the queue of streams. */
 static inline bool rp_is_connected(const rp_engine *engine, uint32_t kind) {

@@ -65,7 +65,7 @@ int rp_receive_one(rp_sys *sys, int descriptor, rp_incoming *message, size_t cap
     rp_envelope envelope;
     struct msghdr header;
     rp_await_datagram(&header, &envelope, message->data, capacity);
-    int length = rp_counted(sys, recvmsg(descriptor, &header, 0));
+    int length = rp_call_recvmsg(sys, descriptor, &header, 0);
     if (length < 0) return length;
     rp_describe_datagram(&envelope, header.msg_flags, (size_t)length, message);
     rp_control control;

@@ -22,6 +22,24 @@ int rp_forbid_fragments(rp_sys *sys, const rp_socket *socket) {
 }
 
 int rp_bind_to_interface(rp_sys *sys, const rp_socket *socket, const char interface[RP_INTERFACE_NAME]) {
-    return rp_counted(sys, setsockopt(socket->descriptor, SOL_SOCKET, SO_BINDTODEVICE, interface,
-                                      RP_INTERFACE_NAME));
+    return rp_call_setsockopt(sys, socket->descriptor, SOL_SOCKET, SO_BINDTODEVICE, interface, RP_INTERFACE_NAME);
+}
+
+static void grow_buffer(rp_sys *sys, int descriptor, int privileged_name, int name, int size) {
+    if (sys->is_gvisor || rp_set_option(sys, descriptor, SOL_SOCKET, privileged_name, size) < 0)
+        rp_set_option(sys, descriptor, SOL_SOCKET, name, size);
+}
+
+void rp_prepare_for_batches(rp_sys *sys, int descriptor, uint32_t receive_buffer) {
+    rp_set_option(sys, descriptor, SOL_SOCKET, SO_TIMESTAMPNS, 1);
+    grow_buffer(sys, descriptor, SO_RCVBUFFORCE, SO_RCVBUF, (int)receive_buffer);
+    grow_buffer(sys, descriptor, SO_SNDBUFFORCE, SO_SNDBUF, RP_SEND_BUFFER);
+}
+
+void rp_attach_filter(rp_sys *sys, int descriptor, struct sock_filter *program, size_t length) {
+    struct sock_fprog filter;
+    memset(&filter, 0, sizeof filter);
+    filter.len = (unsigned short)length;
+    filter.filter = program;
+    rp_call_setsockopt(sys, descriptor, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter);
 }

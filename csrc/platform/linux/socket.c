@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <linux/errqueue.h>
-#include <linux/filter.h>
 
 /* Newer than the headers of the oldest systems that wheels are built on. */
 #ifndef IP_BIND_ADDRESS_NO_PORT
@@ -21,18 +20,11 @@ enum { MEMINFO_QUEUED = 0, MEMINFO_CAPACITY = 1, MEMINFO_DROPS = 8, MEMINFO_FIEL
 
 #define SEND_CONTROL_BYTES (CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(struct in_pktinfo)))
 
-static void grow_buffer(rp_sys *sys, int descriptor, int privileged_name, int name, int size) {
-    if (sys->is_gvisor || rp_set_option(sys, descriptor, SOL_SOCKET, privileged_name, size) < 0)
-        rp_set_option(sys, descriptor, SOL_SOCKET, name, size);
-}
-
 /* None of this is needed for a right result, so refusals are passed over. */
 static void tune_for_batches(rp_sys *sys, const rp_socket *socket, const rp_socket_options *options) {
     int descriptor = socket->descriptor;
-    rp_set_option(sys, descriptor, SOL_SOCKET, SO_TIMESTAMPNS, 1);
+    rp_prepare_for_batches(sys, descriptor, options->receive_buffer);
     rp_set_ip_option(sys, socket, IP_RECVTTL, IPV6_RECVHOPLIMIT, 1);
-    grow_buffer(sys, descriptor, SO_RCVBUFFORCE, SO_RCVBUF, (int)options->receive_buffer);
-    grow_buffer(sys, descriptor, SO_SNDBUFFORCE, SO_SNDBUF, RP_SEND_BUFFER);
     /* Linux would otherwise set don't-fragment by itself. A SYN has it as any other does, and with
      * PROBE the kernel spends no time on an IP ID for it. */
     int discovery = socket->type == RP_SYN_SOCKET ? IP_PMTUDISC_PROBE : IP_PMTUDISC_DONT;
@@ -69,11 +61,7 @@ static void filter_replies(rp_sys *sys, const rp_socket *socket, uint16_t port) 
         BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
         BPF_STMT(BPF_RET | BPF_K, 0),
     };
-    struct sock_fprog filter;
-    memset(&filter, 0, sizeof filter);
-    filter.len = sizeof program / sizeof *program;
-    filter.filter = program;
-    rp_counted(sys, setsockopt(socket->descriptor, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter));
+    rp_attach_filter(sys, socket->descriptor, program, sizeof program / sizeof *program);
 }
 
 int rp_sys_configure(rp_sys *sys, rp_socket *socket, const rp_socket_options *options) {
@@ -127,18 +115,18 @@ int rp_sys_send(rp_sys *sys, const rp_socket *socket, const rp_outgoing *message
     if (count < 1 || count > RP_SEND_BATCH) return -EINVAL;
     /* Were the control message ignored, a trace would show its target as the first hop. */
     if (sys->is_gvisor && messages->ttl) return rp_send_plainly(sys, socket, messages, count);
+    struct sockaddr_ll next_hop = socket->link ? rp_next_hop_of(socket->link) : (struct sockaddr_ll){0};
     for (int i = 0; i < count; i++) {
         vectors[i] = (struct iovec){(void *)(uintptr_t)messages[i].data, messages[i].length};
         headers[i] = (struct mmsghdr){.msg_hdr = {
-            .msg_name = &peers[i],
-            .msg_namelen = rp_to_peer(socket, &messages[i].address, messages[i].port, &peers[i]),
-            .msg_iov = &vectors[i],
-            .msg_iovlen = 1,
-        }};
+            .msg_name = &next_hop, .msg_namelen = sizeof next_hop, .msg_iov = &vectors[i], .msg_iovlen = 1}};
+        if (socket->link) continue;
+        headers[i].msg_hdr.msg_name = &peers[i];
+        headers[i].msg_hdr.msg_namelen = rp_to_peer(socket, &messages[i].address, messages[i].port, &peers[i]);
         add_controls(&headers[i].msg_hdr, controls[i], &messages[i]);
     }
     int descriptor = socket->descriptor;
-    if (!sys->sends_singly) {
+    if (!sys->sends_singly && !sys->uring) {
         int sent = batch_call(sys, SYS_sendmmsg, descriptor, headers, count, MSG_NOSIGNAL);
         /* A seccomp filter on sendmmsg alone must not pass for a firewall. An empty batch
          * reaches no firewall, so it tells the two apart. */
@@ -146,12 +134,11 @@ int rp_sys_send(rp_sys *sys, const rp_socket *socket, const rp_outgoing *message
         sys->sends_singly = true;
     }
     int result = -ENOSYS;
-    if (!headers->msg_hdr.msg_control) {
+    if (!headers->msg_hdr.msg_control && !sys->uring) {
         result = rp_counted(sys, sendto(descriptor, messages->data, messages->length, MSG_NOSIGNAL,
-                                        &peers->any, headers->msg_hdr.msg_namelen));
+                                        (const struct sockaddr *)headers->msg_hdr.msg_name, headers->msg_hdr.msg_namelen));
     }
-    if (rp_may_be_filtered(result))
-        result = rp_counted(sys, sendmsg(descriptor, &headers->msg_hdr, MSG_NOSIGNAL));
+    if (rp_may_be_filtered(result)) result = rp_call_sendmsg(sys, descriptor, &headers->msg_hdr, MSG_NOSIGNAL);
     return result < 0 ? result : 1;
 }
 
@@ -188,7 +175,7 @@ static void read_controls(const struct msghdr *header, rp_incoming *message) {
 }
 
 static int receive_into(rp_sys *sys, int descriptor, struct mmsghdr *headers, int count, bool errors) {
-    if (!sys->receives_singly) {
+    if (!sys->receives_singly && !sys->uring) {
         int received = batch_call(sys, SYS_recvmmsg, descriptor, headers, count, errors ? MSG_ERRQUEUE : 0);
         /* EACCES is also how an ICMPv6 rejection fails a read, but not an empty read of errors. */
         if (!rp_may_be_filtered(received) || batch_call(sys, SYS_recvmmsg, descriptor, headers, 0, MSG_ERRQUEUE) == 0)
@@ -196,7 +183,7 @@ static int receive_into(rp_sys *sys, int descriptor, struct mmsghdr *headers, in
         sys->receives_singly = true;
     }
     for (int i = 0; i < count; i++) {
-        int length = rp_counted(sys, recvmsg(descriptor, &headers[i].msg_hdr, errors ? MSG_ERRQUEUE : 0));
+        int length = rp_call_recvmsg(sys, descriptor, &headers[i].msg_hdr, errors ? MSG_ERRQUEUE : 0);
         if (length < 0) return i ? i : length;
         headers[i].msg_len = (unsigned)length;
     }

@@ -7,7 +7,7 @@
 
 static rp_engine *engines[MAX_WORKERS];
 static struct {
-    uint64_t outcomes[RP_KINDS][RP_OUTCOMES], fed[FEEDS - 1][RP_OUTCOMES], overflows, stops;
+    uint64_t outcomes[RP_KINDS][RP_OUTCOMES], fed[FEEDS - 1][RP_OUTCOMES], at_link[RP_OUTCOMES], overflows, stops;
 } totals;
 
 static void say_how_to_replay(void) {
@@ -104,6 +104,7 @@ static void simulate(uint64_t seed) {
         for (uint32_t index = 0; index < t.plan.probe_count; index++) {
             check_probe(index, engines[0], was_stopped);
             totals.outcomes[truth.probes[index].span->kind][t.records[index].state]++;
+            totals.at_link[t.records[index].state] += scene.is_at_link;
         }
         totals.stops += was_stopped;
         totals.overflows += sim.overflows;
@@ -128,6 +129,8 @@ int main(int argc, char **argv) {
     printf("{\"overflows\": %" PRIu64 ", \"stops\": %" PRIu64 ", \"outcomes\": [", totals.overflows, totals.stops);
     for (int i = 0; i < RP_KINDS * RP_OUTCOMES; i++)
         printf("%s%" PRIu64, i ? ", " : "", totals.outcomes[i / RP_OUTCOMES][i % RP_OUTCOMES]);
+    printf("], \"at_link\": [");
+    for (int i = 0; i < RP_OUTCOMES; i++) printf("%s%" PRIu64, i ? ", " : "", totals.at_link[i]);
     printf("], \"fed\": [");
     for (int i = 0; i < (FEEDS - 1) * RP_OUTCOMES; i++)
         printf("%s%" PRIu64, i ? ", " : "", totals.fed[i / RP_OUTCOMES][i % RP_OUTCOMES]);

@@ -44,6 +44,8 @@ int find_route(const rp_address *destination, rp_address *source) {
 }
 
 int refusal_of(const rp_address *address, rp_kind kind) {
+    /* At the link, routes and the firewall have no say. */
+    if (scene.is_at_link) return 0;
     rp_address source;
     int error = find_route(address, &source);
     return error ? error : trait(host_of(address) << 4 | kind, 12) ? 0 : EPERM;
@@ -98,7 +100,8 @@ static bool is_well_formed(const sim_packet *packet) {
         return packet->length == payload->length &&
                (t.config.trace.is_on || !memcmp(packet->data, payload->data, payload->length));
     case RP_SYN:
-        find_route(&packet->address, &source);
+        if (packet->is_at_link) source = packet->source;
+        else find_route(&packet->address, &source);
         sum = rp_checksum_add(rp_pseudo_header_sum(&source, &packet->address, RP_NEXT_TCP, packet->length),
                               packet->data, packet->length);
         return rp_load16(packet->data) == packet->own_port && rp_load16(packet->data + 2) == packet->port &&
@@ -190,7 +193,7 @@ static void send_error(const sim_packet *packet, transmission *sent, sim_icmp wh
         sim_add_label(packet, &error, meaning.label);
     }
     /* Without errors, only UDP and traces lose the difference between reached and not reached. */
-    if (sim.recv_error && packet->type != RP_UDP_SOCKET && !t.config.trace.is_on) meaning.is_binding = false;
+    if (sim.recv_error && !packet->is_at_link && packet->type != RP_UDP_SOCKET && !t.config.trace.is_on) meaning.is_binding = false;
     meaning.icmp_type = error.header.icmp_type;
     meaning.icmp_code = error.header.icmp_code;
     send_back(packet, sent, error, meaning);

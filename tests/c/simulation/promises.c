@@ -25,6 +25,11 @@ static bool is_same_target(const probe_truth *a, const probe_truth *b) {
     return a->port == b->port && a->span->kind == b->span->kind && rp_address_equal(&a->address, &b->address);
 }
 
+/* At the link, lanes have one descriptor and differ only in their ports. */
+static bool shares_socket(const transmission *a, const transmission *b) {
+    return a->descriptor == b->descriptor && (!scene.is_at_link || a->own_port == b->own_port);
+}
+
 static bool says_the_same(const reply *heard, const probe_truth *probe, const rp_labels *labels) {
     const rp_record *record = &probe->reported;
     if (heard->outcome != record->state || heard->arrives_at > probe->settled_at) return false;
@@ -42,7 +47,7 @@ static bool has_true_rtt(const reply *heard, const probe_truth *probe) {
 
 static bool has_evidence_from(const probe_truth *source, const probe_truth *probe, const rp_labels *labels) {
     for (const transmission *sent = source->latest; sent; sent = sent->earlier) {
-        if (source != probe && sent->descriptor != probe->latest->descriptor) continue;
+        if (source != probe && !shares_socket(sent, probe->latest)) continue;
         for (const reply *heard = sent->replies; heard; heard = heard->next) {
             if (source != probe && !heard->is_anonymous) continue;
             if (says_the_same(heard, probe, labels) && has_true_rtt(heard, probe)) return true;
@@ -77,7 +82,7 @@ static bool gave_away(const reply *heard, const probe_truth *probe) {
     if (!heard->is_anonymous) return false;
     for (const probe_truth *other = truth.probes; other < truth.probes + t.plan.probe_count; other++) {
         if (other == probe || !is_same_target(other, probe) || !other->latest) continue;
-        if (other->latest->descriptor == probe->latest->descriptor && other->reported.state == heard->outcome &&
+        if (shares_socket(other->latest, probe->latest) && other->reported.state == heard->outcome &&
             other->settled_at >= heard->arrives_at)
             return true;
     }

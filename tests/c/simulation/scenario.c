@@ -46,6 +46,16 @@ static void draw_feed(void) {
     scene.workers = 1;
 }
 
+static void draw_sweep_at_link(void) {
+    draw_sweep();
+    for (rp_span *span = t.spans; span < t.spans + t.plan.span_count; span++) {
+        if (span->kind == RP_TCP) span->kind = RP_SYN;
+        span->first.zone = 0;
+    }
+    scene.is_at_link = true;
+    use_links();
+}
+
 static void draw_trace(void) {
     rp_kind kind = (rp_kind)below(RP_KINDS);
     uint16_t hops = (uint16_t)(1 + below(10)), flows = (uint16_t)(1 + below(MAX_FLOWS));
@@ -107,7 +117,9 @@ void draw_scenario(uint64_t seed) {
     draw_options();
     if (happens(250)) draw_feed();
     else if (happens(250)) draw_trace();
+    else if (happens(250)) draw_sweep_at_link();
     else draw_sweep();
+    t.config.uses_uring = sim.refuses_socket_call = happens(100);
     CHECK(rp_plan_prepare(&t.plan) && t.plan.probe_count <= MAX_SIMULATED);
 
     scene.odds.loss = sometimes(400);
@@ -131,6 +143,7 @@ void describe_scenario(void) {
                 span->first.family, span->address_count, span->port_count, span->ttl, span->flow);
     }
     fprintf(stderr, "feed: %s\n", (const char *[]){"none", "shared calls", "monitor"}[scene.feed]);
+    fprintf(stderr, "at the link %d, through io_uring %d\n", scene.is_at_link, config->uses_uring);
     fprintf(stderr, "rounds %u, timeout %" PRId64 " ms, interval %" PRId64 " ms, rate %g, hurry %d, retries %u\n",
             t.plan.rounds, config->timeout / MS, config->interval / MS, config->rate, config->hurry, config->retries);
     fprintf(stderr, "window %u, lanes %u, size %u, workers %u, serial %d, event loop %d, stop at step %u\n",

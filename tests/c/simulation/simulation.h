@@ -29,6 +29,7 @@ typedef struct {
     uint32_t workers;
     uint32_t path_length;  /* of a trace: the TTL at which the target is reached */
     uint32_t stop_at_step; /* 0: never */
+    bool is_at_link;
     bool uses_event_loop;
     bool is_calm; /* nothing goes wrong on this machine */
     bool is_verbose;
@@ -84,7 +85,7 @@ static inline bool happens(uint32_t chance) { return chance && below(1000) < cha
 
 /* Whether such a probe has a socket to itself. */
 static inline bool is_connected(uint32_t kind) {
-    return kind == RP_TCP || (kind == RP_UDP && sim.needs_peer && !sim.recv_error && !t.config.trace.is_on);
+    return kind == RP_TCP || (kind == RP_UDP && sim.needs_peer && !sim.recv_error && !t.config.trace.is_on && !scene.is_at_link);
 }
 
 /* scenario.c */
