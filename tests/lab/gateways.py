@@ -8,11 +8,11 @@ from . import programs
 TLS_PORT, HTTP_PORT = 15443, 15080
 
 
-def redirect(host):
+def redirect(host, http_port=HTTP_PORT):
     host.chain(
         "prerouting",
         f"iifname eth0 meta nfproto ipv4 tcp dport 443 redirect to :{TLS_PORT}",
-        f"iifname eth0 meta nfproto ipv4 tcp dport 80 redirect to :{HTTP_PORT}",
+        f"iifname eth0 meta nfproto ipv4 tcp dport 80 redirect to :{http_port}",
         kind="nat",
     )
 
@@ -53,10 +53,11 @@ def nginx(host, directory, names, *, nameserver):
     return programs.start(host, directory, "nginx", "-e", "stderr", "-c", config, tcp=TLS_PORT)
 
 
-def haproxy(host, directory, names, *, nameserver=None, match="str"):
+def haproxy(host, directory, names, *, nameserver=None, match="str", relays_other_bytes=False):
     """Dials by name if it has a `nameserver`, and otherwise the address that the client dialled.
 
     `match` is how it compares `names`: "str", or a sloppy "end", "beg" or "sub".
+    `relays_other_bytes` has it judge only TLS on port 443, and pass the rest on.
     """
     patterns = directory / "haproxy.names"
     patterns.write_text("".join(f"{name}\n" for name in names))
@@ -69,6 +70,7 @@ def haproxy(host, directory, names, *, nameserver=None, match="str"):
             {stage} set-dst var(txn.address)
         """ * bool(nameserver)
 
+    unless_tls = "tcp-request content accept if { req.len gt 0 } !{ req.payload(0,1) -m bin 16 }"
     config = directory / "haproxy.cfg"
     config.write_text(f"""
         global
@@ -90,6 +92,7 @@ def haproxy(host, directory, names, *, nameserver=None, match="str"):
             mode tcp
             bind :{TLS_PORT}
             tcp-request inspect-delay 5s
+            {unless_tls * relays_other_bytes}
             tcp-request content reject unless {{ req.ssl_sni {listed} }}
             {by_name("tcp-request content", "reject", "req.ssl_sni")}
             server origin 0.0.0.0:443

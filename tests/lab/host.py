@@ -161,6 +161,9 @@ class Host:
         """Calls `handler(connection)` on a thread for each connection. "::" is both families."""
         return self._serve(TcpServer, address, port, handler)
 
+    def serve_unix(self, path, handler):
+        return self._serve(TcpServer, path, None, handler)
+
     def serve_udp(self, port, handler, address="::"):
         """Replies to each datagram with `handler(data)`, unless that is None."""
         return self._serve(UdpServer, address, port, handler)

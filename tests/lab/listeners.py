@@ -8,7 +8,10 @@ _IP_PKTINFO = 8
 
 
 def _bound(kind, address, port):
-    family, _, _, _, where = socket.getaddrinfo(address, port, type=kind)[0]
+    if port is None:
+        family, where = socket.AF_UNIX, str(address)
+    else:
+        family, _, _, _, where = socket.getaddrinfo(address, port, type=kind)[0]
     listener = socket.socket(family, kind)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     if family == socket.AF_INET6:
@@ -25,7 +28,7 @@ def wake(sock):
 
 class _Server:
     def __init__(self, listener, handler):
-        self.port = listener.getsockname()[1]
+        self.port = None if listener.family == socket.AF_UNIX else listener.getsockname()[1]
         self._listener, self._handler, self._closing = listener, handler, False
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()

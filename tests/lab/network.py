@@ -102,3 +102,14 @@ class Network:
             "route add default via 2001:db8:b::1",
         )
         self.void.ip(f"route add blackhole {DECOYS4}", f"route add blackhole {DECOYS6}")
+
+    def route_decoys_onward(self):
+        """Makes the void a second router, as a provider's is: a TTL can expire there."""
+        self.void.forward()
+        self.void.chain("forward", "drop")
+        self.void.ip(
+            f"route del blackhole {DECOYS4}",
+            f"route del blackhole {DECOYS6}",
+            "route add default via 198.51.100.5",
+            "route add default via 2001:db8:c::1",
+        )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sysconfig
 import time
 from pathlib import Path
@@ -11,6 +12,7 @@ ROOT = FOLDER.resolve() / "root"
 _BINARIES = [
     *(ROOT / folder for folder in ("usr/sbin", "usr/bin", "usr/lib/postgresql/15/bin")),
     FOLDER.resolve() / "npm/node_modules/.bin",
+    FOLDER.resolve() / "pypi/bin",
 ]
 
 
@@ -18,6 +20,8 @@ def path(name):
     for folder in _BINARIES:
         if (folder / name).exists():
             return folder / name
+    if installed := shutil.which(name):
+        return Path(installed)
     raise FileNotFoundError(f"{name} is not in {FOLDER}; `make programs` fetches it")
 
 
@@ -34,7 +38,17 @@ def run(host, name, *arguments, env=None, **options):
     return host.run([path(name), *arguments], env=environment() | (env or {}), **options)
 
 
-def start(host, directory, name, *arguments, tcp=None, udp=None, wrapper=(), env=None):
+def resolving_by(directory, nameserver):
+    """A `wrapper` that gives a program another resolver than `Lab.resolver`."""
+    if nameserver is None:
+        return []
+    file = directory / f"resolv-{nameserver}.conf"
+    file.write_text(f"nameserver {nameserver}\n")
+    script = 'mount --bind "$0" /etc/resolv.conf; exec "$@"'
+    return ["unshare", "--mount", "sh", "-ec", script, file]
+
+
+def start(host, directory, name, *arguments, tcp=None, udp=None, address="*", wrapper=(), env=None):
     """Returns once it listens on that port. Its output goes to a file in `directory`.
 
     It gets a process namespace of its own, so that its children end with it.
@@ -49,12 +63,12 @@ def start(host, directory, name, *arguments, tcp=None, udp=None, wrapper=(), env
             stdout=output,
             stderr=output,
         )
-    listing = ["ss", "-Hln", "-t" if tcp else "-u", f"sport = :{tcp or udp}"]
-    deadline = time.monotonic() + 30
+    listing = ["ss", "-Hln", "-t" if tcp else "-u", f"src {address}:{tcp or udp}"]
+    deadline, pause = time.monotonic() + 90, 0.01
     while not host.run(listing).stdout:
         assert process.poll() is None, f"{name} ended:\n{log.read_text()}"
         assert time.monotonic() < deadline, f"{name} does not listen:\n{log.read_text()}"
-        time.sleep(0.02)
+        time.sleep(pause := min(pause * 1.5, 0.3))
     return process
 
 
@@ -88,10 +102,10 @@ def squid(host, directory, rules, *, nameserver, port=3128):
     return start(host, directory, "squid", "-N", "-d1", "-f", config, tcp=port, wrapper=private)
 
 
-def tinyproxy(host, directory, settings="", *, allowed=None, port=8888):
+def tinyproxy(host, directory, settings="", *, allowed=None, port=8888, nameserver=None):
     """`allowed` are extended regular expressions for host names; with None it filters nothing.
 
-    `settings` are lines of tinyproxy.conf. It resolves by `Lab.resolver`.
+    `settings` are lines of tinyproxy.conf.
     """
     if allowed is not None:
         patterns = directory / f"tinyproxy-{port}.filter"
@@ -99,11 +113,12 @@ def tinyproxy(host, directory, settings="", *, allowed=None, port=8888):
         settings += f'\nFilter "{patterns}"\nFilterType ere\nFilterDefaultDeny Yes'
     config = directory / f"tinyproxy-{port}.conf"
     config.write_text(f"Port {port}\nListen 0.0.0.0\nLogLevel Connect\n{settings}\n")
-    return start(host, directory, "tinyproxy", "-d", "-c", config, tcp=port)
+    wrapper = resolving_by(directory, nameserver)
+    return start(host, directory, "tinyproxy", "-d", "-c", config, tcp=port, wrapper=wrapper)
 
 
-def dante(host, directory, rules, *, external="eth1", port=1080):
-    """`rules` are `socks pass` and `socks block` lines. It resolves by `Lab.resolver`.
+def dante(host, directory, rules, *, external="eth1", port=1080, nameserver=None):
+    """`rules` are `socks pass` and `socks block` lines.
 
     `external` is the interface that it dials from; the lab's router has the far host on eth1.
     """
@@ -120,7 +135,32 @@ def dante(host, directory, rules, *, external="eth1", port=1080):
         {rules}
     """)
     pid_file = directory / f"danted-{port}.pid"
-    return start(host, directory, "danted", "-f", config, "-p", pid_file, tcp=port)
+    wrapper = resolving_by(directory, nameserver)
+    return start(host, directory, "danted", "-f", config, "-p", pid_file, tcp=port, wrapper=wrapper)
+
+
+def mitmproxy(host, directory, addon, *arguments, port=8080, nameserver=None):
+    """`addon` is Python source. It connects only when it has something to send."""
+    script = directory / f"addon_{port}.py"
+    script.write_text(addon)
+    settings = ["--set", f"confdir={directory}", "--set", "connection_strategy=lazy"]
+    fixed = ["-q", "-k", "--listen-host", "0.0.0.0", "-p", port, "-s", script, *settings]
+    wrapper = resolving_by(directory, nameserver)
+    return start(host, directory, "mitmdump", *fixed, *arguments, tcp=port, wrapper=wrapper)
+
+
+def pasta(host, inside, *arguments):
+    """Gives the host `inside` an IPv4 network, by way of the sockets of `host`."""
+    with open(inside.namespace_path) as namespace:
+        joined = ["--runas", "0", "--netns-only", "--netns", f"/proc/self/fd/{namespace.fileno()}"]
+        argv = [path("pasta"), "-q", "-f", "--config-net", "-4", *arguments, *joined]
+        process = host.popen(argv, pass_fds=[namespace.fileno()])
+    deadline = time.monotonic() + 30
+    while "default" not in inside.ip("route show"):
+        assert process.poll() is None, f"pasta ended:\n{process.stderr.read()}"
+        assert time.monotonic() < deadline, "pasta sets no route"
+        time.sleep(0.02)
+    return process
 
 
 def srt_settings(directory, allowed, denied=(), **network):
@@ -172,6 +212,5 @@ def dnsmasq(host, directory, *arguments, address):
     """Listens on one address of the host, and knows only what `arguments` tell it."""
     fixed = ["-k", "-C", "/dev/null", "--no-resolv", "--no-hosts", "--bind-interfaces"]
     fixed += ["--pid-file=", "--user=root", "--group=", "--log-facility=-"]
-    return start(
-        host, directory, "dnsmasq", *fixed, f"--listen-address={address}", *arguments, udp=53
-    )
+    fixed += [f"--listen-address={address}"]
+    return start(host, directory, "dnsmasq", *fixed, *arguments, udp=53, address=address)

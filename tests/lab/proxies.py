@@ -17,7 +17,7 @@ _CONNECT_TIMEOUT = 0.2
 _SO_ORIGINAL_DST = 80
 
 
-def _relay(client, upstream):
+def relay(client, upstream):
     """Returns whether `upstream` said anything."""
     upstream.settimeout(None)
     has_answered = False
@@ -100,7 +100,7 @@ class HttpProxy(_Proxy):
             else:
                 kept = [header for header in headers if not header.lower().startswith("proxy-")]
                 upstream.sendall("\r\n".join([f"{method} / {version}", *kept]).encode("latin-1"))
-            if not _relay(client, upstream) and self._labels and not tunnel:
+            if not relay(client, upstream) and self._labels and not tunnel:
                 self._refuse(client, 502, "ERR_ZERO_SIZE_OBJECT 0")
         return None
 
@@ -139,7 +139,7 @@ class Socks5Proxy(_Proxy):
             return self._reply(client, 5 if isinstance(error, ConnectionRefusedError) else 4)
         with upstream:
             self._reply(client, 0)
-            return _relay(client, upstream)
+            return relay(client, upstream)
 
     def _authenticate(self, client):
         method = 2 if self._login else 0
@@ -177,7 +177,7 @@ class TransparentProxy(_Proxy):
         if upstream is None:
             return self._otherwise(client)
         with upstream:
-            return _relay(client, upstream)
+            return relay(client, upstream)
 
 
 def original_destination(client):

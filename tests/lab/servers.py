@@ -70,8 +70,8 @@ def web(status=200, headers=("Server: lab-origin",)):
     return handle
 
 
-def tls(handler, directory, name="far.example"):
-    """Puts `handler` behind TLS, with a new self-signed certificate kept in `directory`."""
+def tls_context(directory, name):
+    """With a new self-signed certificate, which is kept in `directory`."""
     pem = directory / f"{name}.pem"
     request = "openssl req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256"
     made = subprocess.run(
@@ -80,6 +80,12 @@ def tls(handler, directory, name="far.example"):
     pem.write_bytes(made.stdout)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(pem)
+    return context
+
+
+def tls(handler, directory, name="far.example"):
+    """Puts `handler` behind TLS."""
+    context = tls_context(directory, name)
 
     def handle(connection):
         # A connect probe resets at once, and `ssl` leaks a socket that is wrapped after that.
