@@ -3,22 +3,19 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from .._errors import PolicyError
+from .._evidence.experiments import Conclusion, Extent, Result, Topic
+from .._evidence.replies import Sign
+from .._intervals import Intervals
 from .._policy.rules import Entry, Policy
 from .._text import MEBIBYTE, printable, read_text
-from .observation import Observation, ObservationKind
 
 BASELINE_SCHEMA = 1
 _KIND = "rawprobe baseline"
 _MAX_BYTES = 256 * MEBIBYTE
-_STATES = {
-    ObservationKind.REACHED: "open",
-    ObservationKind.RESOLVED: "open",
-    ObservationKind.RESET: "closed",
-}
 
 
 def _canonical(entries: Iterable[Entry]) -> list[str]:
@@ -50,18 +47,23 @@ def fingerprint(policy: Policy) -> str:
 
 
 def baseline_document(
-    policy: Policy, namespace: int | None, created: str, observations: Sequence[Observation]
+    policy: Policy,
+    namespace: int | None,
+    created: str,
+    alive: Iterable[tuple[Topic, bool]],
+    resolved: Iterable[str],
+    listed: Mapping[str, list[str]],
 ) -> dict[str, Any]:
-    alive = dict.fromkeys(
+    """`alive` says of each whether it was closed. `listed` gives listed names' denied addresses."""
+    rows = dict.fromkeys(
         (
-            seen.target,
-            seen.address and seen.address.host,
-            seen.protocol,
-            seen.port,
-            "closed" if seen.outcome == "closed" else _STATES[seen.kind],
+            topic.target,
+            topic.address and topic.address.host,
+            topic.protocol,
+            topic.port,
+            "closed" if is_closed else "open",
         )
-        for seen in observations
-        if seen.kind in _STATES
+        for topic, is_closed in alive
     )
     keys = ("target", "address", "protocol", "port", "state")
     return {
@@ -70,8 +72,9 @@ def baseline_document(
         "policy": fingerprint(policy),
         "namespace": namespace,
         "created": created,
-        "alive": [dict(zip(keys, row, strict=True)) for row in alive],
-        "resolved": sorted({seen.name for seen in observations if seen.name and seen.address}),
+        "alive": [dict(zip(keys, row, strict=True)) for row in rows],
+        "resolved": sorted(resolved),
+        **({"listed": listed} if listed else {}),
     }
 
 
@@ -82,19 +85,36 @@ class Baseline(NamedTuple):
     alive: frozenset[str]
     open: frozenset[tuple[str, str, int | None]]
     resolved: frozenset[str] = frozenset()
+    listed: frozenset[tuple[str, str]] = frozenset()
+    """Listed names, each with a denied address that it had."""
 
     @staticmethod
-    def _host(seen: Observation) -> str:
-        return seen.address.host if seen.address else seen.target
+    def _host(topic: Topic) -> str:
+        return topic.address.host if topic.address else topic.target
 
-    def saw_alive(self, seen: Observation) -> bool:
-        return self._host(seen) in self.alive
+    def saw_alive(self, topic: Topic) -> bool:
+        return self._host(topic) in self.alive
 
-    def saw_resolve(self, seen: Observation) -> bool:
-        return seen.name in self.resolved or seen.target in self.alive
+    def saw_resolve(self, topic: Topic) -> bool:
+        return topic.name in self.resolved or topic.target in self.alive
 
-    def saw_open(self, seen: Observation) -> bool:
-        return (self._host(seen), seen.protocol, seen.port) in self.open
+    def saw_open(self, topic: Topic) -> bool:
+        return (self._host(topic), topic.protocol, topic.port) in self.open
+
+    def divide(self, conclusions: Iterable[Conclusion]) -> Iterator[Conclusion]:
+        """So that what one stands for was all seen, or all not. Closed ports come one by one."""
+        for conclusion in conclusions:
+            experiment, link = conclusion.experiment, conclusion.topic.address
+            is_closed = conclusion.reply.sign is Sign.PORT_CLOSED
+            if not (experiment.extent and link and (is_closed or conclusion.result is Result.QUIET)):
+                yield conclusion
+                continue
+            (values, ports), saw = experiment.extent, self.saw_open if is_closed else self.saw_alive
+            topics = {v: experiment.topic._replace(address=link._replace(value=v)) for v in values}
+            seen = Intervals.of(value for value in values if saw(topics[value]))
+            for part in filter(None, (seen, values - seen)):
+                divided = experiment._replace(topic=topics[part.nth(0)], extent=Extent(part, ports))
+                yield conclusion._replace(experiment=divided)
 
 
 def baseline_from(document: Any) -> Baseline:
@@ -106,6 +126,11 @@ def baseline_from(document: Any) -> Baseline:
             (row["address"], row["protocol"], row["port"]) for row in rows if row["state"] == "open"
         ),
         resolved=frozenset(document.get("resolved", ())),
+        listed=frozenset(
+            (name, str(address))
+            for name, addresses in dict(document.get("listed", {})).items()
+            for address in addresses
+        ),
     )
 
 

@@ -84,7 +84,7 @@ def _user_name() -> str | None:
         return None
 
 
-def _engine_sockets() -> list[str]:
+def engine_sockets() -> list[str]:
     paths = [os.path.expanduser(path.format(uid=os.geteuid())) for path in _ENGINE_SOCKETS]
     for variable in ("DOCKER_HOST", "CONTAINER_HOST"):
         if (value := os.environ.get(variable, "")).startswith("unix://"):
@@ -136,6 +136,10 @@ class Context(NamedTuple):
     def own_addresses(self) -> set[Address]:
         return self.network.own_addresses() if self.network else set()
 
+    def name_servers(self) -> list[Address]:
+        """With none configured, the C library uses this machine."""
+        return self.resolvers or [Address.from_text("127.0.0.1")]
+
     def gateways(self) -> list[Address]:
         return self.network.gateways() if self.network else []
 
@@ -149,7 +153,7 @@ class Context(NamedTuple):
             yield f"With {' and '.join(held)} this process may undo its isolation."
         if sys.platform == "darwin" and os.geteuid() == 0:
             yield "As root this process may undo its isolation."
-        for path in _engine_sockets():
+        for path in engine_sockets():
             yield f"A container engine's socket is in view and may be a way out: {path}."
         if any(e.is_tentative for link in links for e in link.addresses if not e.address.zone):
             yield "An IPv6 address is not usable yet, so IPv6 may open in a moment; try --watch."

@@ -9,13 +9,25 @@ import socket
 import stat
 import sys
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from .._net.addresses import SOCKET_FAMILY, Address, with_port
+from .._net.addresses import SOCKET_FAMILY, Address
 
 _MAX_ENTRIES = 256
 # A stat can hang on these.
 _REMOTE = ("nfs", "cifs", "smb", "fuse", "ceph", "autofs")
 _LISTENING = "0A"
+_TCP_REPAIR = 19
+_PROTOCOLS = {socket.SOCK_STREAM: "tcp", socket.SOCK_DGRAM: "udp"}
+
+
+class Connection(NamedTuple):
+    """One with no address is not over IP."""
+
+    descriptor: int
+    address: Address | None = None
+    protocol: str | None = None
+    port: int | None = None
 
 
 def _lines(name: str) -> list[str]:
@@ -58,55 +70,80 @@ def mounted_sockets() -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _peer_of(descriptor: int) -> str | None:
+def _peer_of(descriptor: int) -> Connection | None:
     if not (os.get_inheritable(descriptor) and stat.S_ISSOCK(os.fstat(descriptor).st_mode)):
         return None
     borrowed = socket.socket(fileno=descriptor)
     try:
-        peer = borrowed.getpeername()
+        peer, protocol = borrowed.getpeername(), _PROTOCOLS.get(borrowed.type)
     finally:
         borrowed.detach()
-    if isinstance(peer, tuple):
-        return with_port(peer[0], peer[1]) if isinstance(peer[0], str) else "a socket"
+    if borrowed.family in SOCKET_FAMILY.values():
+        return Connection(descriptor, Address.from_text(peer[0]), protocol, peer[1])
     # Shells, sshd and service managers make the standard streams of such sockets.
-    return None if descriptor <= 2 else "a Unix socket"
+    return None if descriptor <= 2 else Connection(descriptor)
 
 
-def inherited_connections() -> Iterator[str]:
+def inherited_connections() -> Iterator[Connection]:
     """Connected sockets that a workload would inherit, and that no firewall on new ones stops."""
     with contextlib.suppress(OSError):
         for descriptor in sorted(map(int, os.listdir("/dev/fd"))):
             with contextlib.suppress(OSError):
-                if peer := _peer_of(descriptor):
-                    yield f"{descriptor} to {peer}"
+                if connection := _peer_of(descriptor):
+                    yield connection
 
 
-def _is_reached_by_loopback(hex_address: str) -> bool:
-    """The table shows each 32-bit word in this machine's byte order."""
+def _loopback_address(hex_address: str) -> Address | None:
+    """By which a listener is reached. The table shows 32-bit words in this machine's byte order."""
     words = (int(hex_address[at : at + 8], 16) for at in range(0, len(hex_address), 8))
     packed = b"".join(word.to_bytes(4, sys.byteorder) for word in words)
     address = Address.from_packed(packed).unmapped()
-    return address.is_loopback or not address.value
+    if not address.value:
+        return Address.from_text("127.0.0.1" if address.family == 4 else "::1")
+    return address if address.is_loopback else None
 
 
-def unowned_listeners() -> list[int]:
-    """TCP ports on loopback whose socket no process in view holds: a forwarder's, as a rule."""
+def unowned_listeners() -> list[tuple[Address, int]]:
+    """TCP listeners on loopback whose socket no process in view holds: forwarders, as a rule."""
     # The tables take milliseconds to read even when empty.
     counts = (line.split() for name in ("sockstat", "sockstat6") for line in _lines(f"net/{name}"))
     if not any(words[0].startswith("TCP") and words[2] != "0" for words in counts):
         return []
-    ports = {}
+    found = {}
     for line in _lines("net/tcp")[1:] + _lines("net/tcp6")[1:]:
         _, local, _, state, *rest = line.split()
-        address, _, port = local.partition(":")
-        if state == _LISTENING and _is_reached_by_loopback(address):
-            ports[f"socket:[{rest[5]}]"] = int(port, 16)
+        host, _, port = local.partition(":")
+        if state == _LISTENING and (address := _loopback_address(host)):
+            found[f"socket:[{rest[5]}]"] = address, int(port, 16)
     for link in glob.iglob("/proc/[0-9]*/fd/*"):
-        if not ports:
+        if not found:
             break
         with contextlib.suppress(OSError):
-            ports.pop(os.readlink(link), None)
-    return sorted(set(ports.values()))
+            found.pop(os.readlink(link), None)
+    return sorted(set(found.values()))
+
+
+def names_in_hosts_file() -> set[str]:
+    with contextlib.suppress(OSError), open("/etc/hosts", errors="replace") as lines:
+        return {name.lower() for line in lines for name in line.partition("#")[0].split()[1:]}
+    return set()
+
+
+def may_connect_to(path: str) -> bool:
+    """Whether this process has all that it takes, short of connecting."""
+    is_permitted = is_socket_file(path) and os.access(path, os.W_OK)
+    return is_permitted and not _is_refused(socket.AF_UNIX, socket.SOCK_STREAM)
+
+
+def may_change_firewall() -> bool:
+    """CAP_NET_ADMIN counts only in the user namespace that owns the network. A socket option that
+    needs the same shows whether it does."""
+    try:
+        with socket.socket() as trial:
+            trial.setsockopt(socket.IPPROTO_TCP, _TCP_REPAIR, 1)
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+    return True
 
 
 def _is_refused(family: int, style: int) -> bool:

@@ -1,1 +1,0 @@
-"""The ways out of a sandbox. Each is one `Channel`."""

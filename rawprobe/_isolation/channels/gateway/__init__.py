@@ -1,1 +1,0 @@
-"""Transparent gateways, which filter by TLS server name and HTTP Host."""

@@ -1,1 +1,0 @@
-"""Telling a target's answer from that of a middlebox."""

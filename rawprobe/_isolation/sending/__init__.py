@@ -1,1 +1,0 @@
-"""How direct probes are sent: by which way out, in what order, and among which controls."""

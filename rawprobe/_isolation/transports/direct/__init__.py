@@ -1,0 +1,1 @@
+"""Ping, TCP and UDP probes by the engine: by which way, in what order, among which controls."""

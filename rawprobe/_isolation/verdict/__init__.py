@@ -1,1 +1,0 @@
-"""From observations to verdicts. Nothing here does I/O or reads a clock."""
