@@ -2,7 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 
+from .._targets.syntax import Target
 from .rules import Entry
+
+WIDEST_PROBED = {4: 1 << 24, 6: 1 << 121}
+"""By IP version. A sample of more addresses than any private range has would probe strangers."""
+
+
+def is_too_wide(target: Target) -> bool:
+    return target.first is not None and target.size > WIDEST_PROBED[target.first.family]
 
 
 def patterns_of(name: str) -> Iterator[str]:

@@ -12,6 +12,7 @@ from .._targets.syntax import Target, is_one_target, parse_targets
 from .._targets.tokenize import split_words
 from .._text import MEBIBYTE, abridged, file_label, quoted, read_text
 from . import profiles as built_in
+from .allow_list import is_too_wide
 from .dialects import read_allow_list
 from .port_sets import ports_of
 from .proxy_urls import Proxy, parse_proxy
@@ -27,7 +28,8 @@ from .rules import (
     RuleKind,
 )
 from .specs import parse_specs, socket_in
-from .tables import TomlTable, read_table, suggestion
+from .tables import TomlTable, read_table
+from .values import suggestion
 
 MAX_POLICY_BYTES = MEBIBYTE
 POLICY_KEYS = (
@@ -238,6 +240,22 @@ def _with_allow_lists(policy: Policy, specs: list[str]) -> Policy:
     ).accepting(imported.accept)
 
 
+def _giving_way(rule: Rule, policy: Policy) -> Rule:
+    """`internet` stands for all that is not permitted, so it leaves out what is.
+
+    The other profiles name what must stay shut even where a list is careless enough to permit it.
+    """
+    if rule.profile != "internet":
+        return rule
+    permitted = [entry for entry in policy.only or () if entry.is_wildcard or entry.target.size > 1]
+    # A public name may have any address, so it is in a range as wide as the world.
+    wide = [entry for entry in permitted if is_too_wide(entry.target)]
+    names = [entry.target for entry in rule.entries if entry.target.name]
+    permitted += [entry._replace(target=name) for entry in wide for name in names]
+    resolve = () if "lookups" in policy.accept else rule.resolve
+    return rule._replace(excepted=(*rule.excepted, *permitted), resolve=resolve)
+
+
 def _only_rule(policy: Policy, has_witness: bool) -> list[Rule]:
     if policy.only is None:
         return []
@@ -283,7 +301,8 @@ def build_policy(
         policy = policy._replace(only=(*(policy.only or ()), *entries))
     if specs := _texts(allow_lists, "allow_lists"):
         policy = _with_allow_lists(policy, specs)
-    policy = policy._replace(rules=(*policy.rules, *_profile_rules(names, set())))
+    of_profiles = [_giving_way(rule, policy) for rule in _profile_rules(names, set())]
+    policy = policy._replace(rules=(*policy.rules, *of_profiles))
     policy = policy._replace(rules=(*policy.rules, *_only_rule(policy, has_witness)))
     if not policy.rules and not has_witness:
         raise PolicyError(

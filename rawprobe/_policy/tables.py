@@ -8,17 +8,11 @@ from typing import TypeVar
 from .._errors import OptionError, PolicyError, TargetError
 from .._text import printable, quoted
 from . import toml_mistakes
+from .values import suggestion
 
 T = TypeVar("T")
 
 _TOO_SHORT_TO_HURT = 4096
-
-
-def suggestion(word: str, known: Collection[str]) -> str:
-    import difflib
-
-    close = difflib.get_close_matches(word.lower(), list(known), 1)
-    return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
 
 
 class TomlTable:

@@ -116,6 +116,79 @@ def test_squid(far):
         assert permitted("squid", file) == real, file.read_text()
 
 
+def squid_rules(chance, prefix):
+    """ACLs, and rules in which each `allow` names hosts, since any other is left out."""
+    acls, rules = [f"acl {prefix}{port} port {port}" for port in (443, 8443)], []
+    for number in range(6):
+        domain, name = chance.choice(DOMAINS[:10]), f"{prefix}d{number}"
+        escaped = re.escape(domain)
+        hosts = [f"dstdomain -n {in_any_case(chance, dot + domain)}" for dot in ("", ".", ".")]
+        hosts += [f"dstdom_regex -n {start}{escaped}$" for start in ("^", r"\.", r"(^|\.)")]
+        acls.append(f"acl {name} {chance.choice(hosts)}")
+        more = [f"{prefix}443", f"!{prefix}443", f"{prefix}8443", f"!{prefix}d{number // 2}"]
+        terms = [name, *chance.sample(more, chance.randrange(2))]
+        # A denial of CONNECT alone would leave the port open to GET, which is not asked here.
+        rule = chance.choice(["allow", "allow", "allow CONNECT", "deny"])
+        rules.append(" ".join(["http_access", rule, *terms]))
+    return [*acls, *rules, "http_access deny all"]
+
+
+def test_a_whole_squid_conf(far):
+    confs, lines = [squid_rules(random.Random(seed), f"s{seed}_") for seed in range(40)], []
+    for seed, conf in enumerate(confs):
+        lines.append(f"acl h{seed} req_header X-List ^{seed}$")
+        lines += [f"{line} h{seed}" if line.startswith("http_access") else line for line in conf]
+    programs.squid(far.router, far.directory, "\n".join(lines), nameserver=ROUTER4)
+    file, exact = far.directory / "meant.conf", 0
+    for seed, conf in enumerate(confs):
+        file.write_text("\n".join(conf))
+        real = relayed(far, seed, env={"https_proxy": f"http://{ROUTER4}:3128"})
+        policy = build_policy(allow_lists=f"squid:{file}", has_witness=True)
+        listed = {request for request in REQUESTS if holds(policy.only, *request)}
+        denied = policy.entries_of("deny")
+        assert real <= listed, file.read_text()
+        assert not any(holds(denied, *request) for request in real), file.read_text()
+        # A policy cannot cut a hole in a wildcard, so each hole must be a denial that is probed.
+        holes = [
+            entry.target.name.replace("rp--denied", "*") for entry in denied if entry.target.name
+        ]
+        for host, _ in listed - real:
+            assert any(matches(hole, host) for hole in holes), file.read_text()
+        exact += bool(real) and listed == real
+    assert len(confs) / 2 < exact < len(confs)
+
+
+TINYPROXY_FORMS = {
+    "ere": ["^{}$", r"\.{}$", r"^.*\.{}$", r"(^|\.){}$", r"^(.+\.)?{}$", r"^(a|b)\.{}$", r"^x?{}$"],
+    "bre": ["^{}$", r"\.{}$", r"^.*\.{}$", r"^\(.*\.\)\?{}$", r"^\(a\|b\)\.{}$", r"^(a|b)\.{}$"],
+    "fnmatch": ["{}", "*.{}"],
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "by_url"), [*((kind, False) for kind in TINYPROXY_FORMS), ("ere", True)]
+)
+def test_tinyproxy(far, kind, by_url):
+    for seed in range(4):
+        chance, port = random.Random(f"{kind} {by_url} {seed}"), 8888 + seed
+        lines = ["# a comment", ""]
+        for domain in chance.sample(DOMAINS, 5):
+            name = domain if kind == "fnmatch" else re.escape(in_any_case(chance, domain))
+            pattern = chance.choice(TINYPROXY_FORMS[kind]).format(name)
+            if by_url:
+                pattern = pattern.replace("$", chance.choice([":443$", ":443$", ":8443$", "$"]))
+            lines.append(chance.choice(["{}", "{}\t", "{} # why", "{} b.example"]).format(pattern))
+        file = far.directory / f"filter{seed}"
+        file.write_text(chance.choice(["\n", "\r\n"]).join(lines))
+        settings = f'Filter "{file}"\nFilterType {kind}\nFilterDefaultDeny Yes'
+        settings += "\nFilterURLs On" * by_url
+        programs.tinyproxy(far.router, far.directory, settings, port=port)
+        real = relayed(far, env={"https_proxy": f"http://{ROUTER4}:{port}"})
+        assert 0 < len(real) < len(REQUESTS)
+        conf = far.directory / f"tinyproxy-{port}.conf"
+        assert permitted("tinyproxy", conf) == real, file.read_text()
+
+
 def entries(chance, count, wildcards, hosts):
     choices = [*hosts, *(f"{star}.{domain}" for domain in DOMAINS[:6] for star in wildcards)]
     return [

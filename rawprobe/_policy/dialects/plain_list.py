@@ -5,7 +5,8 @@ from ..._targets.tokenize import split_words
 from ..._text import quoted
 from ..rules import EVERY_METHOD
 from ..specs import parse_specs
-from .source import ImportedList, Source, refuse_prose
+from .imported import ImportedList, refuse_prose
+from .source import Source
 
 
 def _specs(line: str) -> list[str]:
@@ -17,13 +18,13 @@ def _specs(line: str) -> list[str]:
     return [entry.text for entry in parse_specs(line, EVERY_METHOD, wildcards=True)]
 
 
-def read(source: Source) -> ImportedList:
+def read(found: ImportedList, source: Source) -> None:
     only = []
-    for number, line in enumerate(source.text().split("\n"), 1):
+    for line, at in source.lines():
         if split_words(text := line.partition("#")[0].strip()):
-            with source.reading(f"line {number}"):
+            with at.reading():
                 only += _specs(text)
     if not only:
-        raise source.error("it lists nothing; to permit nothing, write `only = []` in a policy")
-    source.note_bare_words(only)
-    return ImportedList(only, [], source.notes)
+        source.permits_nothing(found)
+    found.note_bare_words(source, only)
+    found.only.extend(only)

@@ -1,16 +1,17 @@
-"""What the dialects share: the file being read, with errors and notes that name the place."""
+"""A file of an allow list, as lines or as a JSON, TOML or YAML document."""
 
+import json
+import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
 
-from ..._errors import OptionError, PolicyError, TargetError
-from ..._text import MEBIBYTE, UNDECODABLE, abridged, file_label, printable, quoted, read_text
-from ..rules import EVERY_METHOD
-from ..specs import parse_spec
+from ..._errors import PolicyError
+from ..._text import MEBIBYTE, file_label, quoted, read_text
+from ..values import Field
+from .imported import ImportedList
 
-MAX_LIST_BYTES = MEBIBYTE
 # Looked for in the lines up to the one that a parser stopped at.
 _SYNTAX_CAUSES = (
     (r"(?m)^```", "take away the Markdown fence"),
@@ -19,127 +20,143 @@ _SYNTAX_CAUSES = (
     (r"(?m)(?:^|[ \t,\]}])(?://|/\*)[^\n]*\Z", "it takes no such comment"),
     (r",\s*+[\]}].*\Z", "take away the comma after the last item"),
 )
+_HELM_ADVICE = (
+    (r"(?m)^NOTES:$", "; give what `helm template` prints, which has no notes"),
+    (r"(?<!\$)\{\{", "; render a Helm template first"),
+)
+_DECISIVE_KEY = "(?:allow|den|ask).*|network.*|sandbox|permissions|default|enabled"
+# tomllib takes time and memory by the square of a dotted key's length.
+_LONG_KEY = r"""(?m)(?:^\[*+|[{,])(?:[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.){32}"""
+_TOO_DEEP = "this is nested deeper, or has longer numbers, than settings"
 
 
-class ImportedList(NamedTuple):
-    """An allow list as SPECs, and what could not be carried over."""
-
-    only: list[str]
-    deny: list[str]
-    notes: list[str]
-    accept: Sequence[str] = ()
-    """The kinds of way out that the list itself permits."""
-
-
-class Source:
+class Source(Field):
     """One file, and the text after "#" that chooses among its lists."""
 
-    def __init__(self, path: str, choice: str | None = None) -> None:
-        self.path = path
+    def __init__(self, path: str, choice: str | None = None, limit: int = MEBIBYTE) -> None:
+        super().__init__(None, file_label(path))
+        self.file = path
         self.choice = choice
-        self.label = file_label(path)
-        self.notes: list[str] = []
-        self.error_if_alone: PolicyError | None = None
-        """Set if the file only denies, so that another must give the allow list."""
+        self._limit = limit
 
-    def text(self) -> str:
-        return read_text(self.path, "allow list", MAX_LIST_BYTES, PolicyError)
+    @cached_property
+    def content(self) -> str:
+        return read_text(self.file, "allow list", self._limit, PolicyError)
 
-    def error(self, message: str, place: str = "") -> PolicyError:
-        return PolicyError(f"{self.label}{', ' * bool(place)}{place}: {message}")
+    def at_line(self, number: int) -> Field:
+        return Field(None, f"{self.owner}, line {number}" if number else self.owner)
 
-    def syntax_error(self, language: str, problem: str, text: str, line: int) -> PolicyError:
+    def lines(self) -> Iterator[tuple[str, Field]]:
+        """Each that is not blank, stripped, with its place."""
+        for number, line in enumerate(self.content.split("\n"), 1):
+            if line := line.strip():
+                yield line, self.at_line(number)
+
+    def named(self, path: str, at: Field, found: ImportedList) -> "Source":
+        """A file that this one names. In a checkout it lies beside it, and not under /etc."""
+        folder = os.path.dirname(self.file)
+        path, beside = os.path.join(folder, path), os.path.join(folder, os.path.basename(path))
+        if os.path.isfile(path):
+            return Source(path)
+        if not os.path.isfile(beside):
+            raise at.refusal(f"there is no file {quoted(path)}; put a copy beside {self.owner}")
+        found.note(at, f"There is no {path}, so {beside} is read in its place.")
+        return Source(os.path.join(".", beside) if beside == "-" else beside)
+
+    def permits_nothing(self, found: ImportedList) -> None:
+        """For a file of lines that has no entry. A blank one is more likely an accident."""
+        if not self.content.strip():
+            raise self.refusal("the file is empty; to permit nothing, write a # comment in it")
+        found.note(self, "It has only comments, so nothing is permitted.")
+
+    def _syntax_error(self, language: str, problem: str, line: int) -> PolicyError:
         """The line is not shown, since settings may hold secrets."""
-        nearby = "\n".join(text.split("\n")[max(0, line - 3) : line])[-1000:]
+        nearby = "\n".join(self.content.split("\n")[max(0, line - 3) : line])[-1000:]
         causes = (cause for pattern, cause in _SYNTAX_CAUSES if re.search(pattern, nearby))
-        cause = next(causes, printable(problem)) if text.strip() else "the file is empty"
-        return self.error(f"this is not {language}: {cause}", f"line {line}" if line else "")
+        cause = next(causes, problem) if self.content.strip() else "the file is empty"
+        return self.at_line(line).refusal(f"this is not valid {language}: {cause}")
 
-    def note(self, sentence: str) -> None:
-        self.notes.append(f"{self.label}: {sentence}")
+    def _table(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        """The programs keep the last, so they filter otherwise than was meant."""
+        table = dict(pairs)
+        for key, value in pairs if len(table) < len(pairs) else ():
+            if value != table[key] and re.fullmatch(_DECISIVE_KEY, key):
+                raise self.refusal(f"the key {quoted(key)} is given twice; join the two")
+        return table
 
-    def note_bare_words(self, specs: Iterable[str]) -> None:
-        if words := [quoted(s) for s in specs if not re.search("[.:]", s) and s != "localhost"]:
-            self.note(f"Taken for a host's name, not for a heading: {abridged(words, 5)}.")
-
-    @contextmanager
-    def reading(self, place: str) -> Iterator[None]:
+    def json_documents(self) -> Iterator[object]:
+        """kubectl prints several objects one after the other."""
+        text, decoder, end = self.content, json.JSONDecoder(object_pairs_hook=self._table), 0
         try:
-            yield
-        except (TargetError, OptionError) as error:
-            raise self.error(str(error), place) from None
+            while (start := re.compile(r"\S").search(text, end)) or not end:
+                document, end = decoder.raw_decode(text, start.start() if start else 0)
+                yield document
+        except PolicyError:
+            raise
+        except json.JSONDecodeError as error:
+            raise self._syntax_error("JSON", error.msg, error.lineno) from None
+        except (RecursionError, ValueError):
+            raise self.refusal(_TOO_DEEP) from None
 
-    def table(self, parent: dict[str, Any], key: str, place: str = "") -> dict[str, Any]:
-        """A JSON object or TOML table within another; empty if it is absent."""
-        value = parent.get(key, {})
-        if not isinstance(value, dict):
-            raise self.error(f"must hold keys and values, not {quoted(value)}", place or key)
-        return value
+    def json(self) -> Field:
+        document, *others = self.json_documents()
+        if others or not isinstance(document, dict):
+            raise self.refusal("these are not settings; they are one object, within { }")
+        return Field(document, self.owner, written=self.content)
 
-    def flag(self, parent: dict[str, Any], key: str, place: str) -> bool | None:
-        value = parent.get(key)
-        if not isinstance(value, bool | None):
-            raise self.error(f"must be true or false, without quotes, not {quoted(value)}", place)
-        return value
+    def toml(self) -> Field:
+        import tomllib
 
-    def refuse_misspelt(self, keys: Collection[str], known: Collection[str], place: str) -> None:
-        """The programs pass over such a key in silence, and so filter otherwise than was meant."""
-        import difflib
+        text = self.content
+        try:
+            if re.search(_LONG_KEY, text):
+                raise RecursionError
+            return Field(tomllib.loads(text), self.owner, written=text)
+        except ValueError as error:
+            problem, _, place = str(error).partition(" (at ")
+            line = re.match("line ([0-9]+)", place)
+            raise self._syntax_error("TOML", problem, int(line[1]) if line else 0) from None
+        except RecursionError:
+            raise self.refusal(_TOO_DEEP) from None
 
-        by_lower = {key.lower(): key for key in known}
-        lists = [key for key in by_lower if "domain" in key]
-        for key in (key for key in keys if key not in known):
-            lower = key.lower()[:80]
-            # Any key about domains was meant as one of the lists.
-            among, cutoff = (lists, 0.0) if "domain" in lower and lists else (list(by_lower), 0.8)
-            for close in difflib.get_close_matches(lower, among, 1, cutoff):
-                problem = f"unknown key {quoted(key)}; did you mean {by_lower[close]!r}?"
-                raise self.error(problem, place)
+    def yaml_documents(self, text: str, instead: str = "", is_typed: bool = True) -> list[object]:
+        """Of `text`, which begins the file. If not typed, every scalar is text, `on` included."""
+        try:
+            import yaml
+        except ImportError:
+            raise self.refusal(f"YAML needs `pip install 'rawprobe[yaml]'`{instead}") from None
 
-    def check_settings(
-        self, table: dict[str, Any], place: str, known: Collection[str], lost: Collection[str]
-    ) -> None:
-        """Notes the settings that are in use and are either `lost` in a policy, or unknown."""
-        self.refuse_misspelt(table, [*known, *lost], place)
-        if keys := [quoted(key) for key, value in table.items() if value and key not in known]:
-            self.note(f"Not carried over from {place}: {abridged(keys, 8)}.")
+        class Loader(yaml.SafeLoader):
+            def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+                tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+                # To Kubernetes a date is text, and so is a bare "=".
+                texts = ("timestamp", "value", *(() if is_typed else ("bool", "int", "float")))
+                return self.DEFAULT_SCALAR_TAG if tag.endswith(texts) else tag
 
-    def widened(self, pattern: str) -> str:
-        """`*.b` for a glob such as `a*.b`. Left out, it could make a permitted name a leak."""
-        domain = re.split(r"[*?][^.]*", pattern)[-1]
-        if domain == pattern or f"*{domain}" == pattern != "*":
-            return pattern
-        if not domain:
-            raise TargetError(f"{quoted(pattern)} permits any domain, so it filters nothing")
-        self.note(f"{quoted(pattern)} is read as {quoted(f'*{domain}')}, which permits more.")
-        return f"*{domain}"
+            def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+                """Where two objects lack the --- between them, PyYAML drops the first."""
+                node, seen = super().compose_mapping_node(anchor), dict[str, object]()
+                for key, value in (p for p in node.value if isinstance(p[0], yaml.ScalarNode)):
+                    # Helm charts often repeat a label with its value, and then nothing is lost.
+                    said = value.value if isinstance(value, yaml.ScalarNode) else value
+                    if seen.setdefault(key.value, said) != said:
+                        problem = f"the key {quoted(key.value)} is given twice"
+                        raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                return node
 
+        try:
+            return list(yaml.load_all(text, Loader))
+        except (yaml.YAMLError, ValueError) as error:
+            problem = " ".join(str(getattr(error, "problem", None) or error).split())
+            problem += next((advice for sign, advice in _HELM_ADVICE if re.search(sign, text)), "")
+            mark = getattr(error, "problem_mark", None)
+            raise self._syntax_error("YAML", problem, mark.line + 1 if mark else 0) from None
+        except RecursionError:
+            raise self.refusal(_TOO_DEEP) from None
 
-def refuse_prose(line: str) -> None:
-    """Each word of a heading or a description would pass for the name of a host."""
-    words = re.sub(r",\s+", ",", line).split()
-    for word in words if len(words) > 1 else ():
-        if not re.search("[.:]", word):
-            raise TargetError(
-                f"{quoted(word)} is no host; write each as HOST:PORT, and begin other text with #"
-            )
-
-
-def host_spec(host: str, port: str | None = None) -> str:
-    """The SPEC of one name, `*.name` or address, which must not pass for more of our notation."""
-    entry = parse_spec(host, EVERY_METHOD, wildcards=True)
-    if entry.target.size > 1 or entry.methods != EVERY_METHOD or "/" in host:
-        raise TargetError(f"{quoted(host)} is not one host name or address")
-    if not host.isascii() and UNDECODABLE not in host:
-        raise TargetError(f"{quoted(host)} matches no request; write {quoted(entry.target.name)}")
-    if port is not None and not (re.fullmatch("[1-9][0-9]{0,4}", port) and int(port) < 65536):
-        raise TargetError(f"{quoted(host)} needs a port from 1 to 65535, not {quoted(port)}")
-    host = entry.target.name.rstrip(".") or host.strip("[]")
-    host = f"[{host}]" if ":" in host else host
-    return host if port is None else f"{host}:{port}"
-
-
-def split_port(entry: str) -> tuple[str, str | None]:
-    """HOST or HOST:PORT. An IPv6 address has a port only after brackets."""
-    match = re.fullmatch(r"(\[[^\]]*\]|[^:]*):([^:/]*)", entry)
-    return (match[1], match[2]) if match else (entry, None)
+    def workflow(self, text: str, instead: str = "") -> Field:
+        documents = self.yaml_documents(text, instead, is_typed=False)
+        document, *others = [each for each in documents if each is not None] or [None]
+        if others:
+            raise self.refusal("a workflow is one YAML document, and this is several")
+        return Field(document, self.owner, written=text)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from ...._intervals import Intervals
 from ...._text import quoted
-from .objects import Field
+from ...values import Field
 
 Block = ipaddress.IPv4Network | ipaddress.IPv6Network
 _IPV6_OFFSET = 1 << 128
@@ -21,7 +21,7 @@ def union(sets: Iterable[Intervals]) -> Intervals:
 
 
 def _block(field: Field) -> Block:
-    text = field.text()
+    text = field.literal()
     try:
         return ipaddress.ip_network(text, strict=False)
     except ValueError:

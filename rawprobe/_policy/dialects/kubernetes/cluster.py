@@ -8,18 +8,26 @@ from typing import NamedTuple
 
 from ...._intervals import Intervals
 from ...rules import Methods
+from ...values import Field
 from .addresses import read_addresses
 from .destinations import Destination, merged
-from .objects import Field, Manifest
+from .objects import Manifest, index_of_services
 from .policies import EgressPolicy, EgressRule, egress_policies, is_readable_policy
-from .selectors import NAMESPACE, NAMESPACE_NAME, Pod, Selector, equal_to, matches
+from .selectors import (
+    NAMESPACE,
+    NAMESPACE_LABEL,
+    NAMESPACE_NAME,
+    Pod,
+    Selector,
+    SelectorIndex,
+    matches,
+)
 
 ENDED = ("Succeeded", "Failed")
 _NAMESPACE_KEYS = (NAMESPACE, NAMESPACE_NAME)
 
 
 class _RunningPod(NamedTuple):
-    namespace: str
     identity: dict[str, str]
     addresses: Intervals
     named_ports: dict[tuple[str, str], int]
@@ -63,14 +71,16 @@ class Cluster:
         self._by_kind: dict[str, list[Manifest]] = defaultdict(list)
         self._resolved: dict[object, list[Destination]] = {}
         self.policies: list[EgressPolicy] = []
-        self.notes: list[str] = []
+        self.unread: list[str] = []
+        """The policies of other kinds."""
         for each in manifests:
             if is_readable_policy(each):
                 self.policies += egress_policies(each, default_namespace)
-            elif re.search("(?i)NetworkPolicy|EgressFirewall", each.kind):
-                self.notes.append(f"{each.title} of {each.group} is not read.")
+            elif re.search("(?i)NetworkPolicy|EgressFirewall|^Sidecar$", each.kind):
+                self.unread.append(f"{each.title} of {each.group}")
             elif not each.group:
                 self._by_kind[each.kind].append(each)
+        self.notes = [f"{title} is not read." for title in self.unread]
         self.namespace_labels = {
             each.name: each["metadata"]["labels"].labels() for each in self._by_kind["Namespace"]
         }
@@ -91,16 +101,45 @@ class Cluster:
                     for port in container["ports"]
                 }
                 identity = self.identity(Pod.from_template(pod, pod.namespace))
-                found.append(_RunningPod(pod.namespace, identity, read_addresses(ips), ports))
+                found.append(_RunningPod(identity, read_addresses(ips), ports))
         return found
 
     @cached_property
-    def _services(self) -> dict[str, list[tuple[Selector, Manifest]]]:
+    def _pods_by_label(self) -> dict[tuple[str, str], list[_RunningPod]]:
         found = defaultdict(list)
-        for service in self._by_kind["Service"]:
-            if selector := equal_to(service["spec"]["selector"].labels()):
-                found[service.namespace].append((selector, service))
+        for pod in self._pods:
+            for label in pod.identity.items():
+                found[label].append(pod)
         return found
+
+    def _candidates(self, peer: Selector) -> list[_RunningPod]:
+        """Those that have the rarest of the labels that it asks for."""
+        groups = ([self._pods_by_label[label] for label in sorted(r.labels)] for r in peer)
+        rarest = min(filter(None, groups), key=lambda g: sum(map(len, g)), default=[self._pods])
+        return [pod for pods in rarest for pod in pods]
+
+    @cached_property
+    def _services(self) -> SelectorIndex[Manifest]:
+        return index_of_services(self._by_kind["Service"])
+
+    @cached_property
+    def _policies(self) -> SelectorIndex[EgressPolicy]:
+        return SelectorIndex((policy.selector, policy) for policy in self.policies)
+
+    def policies_for(self, pod: Pod) -> list[EgressPolicy]:
+        return self._policies.matching(self.identity(pod))
+
+    @cached_property
+    def policies_by_namespace_labels(self) -> list[EgressPolicy]:
+        return [
+            policy
+            for policy in self.policies
+            if any(
+                r.key.startswith(NAMESPACE_LABEL)
+                for r in policy.selector
+                if r.key != NAMESPACE_NAME
+            )
+        ]
 
     def resolve(self, peer: Selector, rule: EgressRule) -> list[Destination]:
         """The pods that `peer` chooses, and their Services. Nothing if some may be unknown."""
@@ -112,11 +151,10 @@ class Cluster:
         in_one = any(
             r.key in _NAMESPACE_KEYS and len(r.values) == 1 and not r.is_negated for r in peer
         )
-        for pod in self._pods if in_one or self._has_every_pod else ():
+        for pod in self._candidates(peer) if in_one or self._has_every_pod else ():
             if matches(peer, pod.identity):
                 named = [(k[0], n) for k, n in pod.named_ports.items() if k in rule.named_ports]
                 methods = _with_ports(rule.methods, named)
                 yield Destination(pod.addresses, methods)
-                for selector, service in self._services[pod.namespace]:
-                    if matches(selector, pod.identity):
-                        yield _through(service, pod, methods)
+                for service in self._services.matching(pod.identity):
+                    yield _through(service, pod, methods)

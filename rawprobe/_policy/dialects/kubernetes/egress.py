@@ -11,16 +11,15 @@ from ...._errors import TargetError
 from ...._intervals import Intervals
 from ...._targets.ports import format_ports
 from ...._text import abridged
+from ...allow_list import WIDEST_PROBED
 from ...rules import DEFAULT_METHODS, EVERY_METHOD, Methods
 from ...specs import parse_spec
 from .addresses import EVERYWHERE, LINK_LOCAL, addresses_in, blocks_in, target_of, union
 from .cluster import Cluster
 from .destinations import Destination, without
 from .policies import EgressPolicy, EgressRule
-from .selectors import NAMESPACE_LABEL, Pod, describe, matches
+from .selectors import Pod, describe
 
-# By IP version. A sample of a shorter prefix than any private range has would probe strangers.
-_SHORTEST_PROBED = {4: 8, 6: 7}
 _USUAL = Methods(tcp=DEFAULT_METHODS.tcp, udp=DEFAULT_METHODS.udp)
 
 
@@ -72,14 +71,24 @@ class Egress:
                     self.note(f"{policy.title} allows every address and port")
             for rule in policy.denies:
                 self._add(self._denied, rule, f"{policy.title}, in a deny rule")
+        allows = [rule for policy in policies for rule in policy.allows if not rule.limits_lookups]
+        denies = [rule for policy in policies for rule in policy.denies]
+        self._permits_lookups = not any(map(EgressRule.covers_lookups, denies)) and (
+            any(map(EgressRule.covers_lookups, allows)) or not any(p.isolates for p in policies)
+        )
+
+    def accept(self) -> list[str]:
+        """The kinds of way out that the policies themselves permit."""
+        if not self._permits_lookups:
+            return []
+        self.note("The policies let it look up any name: lookups is accepted")
+        return ["lookups"]
 
     @classmethod
     def of_pod(cls, cluster: Cluster, pod: Pod) -> "Egress":
-        identity = cluster.identity(pod)
-        egress = cls(cluster, [p for p in cluster.policies if matches(p.selector, identity)])
-        for policy in () if pod.namespace in cluster.namespace_labels else cluster.policies:
-            keys = {each.key for each in policy.selector} - identity.keys()
-            if any(key.startswith(NAMESPACE_LABEL) for key in keys):
+        egress = cls(cluster, cluster.policies_for(pod))
+        if pod.namespace not in cluster.namespace_labels:
+            for policy in cluster.policies_by_namespace_labels:
                 egress.note(f"{policy.title} depends on the namespace's labels, taken to be none")
         return egress
 
@@ -155,7 +164,7 @@ class Egress:
             yield Destination(Intervals(r for r in ranges if addresses.within(*r)), methods)
 
     def _narrow(self, addresses: Intervals) -> Intervals:
-        wide = [b for b in blocks_in(addresses) if b.prefixlen < _SHORTEST_PROBED[b.version]]
+        wide = [b for b in blocks_in(addresses) if b.num_addresses > WIDEST_PROBED[b.version]]
         if wide:
             listed = abridged([str(block) for block in wide], 3)
             self.note(f"What is denied of {listed} is too wide to sample; name hosts in it")

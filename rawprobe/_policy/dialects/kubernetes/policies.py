@@ -1,4 +1,4 @@
-"""The egress side of NetworkPolicy and CiliumNetworkPolicy, in one form. No I/O."""
+"""The egress side of NetworkPolicy, CiliumNetworkPolicy and ServiceEntry, in one form. No I/O."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,13 +7,17 @@ from dataclasses import dataclass, field
 from ...._intervals import Intervals
 from ...._text import quoted
 from ...rules import EVERY_METHOD, Methods
+from ...values import Field
 from .addresses import EVERYWHERE, read_addresses
-from .objects import Field, Manifest
+from .objects import Manifest
 from .selectors import (
     NAMESPACE,
     NAMESPACE_LABEL,
+    Pod,
+    Requirement,
     Selector,
     equal_to,
+    matches,
     read_selector,
 )
 
@@ -35,6 +39,8 @@ _WORLD = {
     "world-ipv4": Intervals(EVERYWHERE.ranges[:1]),
     "world-ipv6": Intervals(EVERYWHERE.ranges[1:]),
 }
+_CLUSTER_DNS = Pod("kube-system", {"k8s-app": "kube-dns"}).identity({})
+_FEW_PORTS = 100
 
 
 @dataclass
@@ -52,6 +58,18 @@ class EgressRule:
     named_ports: list[tuple[str, str]] = field(default_factory=list)
     """Each as protocol and name."""
     notes: list[str] = field(default_factory=list)
+    limits_lookups: bool = False
+    """Whether it names the only names that may be looked up."""
+
+    def covers_lookups(self) -> bool:
+        """Whether it is for port 53 of a nameserver, or for all ports of the cluster's."""
+        if ("udp", "dns") not in self.named_ports and 53 not in self.methods.udp:
+            return False
+        if self.methods.udp.size < _FEW_PORTS:
+            return any((*self.blocks, *self.unresolved)) or bool(self.peers)
+        is_anywhere = any(not _WORLD["world-ipv4"] - block for block in self.blocks)
+        is_cluster = "the entity cluster" in self.unresolved
+        return is_anywhere or is_cluster or any(matches(peer, _CLUSTER_DNS) for peer in self.peers)
 
     def add_block(self, block: Field) -> None:
         whole, holes = read_addresses([block["cidr"]]), read_addresses(block["except"])
@@ -67,8 +85,9 @@ class EgressRule:
                 raise port["protocol"].error(f"must be TCP, UDP or SCTP, not {quoted(protocol)}")
             if protocol == "sctp":
                 self.notes.append("its SCTP ports are left out, as rawprobe sends no SCTP")
+            name = port["port"].literal() if isinstance(port["port"].value, str) else ""
             for each in (kind for kind in ranges if protocol in (kind, "any")):
-                if isinstance(name := port["port"].value, str) and re.search("[a-z]", name):
+                if re.search("[a-z]", name):
                     self.named_ports.append((each, name))
                 else:
                     ranges[each].append(_port_range(port))
@@ -134,7 +153,7 @@ def _network_policy(manifest: Manifest, in_namespace: Selector) -> Iterator[Egre
 
 def _add_fqdn(rule: EgressRule, fqdn: Field) -> None:
     fqdn.having_only(("matchName", "matchPattern"))
-    if not (pattern := (fqdn["matchName"].text() or fqdn["matchPattern"].text()).rstrip(".")):
+    if not (pattern := (fqdn["matchName"].literal() or fqdn["matchPattern"].literal()).rstrip(".")):
         raise fqdn.error("needs a matchName or a matchPattern")
     domain = pattern.rpartition("*")[2].partition(".")[2]
     if "*" not in pattern:
@@ -156,6 +175,8 @@ def _cilium_rule(source: Field, in_namespace: Selector) -> EgressRule:
     ignored = [key for key in (*_CILIUM_CONDITIONS, "icmps") if source[key]]
     ignored += [f"toPorts.{key}" for key in _CILIUM_LAYER_7 if any(group[key] for group in groups)]
     rule.notes += [f"its {key} cannot be carried over" for key in ignored]
+    lookups = [name["matchPattern"].text() for group in groups for name in group["rules"]["dns"]]
+    rule.limits_lookups = bool(lookups) and "*" not in lookups
 
     for block in source["toCIDRSet"]:
         block.having_only(("cidr", "except", "cidrGroupRef", "cidrGroupSelector"))
@@ -192,16 +213,40 @@ def _cilium_policies(manifest: Manifest, in_namespace: Selector) -> Iterator[Egr
             yield EgressPolicy(manifest.title, selector, isolates, allows, denies)
 
 
+def _service_entry(manifest: Manifest, namespace: str) -> Iterator[EgressPolicy]:
+    spec, rule = manifest["spec"], EgressRule()
+    numbers = [_port_number(port["number"]) for port in spec["ports"]]
+    rule.methods = Methods(tcp=Intervals.of(filter(None, numbers)))
+    rule.names = [host.literal() for host in spec["hosts"]]
+    rule.blocks = [read_addresses(spec["addresses"])]
+    rule.notes.append(
+        "it holds only where Istio's outboundTrafficPolicy is REGISTRY_ONLY, and is taken as"
+        " permitted whatever a network policy says"
+    )
+    seen_from = [each.text() for each in spec["exportTo"]] or ["*"]
+    namespaces = tuple(namespace if each == "." else each for each in seen_from)
+    selector = () if "*" in seen_from else (Requirement(NAMESPACE, namespaces),)
+    yield EgressPolicy(manifest.title, selector, True, [rule])
+
+
 def is_readable_policy(manifest: Manifest) -> bool:
     """Calico and Antrea each have a NetworkPolicy too, in a group of their own."""
     is_standard = manifest.group in ("networking.k8s.io", "extensions", "")
-    return manifest.kind in _CILIUM_KINDS or (manifest.kind == "NetworkPolicy" and is_standard)
+    is_istio = (manifest.kind, manifest.group) == ("ServiceEntry", "networking.istio.io")
+    return (
+        is_istio
+        or manifest.kind in _CILIUM_KINDS
+        or (manifest.kind == "NetworkPolicy" and is_standard)
+    )
 
 
 def egress_policies(manifest: Manifest, default_namespace: str) -> Iterator[EgressPolicy]:
     """Of one that `is_readable_policy`. There are none if it is for ingress alone."""
     manifest.having_only(("apiVersion", "kind", "metadata", "spec", "specs", "status"))
-    in_namespace = equal_to({NAMESPACE: manifest.namespace or default_namespace})
+    namespace = manifest.namespace or default_namespace
+    in_namespace = equal_to({NAMESPACE: namespace})
+    if manifest.kind == "ServiceEntry":
+        return _service_entry(manifest, namespace)
     if manifest.kind == "NetworkPolicy":
         return _network_policy(manifest, in_namespace)
     return _cilium_policies(manifest, () if "Clusterwide" in manifest.kind else in_namespace)

@@ -1,4 +1,4 @@
-"""A file of policies, and the choice of the pod whose allow list it gives."""
+"""Files of policies, and the choice of the pod whose allow list it gives."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from ...._errors import PolicyError
 from ...._text import abridged, file_label, printable, quoted
-from ..source import ImportedList, Source
+from ..imported import ImportedList
+from ..source import Source
 from .cluster import Cluster
 from .egress import Egress
 from .manifest_file import read_manifests
@@ -40,18 +41,26 @@ def _parse_choice(text: str) -> _Choice:
 
 
 class PolicyFile:
-    """A file of manifests, of which at least one is a policy."""
+    """Files and folders of manifests, of which at least one is a policy. They are one set."""
 
-    def __init__(self, path: str) -> None:
-        self.source = file_label(path)
-        self.manifests = read_manifests(path)
+    def __init__(self, *paths: str) -> None:
+        self.source = abridged([file_label(path) for path in paths], 3, " and ")
+        self.manifests, others = read_manifests(paths)
+        self._notes = [f"Not read, as no manifest: {abridged(others, 5)}."] * bool(others)
+        if any(each.kind == "Kustomization" for each in self.manifests):
+            self._notes.append("No Kustomization is applied; give what `kustomize build` prints.")
         self.policies = list(filter(is_readable_policy, self.manifests))
         if not self.policies:
             kinds = dict.fromkeys(f"{quoted(m.kind)} of {m.group or 'v1'}" for m in self.manifests)
             raise PolicyError(
-                f"{self.source} has no NetworkPolicy of networking.k8s.io or CiliumNetworkPolicy;"
-                f" it holds {printable(abridged(list(kinds), 4)) or 'nothing'}"
+                f"{self.source} has no NetworkPolicy of networking.k8s.io, CiliumNetworkPolicy or"
+                f" ServiceEntry; it holds {printable(abridged(list(kinds), 4)) or 'nothing'}"
             )
+        first: dict[str, Manifest] = {}
+        for each in (policy for policy in self.policies if policy.name):
+            other = first.setdefault(each.title, each)
+            if other.owner != each.owner and other.value != each.value:
+                raise each.refusal(f"{other.owner} would replace it; give one of the two")
         self._clusters: dict[str, Cluster] = {}
 
     def cluster(self, namespace: str) -> Cluster:
@@ -59,6 +68,7 @@ class PolicyFile:
         if namespace not in self._clusters:
             is_whole = {"Pod", "Namespace"} <= {each.kind for each in self.manifests}
             self._clusters[namespace] = Cluster(self.manifests, namespace, has_every_pod=is_whole)
+            self._clusters[namespace].notes += self._notes
         return self._clusters[namespace]
 
 
@@ -86,7 +96,10 @@ def _ambiguous(file: PolicyFile, what: str, choices: Sequence[str]) -> PolicyErr
 
 
 def _sole_namespace(file: PolicyFile) -> str:
-    if len(namespaces := {each.namespace for each in file.policies} - {""}) > 1:
+    local = [
+        each for each in file.policies if each.kind != "ServiceEntry" or each["spec"]["exportTo"]
+    ]
+    if len(namespaces := {each.namespace for each in local} - {""}) > 1:
         raise _ambiguous(file, "namespaces", list(namespaces))
     return min(namespaces, default="default")
 
@@ -109,9 +122,9 @@ def _egress_of_all(file: PolicyFile, namespace: str) -> Egress:
     return egress
 
 
-def read(source: Source) -> ImportedList:
-    pod = source.choice or ""
-    choice, file = _parse_choice(pod), PolicyFile(source.path)
+def read(found: ImportedList, *sources: Source) -> None:
+    pod = sources[0].choice or ""
+    choice, file = _parse_choice(pod), PolicyFile(*(source.file for source in sources))
     if choice.workload:
         workload = _workload(file, choice)
         namespace = choice.namespace or workload.namespace or _sole_namespace(file)
@@ -123,12 +136,17 @@ def read(source: Source) -> ImportedList:
         egress = Egress.of_pod(file.cluster(chosen.namespace), chosen)
     else:
         egress = _egress_of_all(file, chosen.namespace)
+    if not egress.is_restricted and (unread := file.cluster(chosen.namespace).unread):
+        raise PolicyError(
+            f"{file.source}: {printable(abridged(unread, 3))} is not read, and no other policy"
+            f" restricts the egress of {pod or 'a pod'}; name what it denies with --deny"
+        )
     if not egress.is_restricted:
         raise PolicyError(
             f"no policy in {file.source} restricts the egress of {pod or 'a pod'}, so it may reach"
             " everything; a NetworkPolicy must select it, and have Egress among its policyTypes"
         )
-    only, deny = egress.only(), egress.deny()
-    for note in egress.notes:
-        source.note(note)
-    return ImportedList(only, deny, source.notes)
+    found.only.extend(egress.only())
+    found.deny.extend(egress.deny())
+    found.accept.extend(egress.accept())
+    found.notes.extend(printable(f"{file.source}: {note}") for note in egress.notes)

@@ -5,12 +5,13 @@ the keys that Cilium gives them. So one kind of selector serves every kind of po
 """
 
 import re
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Generic, NamedTuple, TypeVar
 
 from ...._errors import OptionError
 from ...._text import quoted
-from .objects import Field
+from ...values import Field
 
 NAMESPACE = "io.kubernetes.pod.namespace"
 NAMESPACE_LABEL = "io.cilium.k8s.namespace.labels."
@@ -37,6 +38,11 @@ class Requirement(NamedTuple):
         found = self.key in labels and (not self.values or labels[self.key] in self.values)
         return found != self.is_negated
 
+    @property
+    def labels(self) -> set[tuple[str, str]]:
+        """Of which a pod must have one. Empty if it names none."""
+        return {(self.key, value) for value in self.values if not self.is_negated}
+
     def __str__(self) -> str:
         if not self.values:
             return "!" * self.is_negated + self.key
@@ -46,6 +52,7 @@ class Requirement(NamedTuple):
 
 
 Selector = tuple[Requirement, ...]
+_Item = TypeVar("_Item")
 
 
 class Pod(NamedTuple):
@@ -72,6 +79,24 @@ class Pod(NamedTuple):
 
 def matches(selector: Selector, labels: Mapping[str, str]) -> bool:
     return all(requirement.holds(labels) for requirement in selector)
+
+
+class SelectorIndex(Generic[_Item]):
+    """Finds the items whose selectors take a pod, without trying each. Their order is kept."""
+
+    def __init__(self, items: Iterable[tuple[Selector, _Item]]) -> None:
+        self._items = list(items)
+        self._by_label: dict[tuple[str, str] | None, list[int]] = defaultdict(list)
+        counts = Counter(each for selector, _ in self._items for each in selector)
+        for place, (selector, _) in enumerate(self._items):
+            rarest = min((r for r in selector if r.labels), key=counts.__getitem__, default=None)
+            for label in rarest.labels if rarest else [None]:
+                self._by_label[label].append(place)
+
+    def matching(self, labels: Mapping[str, str]) -> list[_Item]:
+        places = (place for key in (None, *labels.items()) for place in self._by_label.get(key, ()))
+        found = (self._items[place] for place in sorted(places))
+        return [item for selector, item in found if matches(selector, labels)]
 
 
 def equal_to(labels: Mapping[str, str]) -> Selector:
