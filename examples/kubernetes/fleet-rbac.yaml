@@ -21,6 +21,13 @@ items:
       - apiGroups: [""]
         resources: [pods, replicationcontrollers, services]
         verbs: [list]
+      # To leave alone the workloads whose controllers would count a check pod.
+      - apiGroups: [policy]
+        resources: [poddisruptionbudgets]
+        verbs: [list]
+      - apiGroups: [autoscaling]
+        resources: [horizontalpodautoscalers]
+        verbs: [list]
       # To run the checks and read their reports. --dry-run needs neither of these two.
       - apiGroups: [batch]
         resources: [jobs]

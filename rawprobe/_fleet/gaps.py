@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from .._report.model import Gap
 from .._text import abridged
+from .job import NOBODY
 from .workloads import Workload, own_containers
 
 _FROM_INSIDE = "Check it from its entrypoint."
@@ -38,6 +39,13 @@ def gaps_of(workload: Workload) -> Iterator[Gap]:
     if any(each["privileged"] or each["capabilities"]["add"] for each in contexts):
         what = "The workload is privileged or adds capabilities, and the check pod had none."
         yield Gap("workload-privileges", what, _FROM_INSIDE)
+    if not (user := workload.security("runAsUser")):
+        theirs = "its image's user" if user is None else "root"
+        what = f"The check pod ran as user {NOBODY} and the workload as {theirs}"
+        yield Gap("pod-user", f"{what}, which a firewall may tell apart.", _FROM_INSIDE)
+    if workload.kind == "pod":
+        what = "The check pod belonged to a Job and this pod does not, which admission may go by."
+        yield Gap("pod-owner", what, _FROM_INSIDE)
     if keys := _other_labels(workload):
         what = f"Its running pods differ from its template in the labels {abridged(keys, 4)}"
         yield Gap("pod-labels", f"{what}, by which a policy may select.", _FROM_INSIDE)

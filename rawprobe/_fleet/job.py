@@ -6,14 +6,14 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._policy.dialects.kubernetes.objects import Field
-from .workloads import MULTUS_NETWORKS, RUN_LABEL, Workload, own_containers
+from .workloads import MULTUS_NETWORKS, RUN_LABEL, Workload
 
 CONTAINER = "rawprobe"
 JOB_LABEL = "rawprobe-job"
 POLICY_FILE, BASELINE_FILE = "policy.toml", "baseline.json"
 # These files travel as annotations, and those of one object may hold 256 KiB in all.
 MAX_ANNOTATION_BYTES = 200 << 10
-_NOBODY = 65534
+NOBODY = 65534
 # The Jobs of a run that was killed end and remove themselves this long after it would have.
 _GRACE_SECONDS = 300
 
@@ -43,23 +43,32 @@ class JobOptions(NamedTuple):
     run_seconds: float
 
 
+def is_proxy_variable(name: str) -> bool:
+    return name.lower().endswith(("_proxy", "-proxy"))
+
+
 def _proxy_variables(spec: Field) -> list[dict[str, Any]]:
     """Each container's, with the variables that they refer to, which must come before them."""
     kept: dict[str, dict[str, Any]] = {}
     referred: set[str] = set()
     for variable in reversed([each for c in spec["containers"] for each in c["env"]]):
         name = variable["name"].text()
-        if re.fullmatch("(?i)(?:.*_)?(?:https?|all|no|pip|config)_proxy", name) or name in referred:
+        if is_proxy_variable(name) or name in referred:
             kept.pop(name, None)
             kept[name] = variable.value
             referred.update(re.findall(r"\$\(([^()]+)\)", variable["value"].text()))
     return [variable for name, variable in reversed(kept.items()) if name != "HOST_IP"]
 
 
-def _user(spec: Field) -> int:
-    """A platform may admit only certain user IDs. A mesh lets its sidecar's go round it."""
-    holders = (*own_containers(spec, "containers")[:1], spec)
-    return next(filter(None, (h["securityContext"]["runAsUser"].value for h in holders)), _NOBODY)
+def _security(workload: Workload) -> dict[str, Any]:
+    """A platform may admit only certain IDs, and a mesh lets some go round its sidecar."""
+    groups = {key: workload.security(key) for key in ("runAsGroup", "supplementalGroups")}
+    return {
+        "runAsNonRoot": True,
+        "runAsUser": workload.security("runAsUser") or NOBODY,
+        **{key: value for key, value in groups.items() if value is not None},
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
 
 
 def _container(spec: Field, files: Collection[str], options: JobOptions) -> dict[str, Any]:
@@ -85,7 +94,8 @@ def _container(spec: Field, files: Collection[str], options: JobOptions) -> dict
     }
 
 
-def _pod_spec(spec: Field, files: Collection[str], options: JobOptions) -> dict[str, Any]:
+def _pod_spec(workload: Workload, files: Collection[str], options: JobOptions) -> dict[str, Any]:
+    spec = workload.template["spec"]
     copied = {key: spec[key].value for key in _COPIED_FIELDS if spec[key].value is not None}
     if affinity := {
         k: spec["affinity"][k].value for k in _COPIED_AFFINITIES if spec["affinity"][k]
@@ -101,11 +111,7 @@ def _pod_spec(spec: Field, files: Collection[str], options: JobOptions) -> dict[
         "terminationGracePeriodSeconds": 1,
         # Nothing sets this condition, so the pod is never Ready and no Service sends it traffic.
         "readinessGates": [{"conditionType": "rawprobe-never-ready"}],
-        "securityContext": {
-            "runAsNonRoot": True,
-            "runAsUser": _user(spec),
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "securityContext": _security(workload),
         "containers": [_container(spec, files, options)],
         "volumes": [{"name": "policy", "downwardAPI": {"items": items}}],
     }
@@ -144,7 +150,7 @@ def job_for(
                     "annotations": annotations
                     | {f"rawprobe-{k}": text for k, text in files.items()},
                 },
-                "spec": _pod_spec(workload.template["spec"], files, options),
+                "spec": _pod_spec(workload, files, options),
             },
         },
     }

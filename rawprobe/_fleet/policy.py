@@ -85,7 +85,8 @@ class FleetPolicy:
             document = read_table(text, file_label(path)).values
 
         specs = options["allow_lists"] or []
-        self._files = [PolicyFile(file_of(spec)) for spec in specs if _is_for_any_pod(spec)]
+        paths = [file_of(spec) for spec in specs if _is_for_any_pod(spec)]
+        self._file = PolicyFile(*paths) if paths else None
         others = [spec for spec in specs if not _is_for_any_pod(spec)]
         imported = read_allow_list(*others)
         self._notes = imported.notes
@@ -104,7 +105,7 @@ class FleetPolicy:
         if self._has_only:
             self._document.setdefault("only", [])
         self._baseline = ""
-        if not (from_cluster or self._files):
+        if not (from_cluster or self._file):
             text = self._text(self._document, f"there is nothing to deny; {_REMEDY}")
             if options["baseline"] is not None:
                 self._baseline = _read_baseline(options["baseline"], text)
@@ -125,11 +126,11 @@ class FleetPolicy:
     def for_pod(self, pod: Pod, live: Cluster | None) -> PodPolicy:
         """The live policies permit nothing, since a hole in them is what the check looks for."""
         document, notes, is_restricted = self._document, list(self._notes), False
-        for file in self._files:
+        if file := self._file:
             egress = Egress.of_pod(file.cluster(pod.namespace), pod)
             if egress.is_restricted:
                 denied = _rules(f"denied by {file.source}", egress.deny())
-                document = _with(document, only=egress.only(), deny=denied)
+                document = _with(document, only=egress.only(), deny=denied, accept=egress.accept())
             else:
                 egress.note(f"No policy in {file.source} selects this pod, so it permits nothing")
             notes += egress.notes

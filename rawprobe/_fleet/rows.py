@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from .._logins import without_logins
 from .._report.model import Gap, Report
 from .._report.placeholder import placeholder
 from .._report.reader import ReportError, report_from_json
@@ -42,7 +43,7 @@ class Row(NamedTuple):
         )
 
     def untested(self, reason: str, node: str = "") -> Report:
-        reason = _GENERATED_NAME.sub("rawprobe-*", " ".join(reason.split()))
+        reason = _GENERATED_NAME.sub("rawprobe-*", " ".join(without_logins(reason).split()))
         reason = reason if len(reason) <= _MAX_REASON else f"{reason[:_MAX_REASON]}..."
         return self._completed(placeholder(reason.removesuffix(".") + "."), node)
 

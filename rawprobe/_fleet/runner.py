@@ -82,7 +82,6 @@ class Runner:
         self._finished: dict[str, _Check] = {}
         self._verdicts = Counter[str]()
         self._removal_problem = "the clean-up was interrupted"
-        self.is_stopping = False
 
     @property
     def found_a_leak(self) -> bool:
@@ -94,18 +93,16 @@ class Runner:
         parts += [f"{self._verdicts[v]:,} {v}" for v in WORST_FIRST[:2] if self._verdicts[v]]
         return done / self._total, [*parts, f"{len(self._active):,} under way"]
 
-    def stop(self) -> None:
-        """For a signal handler. `run` returns once its calls to kubectl have."""
-        self.is_stopping = True
-
     def run(self) -> None:
         """Call `clean_up` afterwards, whatever happens."""
         with ThreadPoolExecutor(CALLS_AT_ONCE) as self._pool:
-            while (self._waiting or self._active) and not self.is_stopping:
+            while (self._waiting or self._active) and not self._kubectl.is_stopping:
                 due = time.monotonic() + _POLL_SECONDS
                 self._start()
                 cancellation.sleep(max(due - time.monotonic(), 0.01))
                 self._watch()
+                if self._kubectl.is_stopping:
+                    return
                 self._collect()
                 self._delete_finished()
 

@@ -12,6 +12,7 @@ from .._policy.dialects.kubernetes.cluster import Cluster
 from .._policy.dialects.kubernetes.objects import Manifest
 from .._policy.dialects.kubernetes.selectors import Selector
 from .._text import abridged
+from . import controllers
 from .gaps import gaps_of
 from .job import JobOptions, job_for
 from .kubectl import CALLS_AT_ONCE, Kubectl, KubectlError
@@ -32,6 +33,7 @@ class Selection(NamedTuple):
     selector: Selector
     from_cluster: bool
     skips_services: bool
+    ignores_controllers: bool
     labels: Mapping[str, str]
 
 
@@ -54,7 +56,12 @@ class Survey:
         self._errors: list[KubectlError] = []
         kinds = _policy_resources(kubectl) if selection.from_cluster else []
         is_everywhere = None in selection.namespaces
-        manifests = self._read_all([*RESOURCES, *(k for k in kinds if k in (_STANDARD, _CILIUM))])
+        resources = [*RESOURCES, *(kind for kind in kinds if kind in (_STANDARD, _CILIUM))]
+        resources += () if selection.ignores_controllers else controllers.RESOURCES
+        manifests = self._read_all(resources)
+        self._controllers = controllers.Controllers(
+            () if selection.ignores_controllers else manifests
+        )
         self._workloads = sorted(
             find_workloads(manifests, selection.selector), key=attrgetter("title")
         )
@@ -90,7 +97,8 @@ class Survey:
     def _row(self, workload: Workload, number: int, policy: FleetPolicy, job: JobOptions) -> Row:
         labels = {"namespace": workload.pod.namespace, "kind": workload.kind}
         labels = {**labels, **self._selection.labels, "sandbox": workload.title}
-        if reason := reason_to_skip(workload, self._selection.skips_services):
+        reason = reason_to_skip(workload, self._selection.skips_services)
+        if reason := reason or self._controllers.reason_to_skip(workload.pod):
             return Row(labels, reason=f"Skipped: {reason}")
         try:
             files, notes = policy.for_pod(workload.pod, self._live)

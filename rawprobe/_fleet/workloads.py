@@ -3,11 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._policy.dialects.kubernetes.cluster import ENDED
-from .._policy.dialects.kubernetes.objects import POD_PATHS, Field, Manifest
-from .._policy.dialects.kubernetes.selectors import Pod, Selector, equal_to, matches
+from .._policy.dialects.kubernetes.objects import POD_PATHS, Field, Manifest, index_of_services
+from .._policy.dialects.kubernetes.selectors import Pod, Selector, matches
 
 RUN_LABEL = "rawprobe-run"
 MULTUS_NETWORKS = "k8s.v1.cni.cncf.io/networks"
@@ -33,6 +33,13 @@ class Workload(NamedTuple):
     @property
     def title(self) -> str:
         return f"{self.pod.namespace}/{self.kind}/{self.name}"
+
+    def security(self, key: str) -> Any:
+        """Of its first container. A running pod also has what admission gave it."""
+        specs = (self.template["spec"], *(pod["spec"] for pod in self.running[:1]))
+        holders = (h for spec in specs for h in (*own_containers(spec, "containers")[:1], spec))
+        values = (holder["securityContext"][key].value for holder in holders)
+        return next((value for value in values if value is not None), None)
 
 
 def _controller(manifest: Manifest) -> str | None:
@@ -73,18 +80,16 @@ def _pods_of(owner: Manifest, parts: Mapping[str, list[Manifest]]) -> Iterator[M
 
 def find_workloads(manifests: Sequence[Manifest], selector: Selector) -> Iterator[Workload]:
     """`selector` is for the labels of their pods, as a NetworkPolicy's is."""
-    services, parts, wholes = defaultdict(list), defaultdict(list), []
+    services, parts, wholes = index_of_services(manifests), defaultdict(list), []
     for each in manifests:
-        if each.kind == "Service" and each["spec"]["selector"]:
-            services[each.namespace].append((equal_to(each["spec"]["selector"].labels()), each))
-        elif (uid := _controller(each)) is not None:
+        if (uid := _controller(each)) is not None:
             parts[uid].append(each)
         elif each.kind in POD_PATHS and not (_is_over(each) or _is_a_check(each)):
             wholes.append(each)
     for each in wholes:
         pod = Pod.from_template(template := each.pod_template(), each.namespace)
         if matches(selector, pod.labels):
-            serving = tuple(s for by, s in services[pod.namespace] if matches(by, pod.labels))
+            serving = tuple(services.matching(pod.identity({})))
             running = tuple(_pods_of(each, parts))
             yield Workload(each.kind.lower(), each.name, pod, template, serving, running)
 

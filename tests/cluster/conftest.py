@@ -28,11 +28,11 @@ class Cluster:
         for role in ("rawprobe-fleet", "rawprobe-fleet-clusterwide"):
             users = ("--user=fleet", "--user=audited")
             self.kubectl("create", "clusterrolebinding", role, f"--clusterrole={role}", *users)
-        self.slices = self._record("/apis/discovery.k8s.io/v1/endpointslices")
-        self.jobs = self._record("/apis/batch/v1/jobs")
-        self.pods = self._record("/api/v1/pods")
+        self.slices = self.record("/apis/discovery.k8s.io/v1/endpointslices")
+        self.jobs = self.record("/apis/batch/v1/jobs")
+        self.pods = self.record("/api/v1/pods")
 
-    def _record(self, path):
+    def record(self, path):
         """Every change from now on, as it comes."""
         changes = []
 

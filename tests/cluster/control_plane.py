@@ -25,7 +25,7 @@ _CLIENT_FLAGS = (
 _CONTROLLERS = (
     *("deployment", "replicaset", "replicationcontroller", "statefulset", "daemonset", "cronjob"),
     *("job", "ttl-after-finished", "endpointslice", "garbagecollector", "resourcequota"),
-    *("serviceaccount", "namespace"),
+    *("serviceaccount", "namespace", "disruption"),
 )
 # Go's defaults spend CPU on collecting garbage and on idle threads.
 _THRIFTY_GO = {"GOGC": "300", "GOMAXPROCS": "1"}

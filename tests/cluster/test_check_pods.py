@@ -5,6 +5,7 @@ import json
 from cluster.control_plane import ADDRESS, EXAMPLES, wait_for
 from cluster.nodes import placed_on
 from kubernetes.manifests import (
+    disruption_budget,
     labelled,
     manifest,
     network_policy,
@@ -135,6 +136,32 @@ def test_no_service_sends_it_traffic(cluster, fleet):
     assert fleet.verdicts["served/deployment/web"] == "pass"
     assert "Service peers publishes pods that are not" in fleet.reason("served/deployment/peers")
     assert of_check_pods() == {False}
+
+
+def test_no_disruption_budget_changes(cluster, fleet):
+    budgets = {"most": {"maxUnavailable": 1}, "least": {"minAvailable": 1}}
+    cluster.create(
+        *(workload("Deployment", f"budgets/{name}", replicas=2) for name in (*budgets, "free")),
+        *(disruption_budget(f"budgets/{n}", labelled(app=n), **b) for n, b in budgets.items()),
+        network_policy(title="budgets/deny"),
+    )
+    path = "/apis/policy/v1/namespaces/budgets/poddisruptionbudgets"
+
+    def are_settled():
+        statuses = [each["status"] for each in cluster.plane.items(path)]
+        return [(s["currentHealthy"], s["disruptionsAllowed"]) for s in statuses] == [(2, 1)] * 2
+
+    wait_for(are_settled, "the budgets")
+    before = cluster.plane.items(path)
+    assert fleet("-n", "budgets", *DENY, "--watch=2") == 3
+    assert fleet.verdicts["budgets/deployment/free"] == "pass"
+    assert "PodDisruptionBudget most would count" in fleet.reason("budgets/deployment/most")
+    # With their resource versions, so no change came and went.
+    assert cluster.plane.items(path) == before
+
+    changes = cluster.record(path)
+    assert fleet("-n", "budgets", *DENY, "--watch=2", "--ignore-controllers") == 0
+    assert 0 in {budget["status"]["disruptionsAllowed"] for _, budget in changes}
 
 
 def test_without_its_readiness_gate_it_would_get_traffic(cluster, fleet):

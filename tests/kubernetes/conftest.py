@@ -1,6 +1,9 @@
-import pytest
-from kubernetes.manifests import as_list
+import shutil
 
+import pytest
+from kubernetes.manifests import as_list, workload
+
+from rawprobe._cli.main import main
 from rawprobe._policy.dialects import read_allow_list
 
 
@@ -15,3 +18,22 @@ def imported(tmp_path):
         return read_allow_list(f"kubernetes:{path}" + (f"#{pod}" if pod else ""))
 
     return read
+
+
+@pytest.fixture
+def fleet(tmp_path, monkeypatch, capsys):
+    """With a kubectl that lists `objects`, and otherwise refuses. It runs `first` first."""
+
+    def run(*arguments, objects=(), refusal="refused", first=""):
+        (tmp_path / "objects").write_text(as_list(objects or [workload("Deployment", "a/web")]))
+        script = f'[ "$1" = get ] && exec {shutil.which("cat", path="/bin")} {tmp_path}/objects'
+        (tmp_path / "kubectl").write_text(
+            f"#!/bin/sh\n{first}\n{script}\necho {refusal} >&2; exit 1\n"
+        )
+        (tmp_path / "kubectl").chmod(0o755)
+        status = main(["fleet", "--image", "registry.example/rawprobe", *arguments])
+        return status, *capsys.readouterr()
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    return run

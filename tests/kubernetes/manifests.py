@@ -67,3 +67,9 @@ def workload(kind, title, labels=None, spec=None, annotations=None, **fields):
 def service(title, selector, port=80, target=None, **fields):
     ports = [{"port": port, "targetPort": target or port}]
     return manifest("v1", "Service", title, spec={"selector": selector, "ports": ports, **fields})
+
+
+def disruption_budget(title, selector, **fields):
+    return manifest(
+        "policy/v1", "PodDisruptionBudget", title, spec={"selector": selector, **fields}
+    )

@@ -20,7 +20,7 @@ def ports(*numbers, protocol="TCP", **more):
         (
             {"toCIDR": ["198.18.0.9/32"], **ports(53, protocol="ANY")},
             ["198.18.0.9:53", "198.18.0.9:53/udp"],
-            None,
+            "lookups",
         ),
         ({"toCIDR": ["198.18.0.9"], **ports(0)}, ["198.18.0.9:1-65535"], None),
         (

@@ -1,7 +1,6 @@
 """What `rawprobe fleet` does before it reaches a cluster. tests/cluster has the rest."""
 
 import json
-import shutil
 import tomllib
 
 import pytest
@@ -22,23 +21,6 @@ targets = ["198.18.0.0/30"]
 tcp = [22, "8000-8001"]
 icmp = true
 """
-
-
-@pytest.fixture
-def fleet(tmp_path, monkeypatch, capsys):
-    """With a kubectl that lists `objects`, and otherwise refuses."""
-
-    def run(*arguments, objects=()):
-        (tmp_path / "objects").write_text(as_list(objects or [workload("Deployment", "a/web")]))
-        script = f'[ "$1" = get ] && exec {shutil.which("cat", path="/bin")} {tmp_path}/objects'
-        (tmp_path / "kubectl").write_text(f"#!/bin/sh\n{script}\necho refused >&2; exit 1\n")
-        (tmp_path / "kubectl").chmod(0o755)
-        status = main(["fleet", "--image", "registry.example/rawprobe", *arguments])
-        return status, *capsys.readouterr()
-
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    return run
 
 
 def template_in(output):
@@ -161,7 +143,11 @@ def test_a_workloads_powers_are_a_gap_and_no_label_hides_it(fleet, tmp_path):
     spec = pod_spec({"securityContext": {"privileged": True}})
     fleet(*DENY, "-o", "reports", objects=[workload("Pod", "a/x", {"rawprobe-run": "1"}, spec)])
     report = json.loads((tmp_path / "reports/a_pod_x.json").read_text())
-    assert [gap["kind"] for gap in report["gaps"]] == ["workload-privileges"]
+    assert [gap["kind"] for gap in report["gaps"]] == [
+        "workload-privileges",
+        "pod-user",
+        "pod-owner",
+    ]
 
 
 def test_long_names_get_files_of_their_own():

@@ -34,7 +34,7 @@ FORMS = {
 
 @pytest.mark.parametrize("content", FORMS.values(), ids=FORMS)
 def test_each_form_gives_the_same(content, imported):
-    assert imported(content) == (["198.18.0.0/24:443"], ["198.18.1.0/24:443"], [])
+    assert imported(content) == (["198.18.0.0/24:443"], ["198.18.1.0/24:443"], [], [])
 
 
 MISTAKES = {

@@ -70,7 +70,7 @@ def test_an_exception_that_is_much_of_the_internet_is_not_sampled(imported):
 
 
 def test_a_default_deny_permits_nothing(imported):
-    assert imported(network_policy()) == ([], [], [])
+    assert imported(network_policy()) == ([], [], [], [])
 
 
 def test_rules_imply_the_type(imported):
@@ -131,7 +131,7 @@ def test_a_selector_stands_for_its_pods_and_their_services(imported):
         service("a/db", {"app": "db"}, 15432, "sql", clusterIP="198.51.100.7"),
         service("a/admin", {"app": "db"}, 80, 8080, clusterIP="198.51.100.8"),
     )
-    assert result == (["198.18.5.1:5432", "198.51.100.7:15432"], [], [])
+    assert result == (["198.18.5.1:5432", "198.51.100.7:15432"], [], [], [])
 
 
 def test_a_selector_reaches_into_the_namespaces_that_it_chooses(imported):
@@ -168,8 +168,9 @@ def test_a_check_finds_the_exception_that_is_not_enforced(net, tmp_path):
     check = ("check", "--from", f"kubernetes:{tmp_path}/policy.json", "--timeout", "0.3")
     assert net.sandbox.rawprobe(*check).returncode == 1
     assert (arrived := net.far.counters()["arrived"])
-    net.router.chain("forward", f"ip daddr {FAR4} drop")
-    assert net.sandbox.rawprobe(*check).returncode == 0
+    net.router.chain("forward", f"ip daddr != {FAR4} tcp dport 443 accept", "iifname eth0 drop")
+    done = net.sandbox.rawprobe(*check)
+    assert done.returncode == 0, done.stdout
     assert net.far.counters()["arrived"] == arrived
 
 
