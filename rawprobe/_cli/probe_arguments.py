@@ -124,6 +124,11 @@ def add_options(parser: argparse.ArgumentParser, default_count: str, has_payload
         metavar="N",
         help=f"threads that share the probes and the rate ({DEFAULTS['workers']})",
     )
+    timing(
+        "--link",
+        action="store_true",
+        help="send by a packet socket, which is faster and goes round this machine's firewall",
+    )
     add_packet_options(parser, "time to live, or hop limit", has_payload)
 
 

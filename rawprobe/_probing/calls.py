@@ -7,7 +7,7 @@ from typing import Any
 from .. import _native
 from .._errors import OptionError, TargetError
 from .._net.payloads import ANY_PORT
-from .._net.resolver import Lookups, looking_up
+from .._net.resolver import Lookups, looking_up, max_wait
 from .._net.steps import Steps, complete
 from .._results.record_table import RecordTable
 from .._results.results import Host, Results, lone_host
@@ -71,11 +71,18 @@ class _Call:
 
     def planning(self) -> Steps[None]:
         builder, timeout = self._builder, self.options["timeout"]
+        if self.options["link"]:
+            # The link depends on every address.
+            yield from self.lookups.waiting(self.lookups.requests, max_wait(timeout))
         self.plan, self.pending = yield from planning_early(builder, self.lookups, timeout)
         self.notes = builder.notes
 
     def open_alone(self, setup: Setup) -> BaseRun:
         plan, options = self.plan, self.options
+        if options["link"]:
+            from .link import links_for
+
+            setup = setup._replace(way=links_for(plan, options, setup.source))
         if self.pending:
             return WaveRun(plan, options, setup, self.notes, self.pending)
         run = Run(plan, options, setup, on_results=options["on_results"], notes=self.notes)

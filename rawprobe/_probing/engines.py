@@ -55,8 +55,8 @@ class Setup(NamedTuple):
     """The descriptors that there are for it, if they have been counted."""
     window: int | None = None
     """Its connects at once, if it has to leave room for other calls."""
-    way: "Link | Literal['io_uring'] | None" = None
-    """Other than by ordinary sockets. A link takes ICMP, SYN and UDP probes of its family."""
+    way: "list[Link] | Literal['io_uring'] | None" = None
+    """Other than by ordinary sockets. A link takes the ICMP, SYN and UDP probes of its family."""
 
 
 class Wave(NamedTuple):
@@ -116,7 +116,7 @@ def config_for(
 ) -> _native.Config:
     flows, interface, links = setup.flows, options["interface"], []
     if setup.way and not isinstance(setup.way, str):
-        interface, links = setup.way.interface, [setup.way]
+        interface, links = setup.way[0].interface, setup.way
     routed = None if links else plan
     payloads = default_payloads() if setup.payloads is None else setup.payloads
     return _native.Config(

@@ -35,7 +35,7 @@ def can_share(protocol: str, probes: int, options: Options) -> bool:
     echo request with no room for a token are told apart by their engine's sockets."""
     has_token = options["size"] is None or options["size"] >= _native.TOKEN_BYTES
     is_small = 0 < probes <= _MAX_SHARED_PROBES.get(protocol, 0)
-    return is_small and has_token and options["workers"] == 1
+    return is_small and has_token and options["workers"] == 1 and not options["link"]
 
 
 def terms_of(protocol: str, options: Options, setup: Setup) -> _native.Terms:

@@ -118,6 +118,9 @@ class StreamOptions(CommonOptions, total=False):
     workers: Annotated[
         int, Keyword(1, "how many threads send, each on its own sockets, within the one rate")
     ]
+    link: Annotated[
+        bool, Keyword(False, "send by a packet socket, round this machine's own firewall")
+    ]
     exclude: Annotated[Targets | None, Keyword(None, "targets to leave out")]
 
 
@@ -150,6 +153,7 @@ def checked_options(**given: Any) -> Options:
         options["family"] = number
     family, interface = options["family"], options["interface"]
     check_flag("dont_fragment", options["dont_fragment"])
+    check_flag("link", options["link"])
     if family is not None and family not in list(_FAMILIES):
         raise OptionError(f"family must be 4 or 6, not {quoted(family)}")
     if interface is not None:
@@ -164,6 +168,8 @@ def call_options(protocol: str, given: Mapping[str, Any]) -> Options:
     """The checked options of `ping`, `sweep`, `tcp` or `udp`. The protocol may also be "syn"."""
     is_tcp = protocol in ("tcp", "syn")
     check_keywords("tcp" if is_tcp else protocol, given, StreamOptions if is_tcp else Options)
+    if protocol == "tcp" and given.get("link") is True:
+        raise OptionError("a packet socket cannot connect; with link, give syn too")
     return checked_options(**given)
 
 

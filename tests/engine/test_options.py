@@ -35,7 +35,7 @@ REACHED = {"icmp": "answered", "tcp": "closed", "udp": "closed"}
 @each_protocol
 def test_ttl_tos_and_source(net, family, tap, protocol):
     source = "192.0.2.3" if family is IPV4 else "2001:db8:a::3"
-    net.sandbox.ip(f"address add {source} dev eth0 preferred_lft 0")
+    net.sandbox.ip(f"address add {source} dev eth0 preferred_lft 0{' nodad' * (':' in source)}")
     assert outcomes(probe(protocol, family.far)) == [REACHED[protocol]]
     chosen = probe(protocol, family.far, ttl=17, tos=0xB8, source=source)
     assert outcomes(chosen) == [REACHED[protocol]]

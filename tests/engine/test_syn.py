@@ -85,7 +85,7 @@ def test_each_route_gets_its_own_source(net, tap, monkeypatch, has_netlink):
         "rule add to 198.18.0.72/29 table 7",
     )
     if not has_netlink:
-        monkeypatch.setattr(route_edges, "_dump", lambda *_: open("/nonexistent"))  # noqa: SIM115
+        monkeypatch.setattr(route_edges, "dump", lambda *_: open("/nonexistent"))  # noqa: SIM115
     results = syn("198.18.0.0/25")
     assert results.counts() == {"closed": 128}
     expected = [2] * 32 + [3] * 32 + [2] * 8 + [4] * 8 + [2] * 48

@@ -18,6 +18,7 @@ def run(way, protocol, address, ports, payload=b"hello", **options):
     span = Span(address, protocol, Address.from_text(address))
     plan.add(span, (0,) if protocol == "icmp" else ports)
     options = checked_options(**{"timeout": 10, **options})
+    way = way if isinstance(way, str | None) else [way]
     return Run(plan, options, Setup(payloads={0: payload}, way=way)).wait()
 
 
