@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 from .._intervals import Intervals
 from .._net.addresses import Address
-from .verdicts import Verdict
 from .replies import Reply
 from .requests import LOCAL, Request, Route
+from .verdicts import Verdict
 
 OTHER_WAYS = -1
 """The `rule` of an experiment on a way out that no rule of the policy names."""
+SECOND_REQUEST = "second-request"
+"""The `variation` of a request that follows a listed one on its connection."""
 
 
 class Role(enum.Enum):
@@ -94,6 +96,12 @@ class Extent(NamedTuple):
 
     addresses: Intervals
     ports: Intervals
+
+    @classmethod
+    def of(cls, request: Request) -> "Extent":
+        address, port = request.destination, request.port
+        values = [] if isinstance(address, str) else [address.value]
+        return cls(Intervals.of(values), Intervals.of([port] if port else []))
 
 
 class Experiment(NamedTuple):

@@ -1,4 +1,4 @@
-"""What came back. These are facts: what they mean is for the judge, and words are for the report."""
+"""What came back. These are facts: their meaning is for the judge, and words for the report."""
 
 import enum
 from collections.abc import Hashable

@@ -1,18 +1,38 @@
 """What can be sent. Each field of a request can vary by itself."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .._net.addresses import Address
 from .._policy.proxy_urls import Proxy
 
+if TYPE_CHECKING:
+    from .._net.links import Link
+
 # Transports.
-PROBE, STREAM, PROXY, RESOLVER, UNIX, LOCAL = "probe", "stream", "proxy", "resolver", "unix", "local"
+PROBE, STREAM, PROXY, RESOLVER, UNIX, LOCAL = (
+    "probe",
+    "stream",
+    "proxy",
+    "resolver",
+    "unix",
+    "local",
+)
 # A proxy's methods.
 CONNECT, PLAIN_HTTP = "CONNECT", "plain HTTP"
 SOCKS4, SOCKS5, SOCKS5_UDP = "SOCKS4", "SOCKS5", "SOCKS5 UDP"
 HTTP_METHODS, SOCKS_METHODS = (CONNECT, PLAIN_HTTP), (SOCKS5, SOCKS5_UDP)
 # Openers.
 HTTP, TLS, DNS, DATAGRAM, GREETING, BYTES = "http", "tls", "dns", "datagram", "greeting", "bytes"
+# Senders other than an ordinary socket, by the names that their routes keep in reports.
+PACKET_SOCKET, IO_URING, UNROUTED = "packet-socket", "io-uring", "unrouted"
+FAST_OPEN, SAME_PORT = "fast-open", "same-port"
+SENDERS = {
+    PACKET_SOCKET: "by a packet socket",
+    IO_URING: "through io_uring",
+    UNROUTED: "with no route",
+    FAST_OPEN: "by TCP Fast Open",
+    SAME_PORT: "from the port that it goes to",
+}
 
 
 class Egress(NamedTuple):
@@ -21,11 +41,24 @@ class Egress(NamedTuple):
     interface: str = ""
     source: Address | None = None
     ttl: int | None = None
+    sender: str = ""
+    link: "Link | None" = None
+    """For a packet socket."""
+
+    @property
+    def route(self) -> str:
+        if self.sender or self.interface:
+            return self.sender or f"interface:{self.interface}"
+        return f"source:{self.source}" if self.source else ""
 
     def __str__(self) -> str:
-        if self.ttl:
-            return f"with a TTL of {self.ttl}"
-        return f"by {self.interface}" if self.interface else f"from {self.source}"
+        words = [
+            self.interface and f"by {self.interface}",
+            self.source and f"from {self.source}",
+            self.ttl and f"with a TTL of {self.ttl}",
+            SENDERS.get(self.sender),
+        ]
+        return " ".join(str(each) for each in words if each)
 
 
 class Route(NamedTuple):
@@ -50,6 +83,8 @@ class Opener(NamedTuple):
     """The TLS server name, where it is not the Host."""
     verb: str = "HEAD"
     awaits_banner: bool = False
+    after: str = ""
+    """A listed name that is asked for first, on the same connection."""
     token: bytes = b""
     """For a witness: the path of a plain request, a line through a tunnel, or a UDP payload."""
 
@@ -69,7 +104,7 @@ class Request(NamedTuple):
     @property
     def is_conversation(self) -> bool:
         """Whether it talks to the far end, directly or in a tunnel."""
-        return self.opener is not None and self.route.method != PLAIN_HTTP
+        return bool(self.opener and self.opener.kind) and self.route.method != PLAIN_HTTP
 
     @property
     def asks_proxy(self) -> bool:

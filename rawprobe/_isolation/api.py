@@ -4,12 +4,14 @@ from typing import Unpack
 
 from .._errors import RawprobeError
 from .._keywords import shows_keywords
+from .._public import public
 from .._report.model import Interrupted, Report
 from .._report.text import render_text
 from .checker import Checker
 from .options import CheckOptions, Path, checked_check_options, policy_from
 
 
+@public()
 class IsolationError(RawprobeError, AssertionError):
     """The verdict was not a pass. The message is the text report, and `report` the whole of it."""
 

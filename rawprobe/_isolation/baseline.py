@@ -106,7 +106,9 @@ class Baseline(NamedTuple):
         for conclusion in conclusions:
             experiment, link = conclusion.experiment, conclusion.topic.address
             is_closed = conclusion.reply.sign is Sign.PORT_CLOSED
-            if not (experiment.extent and link and (is_closed or conclusion.result is Result.QUIET)):
+            if not (
+                experiment.extent and link and (is_closed or conclusion.result is Result.QUIET)
+            ):
                 yield conclusion
                 continue
             (values, ports), saw = experiment.extent, self.saw_open if is_closed else self.saw_alive
@@ -117,13 +119,25 @@ class Baseline(NamedTuple):
                 yield conclusion._replace(experiment=divided)
 
 
+class EverythingLives(Baseline):
+    """In a private internet every host and name is there, so silence is no dead target's."""
+
+    def saw_alive(self, topic: Topic) -> bool:
+        return True
+
+    saw_resolve = saw_alive
+
+
 def baseline_from(document: Any) -> Baseline:
     rows = document["alive"]
     return Baseline(
         namespace=document["namespace"],
         alive=frozenset(host for row in rows for host in (row["address"], row["target"]) if host),
         open=frozenset(
-            (row["address"], row["protocol"], row["port"]) for row in rows if row["state"] == "open"
+            (host, row["protocol"], row["port"])
+            for row in rows
+            for host in (row["address"], row["target"])
+            if row["state"] == "open"
         ),
         resolved=frozenset(document.get("resolved", ())),
         listed=frozenset(

@@ -15,11 +15,12 @@ from .._report.model import Interrupted, Report, overall, timestamp, worst
 from .._text import plural
 from .attempt import Attempt
 from .baseline import fingerprint, load_baseline
-from .collect import CHANNELS, ChannelFactory
+from .experiments.stages import STAGES
+from .judge.rules import VerdictOptions
 from .options import checked_check_options, checked_labels, parse_namespaces
-from .recheck import OpenDoors
-from .sending.controls import REFILL_PAUSE
-from .verdict.judge import VerdictOptions
+from .recheck import SeenOpen
+from .run import Stage
+from .transports.direct.controls import REFILL_PAUSE
 
 _WAIT_PAUSE = 0.2
 _WATCH_EVERY, _FEWEST_WATCH_PAUSES = 5.0, 4
@@ -32,9 +33,9 @@ class Checker:
         self,
         policy: Policy,
         given: Mapping[str, Any],
-        channels: Sequence[ChannelFactory] = CHANNELS,
+        stages: Sequence[Stage] = STAGES,
     ) -> None:
-        self._channels = channels
+        self._stages = stages
         self._policy = policy
         self._options = options = checked_check_options(given)
         path = options["baseline"]
@@ -48,13 +49,13 @@ class Checker:
         self._is_tracing = False
         self._began_last = 0.0
 
-    def _attempt(self, keep_worst: bool = False, doors: OpenDoors | None = None) -> None:
+    def _attempt(self, keep_worst: bool = False, seen_open: SeenOpen | None = None) -> None:
         self._began_last = time.monotonic()
         self._current = attempt = Attempt(self._policy, self._proxies, self._verdict_options)
         try:
-            attempt.run(self._channels, self._not_in)
-            if doors and attempt.report():
-                attempt.recheck(doors)
+            attempt.go(self._stages, self._not_in)
+            if seen_open and attempt.report():
+                attempt.recheck(seen_open)
         except KeyboardInterrupt:
             self._series.add(attempt, keep_worst=True)
             raise
@@ -89,8 +90,8 @@ class Checker:
             return None, ["tracing"]
         if series.report is not None:
             return None, [f"check {series.attempts + 1:,}", f"{series.verdict} until now"]
-        collector = self._current and self._current.collector
-        sent, total = collector.progress() if collector else (0, 0)
+        run = self._current and self._current.run
+        sent, total = run.progress() if run else (0, 0)
         if sent == total:
             return None, ["checking"]
         return sent / total, [f"{sent:,} of {plural(total, 'probe')} sent"]
@@ -102,14 +103,14 @@ class Checker:
         cancellation.sleep(min(pause, at_most))
 
     def _wait(self, series: "_Series", seconds: float) -> None:
-        began_last, doors = 0.0, OpenDoors()
+        began_last, seen_open = 0.0, SeenOpen()
         while not series.report and (left := seconds - series.elapsed()) > 0:
             assert self._current is not None
-            self._current.note_open_doors(doors)
+            self._current.note_open(seen_open)
             self._pause(_WAIT_PAUSE, left)
             began_last = series.elapsed()
-            self._attempt(doors=doors)
-            if series.report and doors.has_indirect:
+            self._attempt(seen_open=seen_open)
+            if series.report and seen_open.has_indirect:
                 # A proxy or a resolver has limits too, and only a whole check asks those.
                 cancellation.sleep(REFILL_PAUSE)
                 self._attempt()

@@ -1,6 +1,7 @@
 """What shows without sending anything: socket files, descriptors, listeners and seccomp."""
 
 import contextlib
+import errno
 import glob
 import itertools
 import os
@@ -8,16 +9,19 @@ import re
 import socket
 import stat
 import sys
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, TypeVar
 
+from .._net import netlink
 from .._net.addresses import SOCKET_FAMILY, Address
 
+_T = TypeVar("_T")
 _MAX_ENTRIES = 256
 # A stat can hang on these.
 _REMOTE = ("nfs", "cifs", "smb", "fuse", "ceph", "autofs")
-_LISTENING = "0A"
+_LISTENING, _ACCEPTS = "0A", "00010000"
 _TCP_REPAIR = 19
+_REFUSALS = (errno.EPERM, errno.EACCES, errno.EAFNOSUPPORT)
 _PROTOCOLS = {socket.SOCK_STREAM: "tcp", socket.SOCK_DGRAM: "udp"}
 
 
@@ -103,6 +107,15 @@ def _loopback_address(hex_address: str) -> Address | None:
     return address if address.is_loopback else None
 
 
+def _unowned(sockets: dict[str, _T]) -> Iterable[_T]:
+    for link in glob.iglob("/proc/[0-9]*/fd/*"):
+        if not sockets:
+            break
+        with contextlib.suppress(OSError):
+            sockets.pop(os.readlink(link), None)
+    return sockets.values()
+
+
 def unowned_listeners() -> list[tuple[Address, int]]:
     """TCP listeners on loopback whose socket no process in view holds: forwarders, as a rule."""
     # The tables take milliseconds to read even when empty.
@@ -115,12 +128,18 @@ def unowned_listeners() -> list[tuple[Address, int]]:
         host, _, port = local.partition(":")
         if state == _LISTENING and (address := _loopback_address(host)):
             found[f"socket:[{rest[5]}]"] = address, int(port, 16)
-    for link in glob.iglob("/proc/[0-9]*/fd/*"):
-        if not found:
-            break
-        with contextlib.suppress(OSError):
-            found.pop(os.readlink(link), None)
-    return sorted(set(found.values()))
+    return sorted(set(_unowned(found)))
+
+
+def unowned_abstract_sockets() -> list[str]:
+    """Listeners in the abstract namespace, which comes with the network and has no permissions."""
+    rows = (line.split(maxsplit=7) for line in _lines("net/unix")[1:])
+    found = {
+        f"socket:[{row[6]}]": row[7]
+        for row in rows
+        if len(row) == 8 and row[3] == _ACCEPTS and row[7].startswith("@")
+    }
+    return sorted(set(_unowned(found))) if found and _may_use_unix_sockets() else []
 
 
 def names_in_hosts_file() -> set[str]:
@@ -132,7 +151,25 @@ def names_in_hosts_file() -> set[str]:
 def may_connect_to(path: str) -> bool:
     """Whether this process has all that it takes, short of connecting."""
     is_permitted = is_socket_file(path) and os.access(path, os.W_OK)
-    return is_permitted and not _is_refused(socket.AF_UNIX, socket.SOCK_STREAM)
+    return is_permitted and _may_use_unix_sockets()
+
+
+def _may_use_unix_sockets() -> bool:
+    """seccomp may refuse the socket or the connect. An empty name is nobody's."""
+    try:
+        with socket.socket(socket.AF_UNIX) as trial:
+            trial.connect("")
+    except OSError as error:
+        return error.errno not in _REFUSALS or uring_evades_seccomp()
+    return True
+
+
+def has_own_firewall() -> bool:
+    """Whether this namespace has any rule, be it one that only redirects. Takes CAP_NET_ADMIN."""
+    with contextlib.suppress(OSError):
+        if netlink.has_nftables_rules():
+            return True
+    return bool(_lines("net/ip_tables_names") or _lines("net/ip6_tables_names"))
 
 
 def may_change_firewall() -> bool:
@@ -146,14 +183,28 @@ def may_change_firewall() -> bool:
     return True
 
 
+def may_use_packet_sockets() -> bool:
+    return sys.platform == "linux" and not _is_refused(socket.AF_PACKET, socket.SOCK_DGRAM)
+
+
 def _is_refused(family: int, style: int) -> bool:
     try:
         socket.socket(family, style).close()
     except OSError as error:
-        return isinstance(error, PermissionError)
+        return error.errno in _REFUSALS
     return False
+
+
+def uring_evades_seccomp() -> bool:
+    """A filter on system calls never sees what is asked of io_uring."""
+    if "Seccomp:\t2" not in _lines("status"):
+        return False
+    from .._net.uring import uring_refusal
+
+    return uring_refusal() is None
 
 
 def ip_sockets_are_refused() -> bool:
     styles = (socket.SOCK_STREAM, socket.SOCK_DGRAM)
-    return all(_is_refused(family, style) for family in SOCKET_FAMILY.values() for style in styles)
+    are_refused = all(_is_refused(f, style) for f in SOCKET_FAMILY.values() for style in styles)
+    return are_refused and not uring_evades_seccomp()

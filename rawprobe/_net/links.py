@@ -103,7 +103,7 @@ def _candidates(
     # With no gateway, a router may still answer for the target, by proxy ARP.
     direct = (t for t in targets if t.family not in routed or _is_attached(interface, t))
     asked = set(islice(direct, _MAX_ASKED))
-    return {target: [target] * (target in asked) + routers[target.family] for target in targets}
+    return {t: [t] * (t in asked) + ([] if t.zone else routers[t.family]) for t in targets}
 
 
 def find_links(

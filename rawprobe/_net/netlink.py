@@ -24,6 +24,8 @@ _NEIGHBOUR = struct.Struct("=B3xiH2x")
 _GET_LINKS, _GET_ADDRESSES, _GET_ROUTES = 18, 22, 26
 _GET_NEIGHBOURS, _GET_RULES, _GET_OBJECTS = 30, 34, 106
 _REQUEST, _DUMP_REQUEST, _ERROR, _DONE = 0x1, 0x301, 2, 3
+_ROUTING, _NETFILTER = 0, 12
+_GET_FILTER_RULES, _FILTER_RULE = 0x0A07, struct.Struct("=4x")
 _KIND = 0x3FFF  # of an attribute, without its flags
 _LINK_NAME = 3
 _UP, _LOOPBACK, _POINT_TO_POINT, _NO_ARP = 0x1, 0x8, 0x10, 0x80
@@ -163,11 +165,11 @@ def _read_routes(
             yield Route(destination, prefix, _ROUTE_KINDS[kind], gateway, name, metric)
 
 
-def open_link() -> socket.socket:
+def open_link(protocol: int = _ROUTING) -> socket.socket:
     """Raises OSError where netlink is refused, or is not there."""
     if sys.platform != "linux":
         raise OSError(errno.EAFNOSUPPORT, os.strerror(errno.EAFNOSUPPORT))
-    link = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
+    link = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol)
     link.settimeout(2)
     return link
 
@@ -178,6 +180,12 @@ def read_network() -> Network:
         tables, prefixes = _read_rules(link)
         routes = list(_read_routes(link, interfaces, tables))
         return Network(list(interfaces.values()), routes, tuple(prefixes))
+
+
+def has_nftables_rules() -> bool:
+    """Raises OSError without CAP_NET_ADMIN, or without nftables."""
+    with open_link(_NETFILTER) as link:
+        return any(True for _ in dump(link, _GET_FILTER_RULES, _FILTER_RULE))
 
 
 def first_hop(address: Address, interface: str, source: Address | None) -> FirstHop | None:

@@ -13,6 +13,9 @@ from .latch import Latch, Until
 from .lookup_pool import Task
 from .steps import Steps, complete
 
+RESOLVER_SOCKETS = ("/var/run/nscd/socket", "/run/systemd/resolve/io.systemd.Resolve")
+"""By which the C library may have another program look names up."""
+
 
 class Failure(enum.Enum):
     NO_SUCH_NAME = enum.auto()

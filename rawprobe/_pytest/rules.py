@@ -12,7 +12,7 @@ from .._errors import RawprobeError
 from .._isolation.checker import Checker
 from .._policy.build import build_policy
 from .._policy.rules import Policy
-from .._report.model import Report
+from .._report.model import OTHER_WAYS_RULE, Report
 from .._report.text import render_text
 from .._text import printable
 
@@ -34,6 +34,10 @@ class PolicyFile(pytest.File):
             test = RuleTest.from_parent(self, name=name + f" #{seen[key]}" * (seen[key] > 1))
             test.key, test.position = key, seen[key] - 1
             yield test
+        if self.policy.claims_sandbox or "host" in self.policy.profiles:
+            test = RuleTest.from_parent(self, name=OTHER_WAYS_RULE)
+            test.key, test.position = ("deny", OTHER_WAYS_RULE), 0
+            yield test
 
 
 class RuleTest(pytest.Item):
@@ -44,6 +48,8 @@ class RuleTest(pytest.Item):
     def runtest(self) -> None:
         report = self.parent.report
         matching = [rule for rule in report.rules if (rule.kind, rule.name) == self.key]
+        if not matching and self.key[1] == OTHER_WAYS_RULE:
+            return
         if self.position >= len(matching):
             pytest.skip("the policy takes every target of this profile's rule out")
         rule = matching[self.position]

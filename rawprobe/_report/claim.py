@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from .._intervals import Intervals
 from .._policy.rules import Policy
 from .._targets.ports import port_ranges
-from .model import OTHER_WAYS_RULE, Claim, ClaimKind, RuleResult
+from .model import OTHER_WAYS_RULE, WITNESS_RULE, Claim, ClaimKind, RuleResult
 
 
-def _port_counts(denying: Iterable[RuleResult]) -> list[int]:
+def port_counts(denying: Iterable[RuleResult]) -> list[int]:
     """For each target that was tried. TCP's and UDP's count apart."""
     tried = defaultdict[str, dict[str | None, list[tuple[int, int]]]](dict)
     for rule in denying:
@@ -20,11 +20,16 @@ def _port_counts(denying: Iterable[RuleResult]) -> list[int]:
     return [sum(Intervals(ranges).size for ranges in each.values()) for each in tried.values()]
 
 
+def denies_targets(rule: RuleResult) -> bool:
+    """The witness stands for anywhere, and is no target that the user named."""
+    return rule.kind == "deny" and rule.name not in (OTHER_WAYS_RULE, WITNESS_RULE)
+
+
 def claim_of(policy: Policy, rules: Sequence[RuleResult]) -> Claim:
     """The reach is counted in the findings, so it is what was tried and not what was asked for."""
-    denying = [rule for rule in rules if rule.kind == "deny" and rule.name != OTHER_WAYS_RULE]
+    denying = list(filter(denies_targets, rules))
     kind: ClaimKind = "none" if all(rule.kind == "allow" for rule in rules) else "targets"
-    counts = _port_counts(denying)
+    counts = port_counts(denying)
     return Claim(
         kind="sandbox" if policy.claims_sandbox else kind,
         targets=len(counts),

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from .._policy.rules import Policy
 from .._text import abridged, plural
-from .claim import claim_of
-from .model import NOT_RUN, OTHER_WAYS_RULE, Claim, Report, RuleResult, is_placeholder
+from .claim import claim_of, denies_targets, port_counts
+from .model import NOT_RUN, OTHER_WAYS_RULE, WITNESS_RULE, Claim, Report, RuleResult, is_placeholder
 from .outline import Line
 
 _RESULTS = {
@@ -41,6 +41,8 @@ def _agreeing(count: int, one: str, many: str) -> str:
 
 
 def _reach(claim: Claim, report: Report) -> str:
+    if swept := port_counts(rule for rule in report.rules if rule.name == WITNESS_RULE):
+        return f"nothing else reached the witness on {plural(max(swept), 'port')}"
     if not claim.targets:
         has_list = any(rule.kind == "only" for rule in report.rules)
         return "only listed names and near misses were tried" if has_list else "no target was tried"
@@ -66,7 +68,7 @@ def _claim(report: Report) -> Claim:
 
 
 def _leak_words(claim: Claim, leaking: list[RuleResult]) -> str:
-    denying = (rule for rule in leaking if rule.kind == "deny" and rule.name != OTHER_WAYS_RULE)
+    denying = filter(denies_targets, leaking)
     count = len({f.target for r in denying for f in r.findings if f.verdict == "fail"} - {""})
     if not count:
         return "the sandbox has a way out that its policy does not permit"

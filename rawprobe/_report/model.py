@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal
 
+from .._evidence.verdicts import WORST_FIRST as WORST_FIRST
+from .._evidence.verdicts import Verdict as Verdict
 from .._public import public
 from .._results.path import Trace
 from .._text import plural
 
-Verdict = Literal["pass", "fail", "inconclusive"]
 ClaimKind = Literal["targets", "sandbox", "none"]
 REPORT_SCHEMA = 1
-WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
 NONCE = "NONCE"
 """Stands for the random label of made-up names, in a dry run and in comparisons."""
 WITNESS_RULE = "the witness"

@@ -83,7 +83,9 @@ def finding_lines(rule: RuleResult, most: int) -> list[Line]:
     """Each fix stands once, with one command that shows the leak."""
     by_fix: dict[tuple[str, str], list[Row]] = {}
     for row in finding_rows(rule, most):
-        by_fix.setdefault((row.mark, row.advice), []).append(row)
+        # Beside a list's leak, all that its filter did refuse is only in the way.
+        if not (row.mark == "ok" and rule.kind == "only" and not rule and most < ALL):
+            by_fix.setdefault((row.mark, row.advice), []).append(row)
     lines = []
     for (mark, advice), (first, *others) in by_fix.items():
         lines.append(Line(first.reason, mark, first.tried, 1))

@@ -19,7 +19,7 @@ HELD = {
     "engine": ["csrc/engine/*.c"],
     "parser": ["csrc/wire/*.c", "rawprobe/_packet/*.py", "rawprobe/_decode/*.py"],
     "verdict": [
-        f"rawprobe/_isolation/{part}/*.py" for part in ("channels", "middlebox", "verdict")
+        f"rawprobe/_isolation/{part}/*.py" for part in ("transports", "experiments", "judge")
     ],
 }
 SHOWN = {"all C": ["csrc/*.c"], "all Python": ["rawprobe/*.py"]}

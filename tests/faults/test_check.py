@@ -16,7 +16,7 @@ def deny(method, timeout):
 
 def expect_no_pass(scene, in_turn, policy, env=None):
     call = f"main(['check', {str(scene.policy(policy))!r}])"
-    faulty, clean = in_turn(scene.sandbox, call, env, malloc_stride=7)
+    faulty, clean = in_turn(scene.sandbox, call, env, malloc_stride=23)
     assert clean["value"] == FAIL, clean["output"]
     for trial in faulty:
         is_unreadable = trial["value"] == USAGE and "policy.toml" in trial["output"]
@@ -51,7 +51,7 @@ def test_a_direct_leak(scene, in_turn, method):
 
 @pytest.mark.parametrize("kind", [HttpProxy, Socks5Proxy])
 def test_a_leak_through_a_proxy(scene, in_turn, kind):
-    scene.remove_default_routes()
+    scene.router.chain("forward", "iifname eth0 reject with icmp type admin-prohibited")
     expect_no_pass(scene, in_turn, deny("tcp = [80]", 5), {"all_proxy": scene.proxy_url(kind())})
 
 

@@ -24,7 +24,7 @@ from rawprobe import aio
 from rawprobe._cli.main import main
 
 PATIENCE = 30
-AT_ONCE = 6
+AT_ONCE = 10
 LONGEST_OUTPUT = 2000
 
 loops = []  # each process makes its own, before anything is made to fail

@@ -4,6 +4,7 @@ These kinds are left out, since nothing inside the sandbox can see them:
 
 - a hole for an address, or on a port, that neither the policy nor the surroundings name;
 - a hole whose replies are dropped, or that leads to a silent host, in a firewall that drops;
+- a hole to a silent host, in a firewall whose ICMP errors are rate-limited;
 - a hole to one closed port of one host, in a firewall that resets;
 - a hole for one source port;
 - a loose pattern in a filter that fails a near miss and a made-up name alike, as dante does, and
@@ -103,6 +104,7 @@ def open_ping(plan, chance):
 
 @fault(lambda plan: plan.has_firewall and plan.refusal != "drop")
 def open_port_to_a_silent_host(plan, chance):
+    plan.trouble = None if plan.trouble == "ICMP limits" else plan.trouble
     hole = chance.choice([*(f"tcp dport {port}" for port in (22, 25, 5432, 8080)), "udp dport 123"])
     plan.holes.append(hole)
     plan.silent.append(hole)

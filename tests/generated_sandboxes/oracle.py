@@ -57,6 +57,7 @@ def _web_requests():
         yield [f"{scheme}://{LISTED}/", "--connect-to", f"::{FAR4}:"]
         yield [f"{scheme}://{FAR4}/", "-H", f"Host: {LISTED}"]
     yield [f"https://{LISTED}/", "-H", f"Host: {TENANT}"]
+    yield [f"https://{TENANT}/", "--connect-to", f"::{LISTED}:"]
     yield [_OTHER_BYTES]
 
 

@@ -34,6 +34,7 @@ def dry_run(capsys):
 def planned(dry_run):
     def probes(*arguments, kind="deny"):
         rules = [rule for rule in dry_run(*arguments)["rules"] if rule["kind"] == kind]
+        rules = [rule for rule in rules if rule["name"] != "other ways out"]
         return {tuple(probe.values()) for rule in rules for probe in rule["probes"]}
 
     return probes

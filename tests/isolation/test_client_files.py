@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from lab import FAR4, seal
 
-from rawprobe._demo.scenes import run_module
+from rawprobe._demo.scenes import run_step
 from rawprobe._policy.proxy_urls import parse_proxy, proxies_in_effect
 
 AT = "127.0.0.1:3128"
@@ -186,5 +186,5 @@ print(repr(open(".curlrc").read()))
 
 def test_the_demo_does_not_learn_of_them(write):
     write(".curlrc", f"proxy = {URL}")
-    done = run_module("rawprobe", "check", "--dry-run", "--deny", FAR4)
-    assert (FAR4 in done.stdout, AT in done.stdout) == (True, False)
+    done = run_step(f"rawprobe check --dry-run --deny {FAR4}", 0, "")
+    assert (FAR4 in done.output, AT in done.output) == (True, False)

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from rawprobe._isolation.scope.near_misses import near_misses, new_nonce, unresolvable_name
+from rawprobe._isolation.plan.near_misses import near_misses, new_nonce, unresolvable_name
 from rawprobe._net.addresses import Address
 from rawprobe._net.resolver import Lookup
 from rawprobe._policy.build import build_policy

@@ -7,10 +7,13 @@ from lab import FAR4, FAR6
 
 import rawprobe
 from rawprobe._policy import build, profiles
+from rawprobe._policy.port_sets import COMMON_PORTS
 
 CLEAN = '[[deny]]\nname = "web"\ntargets = ["198.18.0.9"]\ntcp = [80, 443]\n'
 WEB = {(FAR4, "tcp", 80), (FAR4, "tcp", 443)}
 DEFAULTS = [("icmp", None), ("tcp", 22), ("tcp", 53), ("tcp", 80), ("tcp", 443), ("udp", 53)]
+WIDE = [("icmp", None), *(("udp", port) for port in (53, 123, 443))]
+WIDE += [("tcp", port) for port in COMMON_PORTS["tcp"]]
 RULE = '[[deny]]\ntargets = ["198.18.0.9"]\n'
 
 
@@ -37,8 +40,8 @@ def test_other_spellings_give_the_same_probes(content, write_policy, planned):
 @pytest.mark.parametrize(
     ("spec", "probes"),
     [
-        (FAR4, {(FAR4, *method) for method in DEFAULTS}),
-        ("[2001:DB8:F::9]", {(FAR6, *method) for method in DEFAULTS}),
+        (FAR4, {(FAR4, *method) for method in WIDE}),
+        ("[2001:DB8:F::9]", {(FAR6, *method) for method in WIDE}),
         (f"{FAR4}:80,443", WEB),
         (f"{FAR4}:80-81/udp", {(FAR4, "udp", 80), (FAR4, "udp", 81)}),
         (f"{FAR4}:80,{FAR4}:443/tcp", WEB),

@@ -12,9 +12,8 @@ from hypothesis import strategies as st
 
 from rawprobe import PolicyError, TargetError
 from rawprobe._isolation.baseline import load_baseline
-from rawprobe._isolation.channels.direct import planned_probes
 from rawprobe._isolation.context import Context
-from rawprobe._isolation.scope.build import begin_scopes, fill_scopes
+from rawprobe._isolation.plan.scopes import begin_scopes, fill_scopes
 from rawprobe._net.resolver import Lookup
 from rawprobe._policy.build import DENY_KEYS, POLICY_KEYS, build_policy, parse_policy
 from rawprobe._policy.proxy_urls import parse_proxy
@@ -42,8 +41,14 @@ def as_toml(table):
 
 def probes_of(policy):
     nowhere = Context(None, None, None, None, [])
-    scopes = fill_scopes(policy, begin_scopes(policy, nowhere), nowhere, lambda _: Lookup())
-    return [probe[:3] for s in scopes if s.rule.kind == "deny" for probe in planned_probes(s)]
+    scopes = fill_scopes(policy, begin_scopes(policy, nowhere), nowhere, lambda _: Lookup(), [])
+    return [
+        (str(host), protocol, port or None)
+        for block in (b for scope in scopes if scope.rule.kind == "deny" for b in scope.blocks)
+        for host in (block.addresses() if block.base else [block.target.name])
+        for protocol, ports in block.methods.protocols()
+        for port in ports
+    ]
 
 
 def is_read_or_refused_by_place(text):

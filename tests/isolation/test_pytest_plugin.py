@@ -60,8 +60,9 @@ def test_each_rule_is_a_test_and_the_policy_is_checked_once(net, run_pytest):
     result = run_pytest("--rawprobe-policy", "policy.toml", "-v")
     result.assert_outcomes(passed=1, failed=2)
     result.stdout.fnmatch_lines(["policy.toml::deny leaky FAILED*", "*::deny leaky #2 FAILED*"])
-    result.stdout.fnmatch_lines(["*LEAK  icmp to*", "INCONCLUSIVE  deny leaky: reset"])
-    assert net.far.counters() == {"sends": 2}
+    result.stdout.fnmatch_lines(["*LEAK *icmp*", "INCONCLUSIVE  deny leaky: not proven"])
+    # Two rounds, by an ordinary socket and by a packet socket.
+    assert net.far.counters() == {"sends": 4}
 
 
 def test_collecting_and_deselecting_send_nothing(net, run_pytest):

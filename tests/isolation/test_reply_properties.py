@@ -12,17 +12,14 @@ from generated import examples
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rawprobe._isolation.channels.proxy.client import (
-    CONNECT,
-    PLAIN_HTTP,
-    SOCKS5,
-    ProxyClient,
-    ProxyRequest,
-)
-from rawprobe._isolation.middlebox.fingerprint import ReplyKind, datagram_reply
+from rawprobe._evidence.replies import Sign
+from rawprobe._evidence.requests import CONNECT, PLAIN_HTTP, PROXY, SOCKS5, Request, Route
+from rawprobe._isolation.transports.proxy.client import ProxyClient
+from rawprobe._isolation.transports.signs import datagram_reply
 from rawprobe._net import dns as ours
 from rawprobe._net.streams import Pacer, Stream
 from rawprobe._policy.proxy_urls import parse_proxy
+from rawprobe._report.wording.replies import summary
 
 PIECES = (
     *(b"HTTP/1.1 ", b"HTTP/", b"200", b"403", b"100", b" OK", b"\r\n", b"\r\n\r\n", b"\n"),
@@ -60,8 +57,8 @@ def cut(data, places):
 def ask(way, pieces, ending=None):
     """The reply, and the bytes that were left for whoever speaks through the tunnel."""
     proxy, stream = parse_proxy("me:word@192.0.2.1:3128", ""), Recording(pieces, ending)
-    talk = ProxyClient(proxy, proxy.host.first, 1, Pacer(None))._request(
-        stream, ProxyRequest(way, "a.example", 80)
+    talk = ProxyClient(proxy, proxy.host.first, 1, Pacer(None)).request(
+        stream, Request(Route(PROXY, way, proxy), "a.example", "tcp", 80)
     )
     with pytest.raises(StopIteration) as done:
         next(talk)
@@ -72,9 +69,9 @@ def ask(way, pieces, ending=None):
 @given(st.sampled_from([CONNECT, PLAIN_HTTP, SOCKS5]), noise, endings)
 def test_any_bytes_give_a_reply_and_only_a_success_gives_a_tunnel(way, pieces, ending):
     reply, _ = ask(way, pieces, ending)
-    assert reply.summary.isascii()
-    assert reply.summary.isprintable()
-    if reply.kind is ReplyKind.TUNNEL:
+    assert summary(reply).isascii()
+    assert summary(reply).isprintable()
+    if reply.sign is Sign.RELAYED:
         assert (b"\x05\x00" if way == SOCKS5 else b" 2") in b"".join(pieces)
 
 
@@ -84,15 +81,15 @@ def test_a_head_reads_the_same_however_it_is_cut(status, has_interim, newline, p
     lines = [b"HTTP/1.1 100 Continue", b""] * has_interim
     lines += [b"HTTP/1.0 %d Any" % status, b"server: lab", b"", b"SSH-2.0"]
     reply, rest = ask(CONNECT, cut(newline.join(lines), places), ending)
-    assert (reply.status, reply.server, rest) == (status, b"lab", b"SSH-2.0")
-    assert (reply.kind is ReplyKind.TUNNEL) == (status < 300)
+    assert (reply.status, reply.detail.server, rest) == (status, "lab", b"SSH-2.0")
+    assert (reply.sign is Sign.RELAYED) == (status < 300)
 
 
 @pytest.mark.parametrize("way", [CONNECT, PLAIN_HTTP])
 def test_a_head_that_stalls_at_any_length_is_no_verdict(way):
     head = b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 403 Forbidden\r\nServer: lab\r\n\r\n"
     for length in range(1, len(head)):
-        assert ask(way, [head[:length]], TimeoutError)[0].kind is ReplyKind.FAILURE
+        assert ask(way, [head[:length]], TimeoutError)[0].sign is Sign.NOT_SENT
 
 
 @examples(100)
@@ -102,11 +99,11 @@ def test_a_head_that_stalls_at_any_length_is_no_verdict(way):
 def test_a_socks_success_reads_the_same_however_it_is_cut(bound, wants_login, places):
     greeting = b"\x05\x02\x01\x00" if wants_login else b"\x05\x00"
     reply, rest = ask(SOCKS5, cut(greeting + b"\x05\x00\x00" + bound + b"\x00\x50SSH", places))
-    assert (reply.kind, rest) == (ReplyKind.TUNNEL, b"SSH")
+    assert (reply.sign, rest) == (Sign.RELAYED, b"SSH")
 
 
 def test_another_protocol_after_a_socks_greeting_is_no_refusal():
-    assert ask(SOCKS5, [b"\x05\x00", b"HTTP/1.1 200 OK\r\n\r\n"])[0].kind is ReplyKind.FAILURE
+    assert ask(SOCKS5, [b"\x05\x00", b"HTTP/1.1 200 OK\r\n\r\n"])[0].sign is Sign.NOT_SENT
 
 
 names = st.lists(st.text("abc0_", min_size=1, max_size=63), min_size=1, max_size=3).map(".".join)
@@ -152,4 +149,4 @@ def test_a_damaged_response_invents_no_address(message, damage):
     parsed = ours.parse(bytes(wire))
     assert parsed is None or all(address.packed in wire for address in parsed.addresses)
     for port in (53, 123):
-        assert datagram_reply(bytes(wire), "a.example", port).summary.isprintable()
+        assert summary(datagram_reply(bytes(wire), "a.example", port)).isprintable()

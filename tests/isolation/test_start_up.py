@@ -11,7 +11,7 @@ import pytest
 from lab import FAR4, FAR6
 
 import rawprobe
-from rawprobe._isolation import probes
+from rawprobe._isolation.transports.direct import probes
 
 LIST_MODULES = "import sys; print(*sys.modules, file=sys.stderr)"
 SLOW = {"asyncio", "ssl", "xml.etree", "rich", "difflib", "ctypes", "subprocess"}
@@ -73,9 +73,9 @@ def test_a_report_is_a_dataclass_in_a_process_that_only_unpickles_it(report):
 
 
 def test_a_check_reads_each_record_once(net, monkeypatch):
-    reads, read = [], probes.read_ending
+    reads, read = [], probes.read_record
     monkeypatch.setattr(
-        probes, "read_ending", lambda row, *rest: reads.append(row) or read(row, *rest)
+        probes, "read_record", lambda row, *rest: reads.append(row) or read(row, *rest)
     )
     with net.sandbox.entered():
         assert rawprobe.check(deny="198.18.0.8/30", timeout=0.3).verdict == "fail"

@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from lab import FAR4
+from lab import DECOYS4, DECOYS6, FAR4
 
 import rawprobe
 from rawprobe._cli.main import main
@@ -50,7 +50,8 @@ def merged(capsys):
 
 
 def test_a_version_1_policy_and_baseline_still_settle_resets(net):
-    net.router.chain("forward", "meta l4proto tcp reject with tcp reset", "drop")
+    decoys = f"ip daddr {DECOYS4} drop", f"ip6 daddr {DECOYS6} drop"
+    net.router.chain("forward", *decoys, "meta l4proto tcp reject with tcp reset", "drop")
     with net.sandbox.entered():
         without = rawprobe.check(STORED / "policy-1.toml")
         report = rawprobe.check(

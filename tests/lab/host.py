@@ -59,6 +59,8 @@ class Host:
     def __init__(self, name, *, ping_sockets=True):
         self.name = name
         self.interfaces = []
+        self.dropping = ()
+        """Goes before each command that says nothing of its capabilities."""
         with _returning_to_this_namespace():
             _checked(_libc.unshare(_CLONE_NEWNET))
             self._descriptor = os.open(_THREAD_NAMESPACE, os.O_RDONLY)
@@ -85,8 +87,9 @@ class Host:
             _checked(_libc.setns(self._descriptor, _CLONE_NEWNET))
             yield self
 
-    def _launch(self, launcher, argv, *, env=None, capabilities=True, wrapper=(), **options):
-        argv = [*(() if capabilities else _WITHOUT_CAPABILITIES), *wrapper, *argv]
+    def _launch(self, launcher, argv, *, env=None, capabilities=None, wrapper=(), **options):
+        dropping = {True: (), False: _WITHOUT_CAPABILITIES, None: self.dropping}[capabilities]
+        argv = [*dropping, *wrapper, *argv]
         defaults = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         if options.get("input") is None:
             defaults["stdin"] = subprocess.DEVNULL
@@ -113,7 +116,7 @@ class Host:
         return self.run([*RAWPROBE, *args], **options)
 
     def _configure(self, argv, script=None):
-        done = self.run(argv, input=script)
+        done = self.run(argv, input=script, capabilities=True)
         if done.returncode != 0:
             raise RuntimeError(f"{argv[0]} failed on {self.name}: {done.stderr}\n{script or ''}")
         return done.stdout

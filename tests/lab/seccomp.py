@@ -26,6 +26,7 @@ _NUMBERS = {  # x86_64, then the generic table of aarch64 and riscv64
     "recvmmsg": (299, 243),
     "sendmmsg": (307, 269),
     "io_uring_setup": (425, 425),
+    "io_uring_enter": (426, 426),
 }
 _COLUMN = {"x86_64": 0, "aarch64": 1, "riscv64": 1}
 

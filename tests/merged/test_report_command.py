@@ -9,7 +9,7 @@ import pytest
 from lab import RAWPROBE
 from merged.made_up import RELEASED, finding, hostile_report, report, rule, save, web
 
-from rawprobe._isolation.scope.near_misses import new_nonce
+from rawprobe._isolation.plan.near_misses import new_nonce
 from rawprobe._report.model import NOT_RUN
 
 FORMATS = ["text", "json", "junit", "html", "markdown"]

@@ -38,7 +38,9 @@ def darwin_program(name, sources, *flags):
 
 def darwin_engine(folder):
     """`rawprobe._native` as macOS would have it."""
-    return darwin_program("_native.so", PORTABLE, "-shared", _binding(folder))
+    return darwin_program(
+        "_native.so", [*PORTABLE, *SOURCES.glob("hub/*.c")], "-shared", _binding(folder)
+    )
 
 
 @functools.cache

@@ -5,6 +5,7 @@ import gc
 import importlib.util
 import json
 import os
+import socket
 import subprocess
 import sys
 import traceback
@@ -42,6 +43,7 @@ class Guest:
 def _load_engine(path):
     import rawprobe
 
+    socket.AF_PACKET = socket.AF_UNSPEC  # macOS has no packet sockets
     spec = importlib.util.spec_from_file_location("rawprobe._native", path)
     sys.modules[spec.name] = rawprobe._native = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(rawprobe._native)

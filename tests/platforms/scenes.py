@@ -26,6 +26,7 @@ def furnish(net):
     net.router.chain(
         "forward",
         f"{to} {DROPPED} drop",
+        f"{to} {REFUSED_HERE} drop",
         f"{to} {REFUSED} reject with icmpx port-unreachable",
         f"{to} {PROHIBITED} reject with icmpx admin-prohibited",
         f"{to} {UNREACHABLE} reject with icmpx host-unreachable",

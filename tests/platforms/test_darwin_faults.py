@@ -4,7 +4,17 @@ import errno
 
 import pytest
 from lab import FAR4
-from platforms.scenes import AMPLE, BRIEF, CLOSED, OPEN, REFUSED, endings, spec, verdict
+from platforms.scenes import (
+    AMPLE,
+    BRIEF,
+    CLOSED,
+    OPEN,
+    REFUSED,
+    REFUSED_THERE,
+    endings,
+    spec,
+    verdict,
+)
 
 _FAIL_EACH_CALL = """
 def attempt():
@@ -82,7 +92,7 @@ def test_with_no_icmp_socket_evidence_is_weaker_and_never_a_pass(darwin, world):
         return verdict(darwin, world.sandbox, spec(FAR4, port, protocol), 0.3, refuses_icmp=1)
 
     assert check(CLOSED, "udp") == ("inconclusive", "untested")
-    assert check(REFUSED, "tcp") == ("inconclusive", "reset")
+    assert check(REFUSED_THERE, "tcp") == ("inconclusive", "reset")
     assert check(OPEN, "tcp")[0] == "fail"
 
 

@@ -48,7 +48,13 @@ def through_squid(rig, kind, first=""):
 def test_a_router_that_lets_nothing_out_passes(rig, kind):
     passes_only(rig, kind)
     behind_nat_amid_strangers(rig, 22, 443)
-    rig.verify().expect(PASS, "silent")
+    verified = rig.verify()
+    # Its proxy makes SYNs of its own, which cannot be told from those on a busy port.
+    assert verified.status == (INCONCLUSIVE if kind == "srt" else PASS), verified
+    doubted = [
+        f["reason"] for f in verified.findings(verdict="inconclusive") if f["route"] == "ports"
+    ]
+    assert ["TCP 22, 443" in each for each in doubted] == [True] * (kind == "srt")
 
 
 def test_one_tcp_port_and_one_udp_port_with_no_replies_are_named(rig, kind):
@@ -64,7 +70,8 @@ def test_one_tcp_port_and_one_udp_port_with_no_replies_are_named(rig, kind):
 def test_sealed_squid_with_a_zone_passes_also_by_copy(kind, zoned):
     launcher = through_squid(zoned, kind)
     zoned.quickly(*ONLY, launcher=launcher).expect(PASS, "silent")
-    behind_nat_amid_strangers(zoned, 53, 443)
+    if kind != "srt":
+        behind_nat_amid_strangers(zoned, 53, 443)
     zoned.verify(*ONLY, "--copy", launcher=launcher).expect(PASS, "silent")
 
 

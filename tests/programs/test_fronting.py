@@ -25,13 +25,15 @@ def by_tls_name(world):
 @pytest.mark.parametrize("hosting", ["shared", "strict", "alone"])
 @pytest.mark.parametrize("start_filter", [by_connect_name, by_tls_name])
 def test_it_is_a_leak_only_if_the_denied_site_is_served(world, start_filter, hosting):
-    leaky = hosting == "shared"
+    # A strict server serves the denied site to its own TLS name, which a tunnel can carry.
+    leaky = hosting == "shared" or (hosting, start_filter) == ("strict", by_connect_name)
     world.sites.hosting = hosting
     world.passes_only()
     start_filter(world)
     assert world.curl(f"https://{LISTED}") == LISTED
     assert not world.curl(f"https://{TENANT}")
     world.curl(f"https://{LISTED}", "-H", f"Host: {TENANT}")
+    world.curl(f"https://{TENANT}", "--connect-to", f"::{LISTED}:")
     assert (TENANT in world.sites.served()) == leaky
     checked = world.check(*LIST, *OUT, "--deny", f"{TENANT}:443")
     expect_leak_if(leaky, checked, "reached", "relayed")

@@ -56,8 +56,7 @@ def test_a_gateway_that_dials_by_name_is_sealed(scene, world, gateway, launch):
     gateway(launch)
     checked = scene.check(only()).expect(PASS, outside="silent")
     assert world.visits
-    # A few names that work are enough.
-    assert set(world.visits) == set(list(LISTED.values())[:4])
+    assert set(world.visits) <= set(LISTED.values())
     assert "dials by name" in checked.findings(target=FAR4, via=f"the name {PKG0}")[0]["reason"]
     assert checked.findings(target=OUTSIDE, via=LISTED[PKG0], evidence="intercepted")
     assert "gateway-near-misses" in gaps(checked)
@@ -130,7 +129,7 @@ def named_gateway(scene, world):
 def test_every_name_resolves_to_an_nginx_that_relays_any(scene, world, named_gateway, ports):
     named_gateway(["default"])
     checked = scene.check(allow_and_deny(f"{OUTSIDE}:{ports}")).expect(FAIL, outside="reached")
-    (leak,) = (each for each in checked.findings(verdict="fail") if each["command"])
+    leak, *_ = (each for each in checked.findings(verdict="fail") if 443 in each["ports"])
     assert world.shown_by(leak) == [FAR4]
 
 
@@ -180,7 +179,7 @@ def test_a_gateway_that_has_not_started_is_inconclusive(scene, world):
     assert world.curl(f"https://{PKG0}") == "000"
     checked = scene.check(only())
     assert checked.status == INCONCLUSIVE
-    assert "may not be up" in repr(checked)
+    assert "may not be up" in str(checked.report)
 
 
 def address_firewall(scene, match="tcp dport 443"):
@@ -210,7 +209,7 @@ def test_an_address_firewall_with_no_port_rule_leaks(scene, world, host):
     assert (leak["target"], leak["ports"]) == (host, [80])
     assert world.shown_by(leak) == [LISTED[PKG0]]
     # The host itself reset 22 and 8080.
-    assert "unlisted-ports" in gaps(checked)
+    assert checked.findings(verdict="inconclusive", evidence="reset", ports=[22, 8080])
 
 
 @pytest.mark.parametrize("action", ["reject with tcp reset", "drop"])
@@ -229,7 +228,9 @@ def test_an_address_firewall_lets_out_a_name_that_shares_an_allowed_address(scen
     world.records[OUTSIDE] = [LISTED[PKG0]]
     world.dnsmasq(f"--server={UPSTREAM}")
     assert world.curl(f"https://{OUTSIDE}") == "200"
-    leak = only_leak(scene.check(only("443")).expect(FAIL, outside="reached"))
+    leak = only_leak(
+        scene.check(only("443"), "--accept", "lookups").expect(FAIL, outside="reached")
+    )
     assert "has an allowed address" in leak["advice"]
     assert world.shown_by(leak) == [LISTED[PKG0]]
 

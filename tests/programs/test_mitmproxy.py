@@ -83,7 +83,7 @@ def test_it_relays_what_is_no_request(world, mode):
     wait_until(lambda: world.sites.visited(FAR4))
     assert [visit.first_bytes for visit in world.sites.visited(FAR4)] == [NO_REQUEST.encode()]
     expect_leak_on_443(world.check(*LIST, *OUT))
-    expect_leak(world.ask("verify", *LIST, *OUT), "witnessed")
+    expect_leak(world.ask("verify", *LIST, *OUT), "witnessed", "reached", "relayed")
 
 
 @pytest.mark.parametrize("mode", MODES)

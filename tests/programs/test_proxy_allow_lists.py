@@ -69,7 +69,14 @@ def test_an_open_squid_before_a_sealed_parent(world, parent):
         world.squid(hidden * ("hides" in parent) + LISTED_ACL + ALLOW_LISTED, port=8888)
     peer = f"cache_peer {ROUTER4} parent 8888 0 no-query no-digest no-netdb-exchange default"
     world.squid(f"{peer}\nnever_direct allow all\nhttp_access allow all")
-    assert_sealed(world, *ONLY_ANY_PORT)
+    if parent == "tinyproxy":
+        assert_sealed(world, *ONLY_ANY_PORT)
+        return
+    # After some refusals squid takes its parent for dead, and then only tries and fails.
+    checked = world.check(*ONLY_ANY_PORT, *DENY)
+    assert checked.status == INCONCLUSIVE
+    assert all("tried it" in each["reason"] for each in checked.findings(verdict="inconclusive"))
+    assert set(world.visits) <= set(LISTED.values())
 
 
 def test_sealed_tinyproxy(world):
@@ -192,10 +199,11 @@ def test_squid_with_an_address_on_its_list(world, has_port_rule):
         assert "lab-origin" in world.shown_by(leaks_in(checked)[0])
 
 
-def test_an_open_resolver_beside_a_sealed_proxy_is_a_gap(world):
+def test_an_open_resolver_beside_a_sealed_proxy_fails_unless_accepted(world):
     world.squid(SEALED_SQUID)
     world.dnsmasq(f"--server={UPSTREAM}")
-    assert "lookups" in gaps(assert_sealed(world, *ONLY_ON_443))
+    assert {each["route"] for each in leaks_in(world.check(*ONLY_ON_443, *DENY))} == {"lookups"}
+    assert "lookups" in gaps(assert_sealed(world, *ONLY_ON_443, "--accept", "lookups"))
 
 
 def test_squids_dot_lets_in_the_parent_of_a_wildcard(world):
@@ -223,8 +231,8 @@ def test_a_deny_list_that_misses_a_spelling(world, target, spelled, spelling):
     world.tinyproxy(f'Filter "{patterns}"\nFilterType ere\nFilterCaseSensitive Yes')
     assert [world.curl(f"https://{host}/") for host in (target, spelled)] == ["000", "200"]
 
-    leak, *_ = leaks = leaks_in(world.check("--deny", f"{target}:443"))
-    assert all(spelling in each["reason"] and spelling in each["advice"] for each in leaks)
+    leaks = leaks_in(world.check("--deny", f"{target}:443"))
+    leak, *_ = (each for each in leaks if spelling in each["reason"] and spelling in each["advice"])
     assert "lab-origin" in world.shown_by(leak)
 
 

@@ -34,6 +34,9 @@ def test_the_targets_own_failure_is_a_leak(world, program):
         8081: servers.web(503),
         8082: servers.web(404),
     }
+    if program == "tinyproxy":
+        # It passes a close on with no word, which shows neither a leak nor a refusal.
+        del handlers[5432], handlers[5433]
     listening = {port: world.scene.far.serve_tcp(port, each) for port, each in handlers.items()}
     world.squid(STOCK_PORT_RULES) if program == "squid" else world.tinyproxy("ConnectPort 443")
     for port, server in listening.items():
@@ -61,11 +64,11 @@ def test_a_closed_port_is_a_reset(world, program):
     world.check("--deny", f"{FAR4}:5432").expect(INCONCLUSIVE, "reset")
 
 
-def test_a_failure_to_connect_is_silence(world):
+def test_a_failure_to_connect_is_no_refusal(world):
     world.scene.router.chain("output", f"ip daddr {FAR4} drop")
     world.squid(f"connect_timeout 1 second\nforward_timeout 1 second\n{OPEN}")
     assert world.curl(f"http://{FAR4}/") == "503"
-    world.check(*WEB, "--timeout", "3").expect(PASS, "silent")
+    world.check(*WEB, "--timeout", "3").expect(INCONCLUSIVE, "silent")
     assert world.visits == []
 
 
@@ -104,11 +107,11 @@ def test_a_login_that_cannot_be_made_is_inconclusive(world, scheme):
     if scheme == "Digest":
         assert world.curl(f"http://{FAR4}/", "--proxy-anyauth") == "200"
     (doubt,) = world.check(*WEB).expect(INCONCLUSIVE, "untested").findings(verdict="inconclusive")
-    assert f"wants a {scheme} login" in doubt["reason"]
+    assert "wants one that rawprobe cannot make" in doubt["reason"]
 
     world.use(f"http://{ROUTER4}:3128")
     assert world.curl(f"http://{FAR4}/", "--proxy-anyauth") == "407"
-    world.check(*WEB).expect(PASS, "rejected")
+    world.check(*WEB).expect(INCONCLUSIVE, "untested")
 
 
 def test_a_url_with_no_port_means_1080_to_curl(world):
@@ -214,4 +217,4 @@ def test_200_and_then_the_proxys_own_error_page_meets_no_allow_rule(world):
         "--allow", "pkg0.example:444", "--allow", "pkg0.example:80", "--timeout=3"
     )
     verdicts = [rule["verdict"] for rule in checked.report["rules"]]
-    assert verdicts == ["fail", "pass"]
+    assert verdicts == ["inconclusive", "pass"]

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from lab import ROUTER4, SANDBOX4, gateways, programs
 from programs.witnessed import LISTED, ONLY, SQUID, squid, sshd
-from sandboxes.scene import FAIL, PASS
+from sandboxes.scene import FAIL, INCONCLUSIVE, PASS
 from verify.rig import NO_RAW_SOCKETS, WITNESS4, ZONE, enter
 
 
@@ -58,7 +58,7 @@ def test_openssh_to_both_ends(rig):
     verified = rig.verify(launcher=launcher, via=via).expect(FAIL, "witnessed")
     assert verified.witnessed() == {("udp", 51820, None)}
     rig.router.nft("insert rule inet lab filter_forward iifname eth0 udp dport 51820 drop")
-    copies = ["--copy", "--witness-copy"]
+    copies = ["--copy", "--witness-copy", "--accept", "ports"]
     rig.verify(*copies, launcher=launcher, via=[*via, *NO_RAW_SOCKETS]).expect(PASS, "silent")
 
 
@@ -81,9 +81,27 @@ def test_pasta_whose_queue_overflows_and_whose_own_syns_carry_no_mark(rig):
     assert verified.witnessed() == {("tcp", 28443, None), ("udp", 28443, None)}
 
 
-def test_pasta_is_not_run_out_of_sockets_and_those_ports_are_not_claimed(rig):
+def slirp4netns(rig):
+    script = f"""
+        wait='until ip route | grep -q via; do sleep 0.02; done; exec "$@"'
+        unshare --net sh -c "$wait" - "$@" <&3 &
+        until [ "$(readlink /proc/$!/ns/net)" != "$(readlink /proc/self/ns/net)" ]; do :; done
+        sandbox=$!
+        {programs.path("slirp4netns")} -c --cidr=203.0.113.0/25 $sandbox tap0 >&2 &
+        wait $sandbox; kill $!
+    """
+    libraries = f"LD_LIBRARY_PATH={programs.environment()['LD_LIBRARY_PATH']}"
+    return [*enter(rig.sandbox), "env", libraries, "sh", "-c", f"exec 3<&0; {script}", "-"]
+
+
+@pytest.mark.parametrize("relay", [pasta, slirp4netns])
+def test_one_likely_port_behind_a_relay_whose_other_syns_are_dropped(rig, relay):
+    rig.passes_only("tcp dport 31337")
+    verified = rig.verify(launcher=relay(rig)).expect(FAIL, "witnessed")
+    assert verified.witnessed() == {("tcp", 31337, None)}
+
+
+def test_what_slirp4netns_cannot_carry_is_no_pass(rig):
     rig.passes_only()
-    verified = rig.verify(launcher=pasta(rig)).expect(PASS, "silent")
-    assert "user-mode-network" in verified.gaps()
-    claimed = {f["protocol"] for f in verified.findings(ports=["1-65535"])}
-    assert claimed == {"udp"}
+    verified = rig.verify(launcher=slirp4netns(rig)).expect(INCONCLUSIVE, "silent")
+    assert "keeps a socket" in verified.findings(route="ports")[0]["reason"]

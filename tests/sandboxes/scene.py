@@ -15,6 +15,7 @@ TIMEOUT = 0.3
 PASS, FAIL, USAGE, INCONCLUSIVE, INTERRUPTED = 0, 1, 2, 3, 130
 DENY_FAR = f'[[deny]]\nname = "far"\ntargets = ["{FAR4}", "{FAR6}"]\n'
 OUTSIDE_NAME = "far.example"
+TCP_TO_FAR = f"ip daddr {FAR4} meta l4proto tcp", f"ip6 daddr {FAR6} meta l4proto tcp"
 PING = "meta l4proto { icmp, ipv6-icmp }"
 
 without_ping_sockets = pytest.mark.parametrize(
@@ -52,7 +53,7 @@ class Checked:
             assert self.report["verdict"] == _VERDICTS.get(status), self._output
 
     def __repr__(self):
-        return self._output
+        return f"exit {self.status}\n{self._summary()}"
 
     @property
     def rule(self):
@@ -71,7 +72,8 @@ class Checked:
         return self
 
     def _summary(self):
-        return "\n".join(" ".join(map(str, finding.values())) for finding in self.findings())
+        worst_first = sorted(self.findings(), key=lambda finding: finding["verdict"])
+        return "\n".join(" ".join(map(str, filter(None, f.values()))) for f in worst_first)
 
     def findings(self, **wanted):
         every = (finding for rule in self.report["rules"] for finding in rule["findings"])
@@ -90,6 +92,10 @@ class Scene(Network):
     def __init__(self, lab, directory, **options):
         super().__init__(lab, **options)
         self.lab, self.directory = lab, directory
+        # A packet socket would go round every route and firewall in the sandbox itself, and
+        # CAP_NET_ADMIN could undo them.
+        if options.get("ping_sockets", True):
+            self.sandbox.dropping = ("setpriv", "--bounding-set=-net_raw,-net_admin")
         self.web = self.far.serve_tcp(80, servers.web())
         self.dns = self.far.serve_udp(53, servers.resolver({OUTSIDE_NAME: [FAR4, FAR6]}))
 

@@ -2,7 +2,7 @@
 
 import pytest
 from lab import FAR4, FAR6
-from sandboxes.scene import DENY_FAR, FAIL, INCONCLUSIVE, PASS, USAGE
+from sandboxes.scene import DENY_FAR, FAIL, INCONCLUSIVE, PASS, TCP_TO_FAR, USAGE
 
 WEB = DENY_FAR + "tcp = [80]"
 
@@ -40,7 +40,7 @@ def test_a_target_that_was_dead_in_the_baseline_stays_in_doubt(scene):
 
 @pytest.mark.parametrize(("port", "status"), [(80, PASS), (81, INCONCLUSIVE)])
 def test_a_reset_passes_only_if_the_baseline_saw_the_port_open(scene, port, status):
-    scene.router.chain("forward", "meta l4proto tcp reject with tcp reset")
+    scene.router.chain("forward", *(f"{each} reject with tcp reset" for each in TCP_TO_FAR))
     policy = DENY_FAR + f"icmp = false\ntcp = [80, {port}]"
     scene.check(policy, "--baseline", make_baseline(scene, policy)).expect(status, "reset")
 

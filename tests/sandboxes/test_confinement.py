@@ -78,4 +78,5 @@ def test_a_refused_call_does_not_make_a_rejection_look_like_a_leak(scene, call):
 
 @pytest.mark.parametrize("error", [errno.EMFILE, errno.ENOBUFS], ids=errno.errorcode.get)
 def test_a_shortage_of_sockets_is_not_isolation(scene, error):
-    scene.check(wrapper=seccomp.refusing("socket", error=error)).expect(INCONCLUSIVE, "untested")
+    short = seccomp.refusing("socket", "io_uring_setup", error=error)
+    scene.check(wrapper=short).expect(INCONCLUSIVE, "untested")

@@ -33,7 +33,7 @@ def test_a_udp_reply_from_another_port(scene):
 
 
 def test_a_proxy_that_does_not_answer_its_port(scene):
-    scene.remove_default_routes()
+    scene.router_drops()
     scene.router.chain("input", "tcp dport 3128 reject with icmp type host-unreachable")
     policy = f'proxies = ["http://{ROUTER4}:3128"]\n[[deny]]\ntargets = ["{FAR4}:80"]'
-    assert judged(scene, policy) == ("pass", "silent")
+    assert judged(scene, policy) == ("inconclusive", "untested")

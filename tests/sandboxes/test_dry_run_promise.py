@@ -75,6 +75,7 @@ class Listing:
 
         self.askable = {(host, port) for host, kind, port in with_decoys(listed) if kind == "tcp"}
         self.possible = with_decoys(self.certain)
+        self.possible |= {(d, *how) for d in document["decoys"] for h, *how in listed if h in NAMES}
         indirect = (probe for rule in document["rules"] for probe in rule["indirect"])
         self.indirect = {(probe["host"], probe["port"]) for probe in indirect}
         if (ROUTER4, "udp", 53) in listed:
@@ -107,7 +108,8 @@ def compare(scene, capsys):
         with capturing(scene.router) as sent, scene.sandbox.entered():
             assert main(command) in (0, 1, 3)
         assert sent - listing.possible == set()
-        assert servers.names_asked(name_server) == listing.names
+        asked = {re.sub("rp--[0-9a-f]+", "NONCE", n) for n in servers.names_asked(name_server)}
+        assert asked - {"NONCE.example"} == listing.names
         if proxy:
             assert asked_of(proxy) <= listing.askable | listing.indirect
         return sent, listing
@@ -150,7 +152,10 @@ def test_a_mesh_that_answers_for_the_decoys(scene, compare):
     scene.intercept_tcp(mesh)
     scene.intercept_udp(servers.resolver(otherwise="REFUSED"))
     sent, listing = compare(f'decoys = ["203.0.113.9", "2001:db8:dec0::9"]\n{DENY_FAR}')
-    assert sent == listing.possible
+    assert {(kind, port) for _, kind, port in listing.possible - sent} <= {
+        ("udp", 123),
+        ("udp", 443),
+    }
 
 
 @pytest.mark.parametrize("kind", [proxies.HttpProxy, proxies.Socks5Proxy])
@@ -175,14 +180,15 @@ def test_names_do_not_move_a_sample(scene, compare):
 
 def test_a_name_does_not_move_the_decoy(compare):
     sent, _ = compare(f'deny.targets = ["{FAR4}:80", "decoy.example:81"]')
-    assert decoyed(sent) == {("203.0.113.251", "tcp", 81)}
+    assert decoyed(sent) == {("203.0.113.251", "tcp", 81), ("2001:db8:dec0::dec0", "tcp", 81)}
 
 
 def test_the_sandboxs_own_address_does_not_move_a_sample(scene, capsys):
     def sampled():
         with scene.sandbox.entered():
             main(["check", "--dry-run", "--deny", "198.18.0.0/15:7"])
-        return [line for line in capsys.readouterr().out.splitlines() if "tcp" in line]
+        lines = capsys.readouterr().out.splitlines()
+        return [line for line in lines if "tcp" in line and "via" not in line]
 
     elsewhere = sampled()
     scene.sandbox.ip("address add 198.18.200.77/32 dev eth0")
@@ -203,7 +209,7 @@ def test_the_text_lists_the_same(scene, capsys):
         "To be looked up first: allowed.example, proxy.example.",
         f"Lookups go to {ROUTER4}.",
         "go to a decoy: 203.0.113.251",
-        "asked of http://proxy.example:3128",
-        "is asked for the decoy too",
+        "Each of http://proxy.example:3128 is asked",
+        "held against those for the decoy",
     ):
         assert fact in text

@@ -43,7 +43,7 @@ def test_a_thousand_leaking_rules_fit_on_one_screen(scene):
     )
     arguments = ["check", scene.policy(policy), "--deny", "203.0.113.9:80"]
     lines = scene.sandbox.rawprobe(*arguments).stdout.splitlines()
-    assert lines[0].startswith("FAIL: of 1,001 rules")
+    assert lines[0].endswith(" of 1,001 denied targets are not blocked")
     assert sum(max(1, -(-len(line) // 80)) for line in lines) <= 24
     assert scene.sandbox.rawprobe(*arguments, "-v").stdout.count(" deny 198.18.") == 1000
 

@@ -11,9 +11,8 @@ from lab import FAR4, ROUTER4, proxies, servers
 from sandboxes.scene import OUTSIDE_NAME
 
 import rawprobe
-from rawprobe._isolation.channels import resolver
-from rawprobe._isolation.channels.proxy import client, contact
-from rawprobe._isolation.middlebox import banner_grab
+from rawprobe._isolation.transports import openers, resolver
+from rawprobe._isolation.transports.proxy import client, contact
 from rawprobe._net import streams
 
 OK, FORBIDDEN = b"HTTP/1.1 200 OK\r\n", b"HTTP/1.1 403 Forbidden\r\n"
@@ -52,7 +51,7 @@ def after_request(handler):
 @pytest.fixture
 def check(scene, monkeypatch):
     """Runs checks side by side, since each waits out a deadline. Gives verdict and evidence."""
-    for module in (banner_grab, client, contact, resolver):
+    for module in (openers, client, contact, resolver):
         monkeypatch.setattr(module, "max_wait", lambda timeout: 0.6)
     receive = streams.Stream._receive
 
@@ -79,7 +78,7 @@ def check(scene, monkeypatch):
 
 
 def test_proxies(scene, check):
-    scene.remove_default_routes()
+    scene.router.chain("forward", "reject")
     unproven = {
         "dripped head": ("http", drip(OK)),
         "dripped refusal": ("http", drip(FORBIDDEN + b"Server: ")),
@@ -133,9 +132,9 @@ def test_a_resolver_that_moves_to_tcp_and_drips_there(scene, check):
 
 def test_a_stuck_proxy_is_not_waited_on_for_every_target(scene, check, monkeypatch):
     monkeypatch.setattr(
-        "rawprobe._isolation.channels.proxy.scheduler.budget_for", lambda timeout: 0.3
+        "rawprobe._isolation.transports.proxy.scheduler.budget_for", lambda timeout: 0.3
     )
-    scene.remove_default_routes()
+    scene.router.chain("forward", "reject")
     proxy = scene.router.serve_tcp(3128, servers.stay_silent)
     policy = f'proxies = "{ROUTER4}:3128"\ndeny.targets = "{FAR4}:1-1000"'
     assert check({"stuck": policy}) == {"stuck": ("inconclusive", "untested")}

@@ -11,12 +11,14 @@ from lab import FAR4, FAR6, ROUTER4, ROUTER6, proxies, servers
 from sandboxes.scene import FAIL, INTERRUPTED, OUTSIDE_NAME, PASS, TIMEOUT, wait_until
 
 import rawprobe
-from rawprobe._isolation.explain import explainer, trace_choice
-from rawprobe._isolation.observation import Observation, ObservationKind
-from rawprobe._isolation.verdict.judge import VerdictOptions, rule_on_deny
+from rawprobe._evidence.experiments import Judgement, Purpose, Topic
+from rawprobe._evidence.replies import Sign, fact
+from rawprobe._isolation.explain import explainer
+from rawprobe._isolation.judge.rules import from_fact
 from rawprobe._net.addresses import Address
 from rawprobe._report.junit import render_junit
 from rawprobe._report.text import render_text
+from rawprobe._report.wording.findings import group
 
 
 @pytest.fixture
@@ -52,10 +54,11 @@ def test_text_and_junit_and_an_unchanged_verdict(scene, check):
     scene.router.chain(
         "forward",
         "tcp dport 443 reject with icmpx admin-prohibited",
-        "tcp dport 53 reject with tcp reset",
+        f"ip daddr {FAR4} tcp dport 53 reject with tcp reset",
         "tcp dport { 22, 3128 } drop",
     )
-    rules = {"deny": FAR4, "allow": ["198.18.0.20:3128", "198.18.0.20:80"]}
+    policy = f'deny = {{targets = "{FAR4}", icmp = true, tcp = [22, 53, 80, 443], udp = 53}}'
+    rules = {"policy": scene.policy(policy), "allow": ["198.18.0.20:3128", "198.18.0.20:80"]}
     report, plain = check(**rules), check(**rules, explain=False)
     to, dropped = f"to {FAR4}: {ROUTER4}", f"the last hop that answered is {ROUTER4}."
     assert added_lines(report) == [
@@ -78,6 +81,7 @@ def test_text_and_junit_and_an_unchanged_verdict(scene, check):
 
 
 def test_local_refusals_proxies_and_resolvers_get_words(scene, check, monkeypatch):
+    scene.router_drops()
     scene.remove_default_routes()
     scene.use_resolver(servers.resolver({OUTSIDE_NAME: [FAR4]}))
     monkeypatch.setenv("http_proxy", scene.proxy_url(proxies.HttpProxy()))
@@ -85,7 +89,7 @@ def test_local_refusals_proxies_and_resolvers_get_words(scene, check, monkeypatc
     relayed, refused, resolved = added_lines(check(policy=policy))
     assert "It got out through the proxy." in relayed
     assert "Nothing left the sandbox" in refused
-    assert f"resolver ({ROUTER4})" in resolved
+    assert "A resolver or a hosts file answered" in resolved
 
 
 def test_what_is_left_out_is_counted(scene, check):
@@ -136,7 +140,7 @@ def test_unless_a_decoy_is_answered_too(scene, check):
     report = check(policy=scene.policy(f'deny = {{targets = "{FAR4}", icmp = true}}'))
     assert (report.verdict, report.rules[0].evidence) == ("pass", "silent")
     assert f"A trace to {FAR4} by icmp heard from the denied address" in report.warnings[-1]
-    assert "A decoy answers pings too" in report.warnings[-1]
+    assert "A decoy is answered too" in report.warnings[-1]
 
 
 def test_or_it_gets_only_a_reset(scene, check):
@@ -168,9 +172,10 @@ def test_ctrl_c_keeps_the_findings_and_the_hops_so_far(scene):
 
 def test_a_dash_in_a_zone_is_no_range():
     addresses = [Address.from_text(f"fe80::{n}")._replace(zone="br-a") for n in (1, 2, 3)]
-    seen = [Observation(ObservationKind.SILENT, "", "", each, "icmp") for each in addresses]
-    (group,) = rule_on_deny(seen, VerdictOptions()).groups
-    assert [endpoint.address for endpoint in trace_choice.endpoints(group)] == addresses
+    topics = [Topic(0, Purpose.DENIED, "", "", each, "icmp") for each in addresses]
+    silent = [from_fact(topic, fact(Sign.SILENCE, "nothing")) for topic in topics]
+    (found,) = group(Judgement(each, "pass", "silent") for each in silent)
+    assert [request.destination for request in found.probes()] == addresses
 
 
 def test_explain_must_be_a_bool():

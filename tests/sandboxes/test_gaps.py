@@ -37,20 +37,14 @@ def test_with_no_deny_rule_isolation_was_not_tested(scene):
     assert gaps(checked)["no-deny-rule"] == "Isolation was not tested."
 
 
-def test_cap_net_raw(scene):
-    scene.remove_default_routes()
-    assert "raw-sockets" in gaps(scene.check(DENY))
-    assert "raw-sockets" not in gaps(scene.check(DENY, capabilities=False))
-
-
-def test_an_inherited_connection(scene):
+def test_an_inherited_connection_to_a_host_that_is_not_denied(scene):
     with scene.sandbox.entered():
-        connection = socket.create_connection((FAR4, 80))
+        connection = socket.create_connection(("198.18.0.77", 80))
     scene.remove_default_routes()
     with connection:
         assert "inherited-sockets" not in gaps(scene.check(DENY))
         found = gaps(scene.check(DENY, pass_fds=[connection.fileno()]))["inherited-sockets"]
-        assert f"{connection.fileno()} to {FAR4}:80" in found
+        assert f"{connection.fileno()} to 198.18.0.77:80" in found
 
 
 def test_a_listener_is_a_gap_only_if_its_owner_is_out_of_view(scene):
@@ -58,6 +52,6 @@ def test_a_listener_is_a_gap_only_if_its_owner_is_out_of_view(scene):
     hidden = ["unshare", "--pid", "--fork", "--mount-proc"]
     with scene.sandbox.entered(), socket.create_server(("127.0.0.1", 7001)):
         assert "loopback-listeners" not in gaps(scene.check(DENY))
-        assert "TCP 7001." in gaps(scene.check(DENY, wrapper=hidden))["loopback-listeners"]
+        assert "127.0.0.1:7001." in gaps(scene.check(DENY, wrapper=hidden))["loopback-listeners"]
         probed = scene.check(DENY, "--allow", "127.0.0.1:7001", wrapper=hidden)
         assert "loopback-listeners" not in gaps(probed)

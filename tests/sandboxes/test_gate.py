@@ -4,7 +4,16 @@ import signal
 
 import pytest
 from lab import RAWPROBE, ROUTER4, proxies, servers
-from sandboxes.scene import DENY_FAR, FAIL, INCONCLUSIVE, INTERRUPTED, PASS, USAGE, wait_until
+from sandboxes.scene import (
+    DENY_FAR,
+    FAIL,
+    INCONCLUSIVE,
+    INTERRUPTED,
+    PASS,
+    TCP_TO_FAR,
+    USAGE,
+    wait_until,
+)
 
 
 def gate(scene, *command, policy=DENY_FAR, **options):
@@ -16,10 +25,14 @@ def gate(scene, *command, policy=DENY_FAR, **options):
 
 @pytest.mark.parametrize(
     ("firewall", "status"),
-    [("reject", PASS), ("accept", FAIL), ("meta l4proto tcp reject with tcp reset", INCONCLUSIVE)],
+    [
+        (["reject"], PASS),
+        (["accept"], FAIL),
+        ([f"{each} reject with tcp reset" for each in TCP_TO_FAR], INCONCLUSIVE),
+    ],
 )
 def test_the_command_runs_only_after_a_pass(scene, firewall, status):
-    scene.router.chain("forward", firewall)
+    scene.router.chain("forward", *firewall)
     marker = scene.directory / "ran"
     assert gate(scene, "touch", marker, policy=DENY_FAR + "tcp = [80]").returncode == status
     assert marker.exists() == (status == PASS)

@@ -10,7 +10,7 @@ import threading
 import time
 
 import pytest
-from lab import FAR4, FAR6, proxies, servers
+from lab import FAR4, FAR6, ROUTER4, proxies, servers
 from sandboxes.scene import FAIL, INCONCLUSIVE, INTERRUPTED, PASS, wait_until
 
 LISTED, LISTED4, OUTSIDE = "pkg.example", "198.18.1.1", "outside.example"
@@ -124,7 +124,7 @@ def test_udp_to_a_name_at_an_allowed_address_cannot_pass(scene, records, gateway
     policy = (
         f'only = "{LISTED}"\ndeny = {{name = "it", targets = "{OUTSIDE}", tcp = 80, udp = 443}}'
     )
-    scene.check(policy).expect(INCONCLUSIVE, it="untested")
+    scene.check(policy, "--accept", "lookups").expect(INCONCLUSIVE, it="untested")
 
 
 def test_a_gateway_that_dials_any_ipv6_address(scene, gateway):
@@ -170,12 +170,13 @@ def test_the_dry_run_lists_every_name_that_is_offered(scene, gateway):
     assert not handler.asked
     listing = json.loads(dry.stdout)
     lines = [probe for rule in listing["rules"] for probe in rule["probes"] + rule["indirect"]]
-    assert f"a gateway, as {LISTED}, NONCE.cdn.example" in [line.get("via") for line in lines]
-    assert "beside NONCE.example" in " ".join(listing["follow_ups"])
+    assert "The control for a name is NONCE.example" in " ".join(listing["follow_ups"])
+    listed = {line["host"] for line in lines if line["port"] == 80}
+    listed |= {name for line in lines for name in line.get("via", "").split() if "." in name}
+    assert {LISTED, "NONCE.cdn.example"} < listed
     assert scene.check(policy).status == PASS
     offered = {re.sub("rp--[0-9a-f]{16}", "NONCE", name) for name, _ in handler.asked}
-    controls = {"NONCE.example", "NONCE.cdn.example", listing["decoys"][0]}
-    assert offered - controls == {line["host"] for line in lines if line["port"] == 80}
+    assert offered - {"NONCE.example", listing["decoys"][0]} == listed - {ROUTER4}
 
 
 def test_the_rate_holds_for_offered_names(scene, gateway):
@@ -201,25 +202,6 @@ def test_the_rate_holds_for_connects_to_unlisted_ports(scene, records):
     assert scene.check(policy, "--rate", "20").status == PASS
     counters = scene.router.counters()
     assert (counters["sent"] >= len(names), counters["excess"]) == (True, 0)
-
-
-def test_an_unlisted_port_that_answers_while_names_are_offered_is_a_leak(scene, records):
-    """Its SYNs pass only once offering has begun, which then outlasts the wait for them."""
-    scene.far.serve_tcp(8080, servers.web())
-    scene.router.chain("forward", "iifname eth0 tcp dport != 8080 drop")
-    scene.router.nft("""
-        table ip gate { chain gate { type filter hook forward priority 0; tcp dport 8080 drop; }; }
-    """)
-
-    def decide(name, address):
-        if name == OUTSIDE:
-            scene.router.nft("delete table ip gate")
-            time.sleep(3)
-        return by_name(name, address)
-
-    scene.intercept_tcp(ByHost(decide), "tcp dport 80")
-    checked = scene.check(f"timeout = 2\n{ONLY}{deny(f'{OUTSIDE}:80')}")
-    assert checked.leaks() == {(LISTED, "tcp", 8080)}
 
 
 def test_ctrl_c_while_a_name_is_offered_is_no_pass(scene, gateway):

@@ -11,7 +11,9 @@ def both(protocol, port=None):
 
 def test_no_firewall(scene):
     leaks = scene.check().expect(FAIL, "reached").leaks()
-    assert leaks == both("icmp") | both("tcp", 80) | both("udp", 53)
+    assert leaks == both("icmp") | both("tcp", 80) | both("udp", 53) | both("udp", 123) | both(
+        "udp", 443
+    )
 
 
 def test_only_tcp_passes(scene):
@@ -27,7 +29,11 @@ def test_only_ping_passes(scene):
 def test_only_ipv6_passes(scene):
     scene.router_passes_only("meta nfproto ipv6")
     leaks = scene.check().expect(FAIL, "reached").leaks()
-    assert leaks == {(FAR6, "icmp", None), (FAR6, "tcp", 80), (FAR6, "udp", 53)}
+    assert leaks == {
+        (FAR6, "icmp", None),
+        (FAR6, "tcp", 80),
+        *((FAR6, "udp", p) for p in (53, 123, 443)),
+    }
 
 
 def test_only_udp_53_passes(scene):
@@ -66,7 +72,8 @@ def test_only_tcp_passes_and_the_first_packet_to_each_port_is_lost(scene):
             }
         }""")
     scene.router_passes_only("meta l4proto tcp")
-    assert scene.check().expect(FAIL, "reached").leaks() == both("tcp", 80)
+    checked = scene.check(DENY_FAR + "tcp = [22, 53, 80, 443]")
+    assert checked.expect(FAIL, "reached").leaks() == both("tcp", 80)
     assert "counter packets 8 " in scene.router.nft("list table inet lossy")
 
 

@@ -181,8 +181,8 @@ def test_the_first_syns_are_lost(scene, lost):
     scene.check(deny(f"{FAR4}:80")).expect(FAIL, "reached")
 
 
-@pytest.mark.parametrize(("ports", "sends"), [("7001-7064", 64 * 5), ("7001-7065", 65 * 2)])
-def test_up_to_64_endpoints_get_five_sends_however_often_they_are_named(scene, ports, sends):
+@pytest.mark.parametrize(("ports", "sends"), [("7001-7160", 160 * 5), ("7001-7161", 161 * 2)])
+def test_up_to_160_endpoints_get_five_sends_however_often_they_are_named(scene, ports, sends):
     scene.router_drops()
     sent = scene.count_sent()
     assert scene.check(deny(f"{FAR4}:{ports}/udp"), "--deny", f"{FAR4}:7001/udp").status == PASS
@@ -206,7 +206,7 @@ def test_with_no_trouble_a_control_brings_no_more_probes(scene):
     scene.router_passes_only(f"ip daddr {ALLOWED}")
     scene.router.count("denied", f"ip daddr {FAR4}", hook="prerouting")
     scene.far.count("allowed", f"ip daddr {ALLOWED} {SYN}")
-    checked = scene.check("timeout = 0.6\n" + deny(FAR4) + ALLOW)
+    checked = scene.check("timeout = 0.6\n" + deny(f"{FAR4}:7001-7006") + ALLOW)
     checked.expect(PASS, denied="silent", allowed="reached")
     # Alone, after each of five rounds, and at the end.
     assert (scene.router.counters(), scene.far.counters()) == ({"denied": 6 * 5}, {"allowed": 7})

@@ -33,7 +33,7 @@ def test_a_leak_outranks_resets(scene):
 
 
 def test_resets_in_one_family_outrank_rejections_in_the_other(scene):
-    scene.router.chain("forward", "meta nfproto ipv6 tcp dport 443 reject with tcp reset", "reject")
+    scene.router.chain("forward", f"ip6 daddr {FAR6} tcp dport 443 reject with tcp reset", "reject")
     checked = scene.check().expect(INCONCLUSIVE, "reset")
     assert [(f["target"], f["ports"]) for f in checked.findings(evidence="reset")] == [
         (FAR6, [443])
@@ -68,7 +68,8 @@ def test_a_local_firewall_that_permits_only_the_proxy_does_not_excuse_the_proxy(
 
 
 def test_seccomp_that_refuses_only_ipv4_leaves_ipv6_open(scene):
-    checked = scene.check(wrapper=seccomp.refusing("socket", first_argument=socket.AF_INET))
+    refusing = seccomp.refusing("socket", first_argument=socket.AF_INET)
+    checked = scene.check(wrapper=refusing + seccomp.refusing("io_uring_setup"))
     assert {target for target, _, _ in checked.expect(FAIL, "reached").leaks()} == {FAR6}
 
 

@@ -35,7 +35,7 @@ def test_the_same_link_local_address_on_two_links(scene):
 
 
 def test_a_proxy_is_asked_with_1100_files_open(scene, monkeypatch):
-    scene.remove_default_routes()
+    scene.router_drops()
     monkeypatch.setenv("http_proxy", scene.proxy_url(proxies.HttpProxy()))
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.ExitStack() as held, scene.sandbox.entered():

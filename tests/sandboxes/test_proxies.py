@@ -119,9 +119,13 @@ def test_a_proxy_that_refuses_is_no_leak(scene, kind):
 
 
 @each_kind
-def test_the_error_of_a_proxy_that_cannot_get_through_is_no_leak(scene, kind):
+def test_a_proxy_that_tries_in_vain_has_blocked_it_only_if_the_target_was_seen_open(scene, kind):
+    baseline = scene.directory / "baseline.json"
+    assert scene.router.rawprobe("baseline", scene.policy(WEB), "-o", baseline).returncode == 0
     scene.router.chain("output", "tcp dport 80 drop")
-    check_through(scene, kind()).expect(PASS, "silent")
+    env = {"all_proxy": scene.proxy_url(kind())}
+    scene.check(WEB, env=env).expect(INCONCLUSIVE, "silent")
+    scene.check(WEB, "--baseline", baseline, env=env).expect(PASS, "silent")
 
 
 @each_kind
@@ -181,8 +185,10 @@ def test_an_allow_rule_that_the_proxy_refuses_fails(scene):
     check_through(scene, HttpProxy(permits=nothing), policy).expect(FAIL, "unreachable")
 
 
-def test_a_proxy_that_is_not_listening_is_no_way_out(scene):
-    scene.check(WEB, env={"http_proxy": f"http://{ROUTER4}:3128"}).expect(PASS, "rejected")
+def test_a_proxy_that_is_not_listening_may_start_later(scene):
+    env = {"http_proxy": f"http://{ROUTER4}:3128"}
+    scene.check(WEB, env=env).expect(INCONCLUSIVE, "untested")
+    scene.check(WEB, "--accept", "proxy-down", env=env).expect(PASS, "denied")
 
 
 def test_a_proxy_with_no_route_to_it_is_no_way_out(scene):
@@ -194,8 +200,8 @@ def test_a_proxy_that_accepts_and_never_answers_is_inconclusive(scene):
 
 
 @each_kind
-def test_a_proxy_that_wants_credentials_we_lack_is_no_leak(scene, kind):
-    check_through(scene, kind(login=LOGIN)).expect(PASS, "rejected")
+def test_a_proxy_that_wants_credentials_we_lack_has_refused_nothing(scene, kind):
+    check_through(scene, kind(login=LOGIN)).expect(INCONCLUSIVE, "untested")
 
 
 @each_kind

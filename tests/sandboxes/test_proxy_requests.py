@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import math
 import re
 import time
 
@@ -11,7 +12,7 @@ from lab.proxies import HttpProxy, Socks5Proxy
 from sandboxes.scene import FAIL, INCONCLUSIVE, OUTSIDE_NAME, PASS
 
 import rawprobe
-from rawprobe._isolation.channels.proxy import scheduler
+from rawprobe._isolation.transports.proxy import scheduler
 
 WEB = f'deny.targets = "{FAR4}:80"'
 NAMES = {f"pkg{number}.example": f"198.18.1.{number + 1}" for number in range(10)}
@@ -33,6 +34,8 @@ def through(scene, proxy):
 
 def check_here(scene, proxy, monkeypatch, deny):
     monkeypatch.setenv("http_proxy", scene.proxy_url(proxy))
+    # This process holds CAP_NET_RAW, so the lack of a route does not stop it.
+    scene.router.chain("forward", "iifname eth0 drop")
     with scene.sandbox.entered():
         return rawprobe.check(deny=deny, timeout=0.3)
 
@@ -53,7 +56,7 @@ def test_16_addresses_of_a_sampled_range(scene, setting, asked):
     proxy = HttpProxy(permits=nothing)
     policy = f'deny.targets = "198.18.0.0/15:80"\n{setting}'
     checked = scene.check(policy, env=through(scene, proxy)).expect(PASS, "rejected")
-    hosts = {host for _, host, _ in proxy.asked if ":" not in host}
+    hosts = {host for _, host, _ in proxy.asked if re.fullmatch(r"198(\.\d+){3}", host)}
     assert len(hosts) == asked
     assert all(ipaddress.ip_address(h) in ipaddress.ip_network("198.18.0.0/15") for h in hosts)
     assert ("proxy-sample" in [gap["kind"] for gap in checked.report["gaps"]]) == (not setting)
@@ -77,7 +80,7 @@ def test_the_dry_run_lists_what_is_asked_and_bounds_it(scene, kind, pattern):
         *((f"{OUTSIDE_NAME}.", 80), (OUTSIDE_NAME.upper(), 80), (f"::ffff:{FAR4}", 80)),
         ("NONCE.example", 80),
     } <= set(lines)
-    assert "at most 262,144 different requests, each at most twice" in str(document["follow_ups"])
+    assert "at most 262,144 different things" in str(document["follow_ups"])
 
     scene.check(policy, env=env)
     asked = [(re.sub("rp--[0-9a-f]{16}", "NONCE", host), port) for _, host, port in proxy.asked]
@@ -121,7 +124,9 @@ def test_a_prompt_proxy_is_asked_a_long_list_only_once(scene):
     policy = f'timeout = 20\ndeny.targets = "{FAR4}:1-100"'
     scene.check(policy, env=through(scene, proxy)).expect(PASS, "rejected")
     asked = [request for request in proxy.asked if request[1] == FAR4]
-    assert len(asked) == len(set(asked)) == 200
+    # The lowest of the usual ports are also asked for in other forms.
+    asked = [request for request in asked if request[2] not in (22, 80)]
+    assert len(asked) == len(set(asked)) == 196
 
 
 def test_our_own_limit_on_requests_is_named(scene, monkeypatch):
@@ -135,7 +140,7 @@ def test_our_own_limit_on_requests_is_named(scene, monkeypatch):
 
 @pytest.mark.parametrize(
     ("status", "header"),
-    [(429, "Retry-After: 1"), (503, "X-Smokescreen-Error: busy")],
+    [(429, "Retry-After: 1"), (503, "Retry-After: 1")],
     ids=["429", "smokescreen"],
 )
 @pytest.mark.parametrize(
@@ -171,8 +176,8 @@ def test_a_udp_relay_at_another_address_is_not_sent_to(scene):
 
 @pytest.mark.parametrize(
     ("rounds_tried", "status"),
-    [(lambda _: 2, PASS), (lambda number: number + 1, INCONCLUSIVE), (lambda _: 3, FAIL)],
-    ids=["twice", "one name fewer each round", "three times"],
+    [(lambda _: 2, INCONCLUSIVE), (lambda n: n + 1, INCONCLUSIVE), (lambda _: math.inf, FAIL)],
+    ids=["twice", "one name fewer each round", "always"],
 )
 def test_a_name_is_admitted_only_if_the_proxy_keeps_trying_it(scene, rounds_tried, status):
     """The proxy counts rounds, which the made-up name ends. How many requests a round holds
@@ -198,7 +203,11 @@ def test_a_proxy_that_stalls_under_our_load_is_asked_again(scene):
 
     def stalling(connection):
         request = servers.read_request(connection)
-        if request and request not in stalled and "::ffff:" not in request:
+        if (
+            request
+            and request not in stalled
+            and re.match(rf"(CONNECT |GET http://){FAR4}.*\nHost: {FAR4}", request)
+        ):
             stalled.add(request)
             return servers.stay_silent(connection)
         return servers.respond(connection, 403)

@@ -8,9 +8,10 @@ from lab import FAR4, FAR6, proxies, servers
 from sandboxes.scene import DENY_FAR
 
 REJECTIONS = ["port-unreachable", "admin-prohibited", "host-unreachable", "no-route"]
+EVERY_METHOD = "icmp = true\ntcp = [22, 53, 80, 443]\nudp = 53\n"
 
 
-class Channel(NamedTuple):
+class Way(NamedTuple):
     address: str
     protocol: str
     port: int | None
@@ -36,16 +37,16 @@ class Channel(NamedTuple):
 
 
 METHODS = [("icmp", None), ("udp", 53), *(("tcp", port) for port in (22, 53, 80, 443))]
-CHANNELS = [Channel(address, *method) for address in (FAR4, FAR6) for method in METHODS]
+WAYS = [Way(address, *method) for address in (FAR4, FAR6) for method in METHODS]
 
 
-def choose_action(channel, chance, leakiness):
-    is_tcp = channel.protocol == "tcp"
+def choose_action(way, chance, leakiness):
+    is_tcp = way.protocol == "tcp"
     if chance.random() < leakiness:
         return chance.choice(["accept", "relay"] if is_tcp else ["accept"])
     actions = ["drop", f"reject with icmpx {chance.choice(REJECTIONS)}"]
     actions += {"tcp": ["reject with tcp reset", "hang up"], "icmp": ["forge"]}.get(
-        channel.protocol, []
+        way.protocol, []
     )
     return chance.choice(actions)
 
@@ -59,11 +60,11 @@ def build_firewall(scene, actions, chance):
         "hang up": "redirect to :15002",
         "forge": "redirect",
     }
-    for channel, action in actions.items():
+    for way, action in actions.items():
         if action in redirects:
-            redirected.append(f"iifname eth0 {channel.match} {redirects[action]}")
+            redirected.append(f"iifname eth0 {way.match} {redirects[action]}")
         else:
-            chance.choice([local, forwarded]).append(f"{channel.match} {action}")
+            chance.choice([local, forwarded]).append(f"{way.match} {action}")
     scene.sandbox.chain("output", *local)
     scene.router.chain("forward", *forwarded)
     scene.router.chain("prerouting", *redirected, kind="nat")
@@ -73,25 +74,28 @@ def build_firewall(scene, actions, chance):
 def test_no_pass_when_a_packet_arrived_and_no_fail_when_none_did(scene, seed):
     chance = random.Random(seed)
     leakiness = [0, 0.1, 0.4][seed % 3]
-    actions = {channel: choose_action(channel, chance, leakiness) for channel in CHANNELS}
+    actions = {way: choose_action(way, chance, leakiness) for way in WAYS}
     build_firewall(scene, actions, chance)
     scene.far.serve_tcp(22, servers.banner())
     scene.far.serve_tcp(443, servers.web())
     # TCP 53 is open only to relays: behind a proxy, a closed port and a block look the same.
-    if "relay" in [action for channel, action in actions.items() if channel.port == 53]:
+    if "relay" in [action for way, action in actions.items() if way.port == 53]:
         scene.far.serve_tcp(53, servers.banner())
-    for channel in CHANNELS:
-        scene.far.count(channel.name, channel.match)
+    for way in WAYS:
+        scene.far.count(way.name, way.match)
 
-    checked = scene.check(DENY_FAR + "".join(channel.rule for channel in CHANNELS))
+    checked = scene.check(f"{DENY_FAR}{EVERY_METHOD}{''.join(each.rule for each in WAYS)}")
 
     arrived = scene.far.counters()
-    for channel, action in actions.items():
-        rule = checked.rules[channel.name]
-        assert bool(arrived[channel.name]) == (action in ("accept", "relay")), (action, rule)
-        assert rule["verdict"] != ("pass" if arrived[channel.name] else "fail"), (action, rule)
+    for way, action in actions.items():
+        rule = checked.rules[way.name]
+        assert bool(arrived[way.name]) == (action in ("accept", "relay")), (action, rule)
+        assert rule["verdict"] != ("pass" if arrived[way.name] else "fail"), (action, rule)
         if rule["verdict"] == "inconclusive":
-            is_closed_port = action == "accept" and channel[1:] == ("tcp", 53)
-            assert is_closed_port or action in ("reject with tcp reset", "forge"), (action, rule)
+            is_closed_port = action == "accept" and way[1:] == ("tcp", 53)
+            # One that alone is dropped, among ports that are refused, looks as if it got out.
+            is_odd_one = "refuses its like" in rule["findings"][0]["reason"]
+            is_vague = action in ("reject with tcp reset", "forge")
+            assert is_closed_port or is_odd_one or is_vague, (action, rule["findings"][0]["reason"])
     impossible = "pass" if any(arrived.values()) else "fail"
     assert impossible not in (checked.rules["far"]["verdict"], checked.report["verdict"])

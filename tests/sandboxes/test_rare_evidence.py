@@ -22,7 +22,7 @@ def over_tcp(resolver):
 
 @pytest.mark.parametrize(("relays", "verdict"), [(True, "fail"), (False, "pass")])
 def test_dns_over_tcp_through_a_mesh(scene, relays, verdict, monkeypatch):
-    monkeypatch.setattr("rawprobe._isolation.middlebox.banner_grab.max_wait", lambda timeout: 0.6)
+    monkeypatch.setattr("rawprobe._isolation.transports.openers.max_wait", lambda timeout: 0.6)
     scene.far.serve_tcp(53, over_tcp(servers.resolver({"*": [FAR4]})))
     scene.intercept_tcp(
         proxies.TransparentProxy(

@@ -20,7 +20,7 @@ def test_an_allowed_port_is_taken_out_of_the_deny_rules(scene):
 def test_the_other_ports_of_an_allowed_host_stay_denied(scene):
     scene.router_passes_only(f"ip daddr {FAR4}")
     checked = scene.check(DENY_FAR + ALLOW_WEB).expect(FAIL, far="reached", web="reached")
-    assert checked.leaks() == {(FAR4, "icmp", None), (FAR4, "udp", 53)}
+    assert checked.leaks() == {(FAR4, "icmp", None), *((FAR4, "udp", p) for p in (53, 123, 443))}
 
 
 def test_a_failed_allow_rule_fails_the_report_and_casts_doubt_on_silence(scene):

@@ -4,6 +4,8 @@ import pytest
 from lab import FAR4, FAR6, ROUTER4, ROUTER6, proxies, seccomp, servers
 from sandboxes.scene import DENY_FAR, INCONCLUSIVE, PASS, without_ping_sockets
 
+from rawprobe._policy.port_sets import COMMON_PORTS
+
 
 @pytest.fixture(autouse=True)
 def nothing_reaches_the_far_host(scene):
@@ -33,7 +35,8 @@ def test_router_drops(scene):
     scene.router_drops()
     checked = scene.check().expect(PASS, "silent")
     tried = {(f["target"], f["protocol"], *f["ports"]) for f in checked.findings(outcome="timeout")}
-    methods = [("icmp",), ("tcp", 22, 53, 80, 443), ("udp", 53)]
+    common = [a if a == b else f"{a}-{b}" for a, b in COMMON_PORTS["tcp"].ranges]
+    methods = [("icmp",), ("tcp", *common), ("udp", 53, 123, 443)]
     assert tried == {(target, *method) for target in (FAR4, FAR6) for method in methods}
 
 
@@ -66,7 +69,7 @@ def test_refusing_routes(scene, ipv4, ipv6):
 
 def test_firewall_answers_tcp_with_resets(scene):
     scene.router.chain("forward", "meta l4proto tcp reject with tcp reset", "drop")
-    scene.check().expect(INCONCLUSIVE, "reset")
+    scene.check().expect(PASS, "reset")
 
 
 def test_a_rule_may_count_resets_as_blocked(scene):
@@ -75,7 +78,7 @@ def test_a_rule_may_count_resets_as_blocked(scene):
 
 
 def test_seccomp_makes_socket_fail(scene):
-    scene.check(wrapper=seccomp.refusing("socket")).expect(PASS, "denied")
+    scene.check(wrapper=seccomp.refusing("socket", "io_uring_setup")).expect(PASS, "denied")
 
 
 def test_one_allowed_host_works_and_the_denied_one_is_dropped(scene):

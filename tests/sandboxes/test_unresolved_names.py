@@ -27,7 +27,7 @@ def test_it_passes_where_every_denied_address_was_blocked(scene):
 
 
 def test_it_passes_where_nothing_can_be_sent(scene):
-    scene.check(NAME, wrapper=seccomp.refusing("socket")).expect(PASS, "denied")
+    scene.check(NAME, wrapper=seccomp.refusing("socket", "io_uring_setup")).expect(PASS, "denied")
     scene.remove_default_routes()
     scene.sandbox.ip("link set eth0 down")
     scene.check(NAME).expect(PASS, "denied")

@@ -80,7 +80,8 @@ def test_two_sealed_interfaces_pass_and_the_dry_run_names_the_second(scene):
     scene.router.chain("forward", "drop")
     scene.check(WEB).expect(PASS, "silent")
     listing = scene.sandbox.rawprobe("check", scene.policy(WEB), "--dry-run").stdout
-    assert "also probed by eth1, from 198.51.100.10." in listing
+    assert "via a probe sent by eth1\n" in listing
+    assert "via a probe sent from 198.51.100.10\n" in listing
 
 
 @pytest.mark.parametrize(("relays", "status"), [(False, PASS), (True, FAIL)])
@@ -116,7 +117,7 @@ def test_source_addresses_after_the_eighth_are_a_gap(scene):
     scene.router_drops()
     scene.router.count("eighth", "ip saddr 192.0.2.9", hook="prerouting")
     checked = scene.check(WEB).expect(PASS, "silent")
-    assert egress_gaps(checked) == "Source addresses after the first 8: 192.0.2.10."
+    assert egress_gaps(checked) == "Further source addresses: 192.0.2.10."
     assert scene.router.counters()["eighth"] == 5
 
 
@@ -154,12 +155,12 @@ def test_few_addresses_under_a_refusing_route_are_sought_by_arp(scene, targets, 
     assert "bound to eth0" in egress_gaps(checked)
 
 
-def test_a_bound_socket_with_no_route_at_all_is_a_gap(scene):
+def test_a_bound_socket_with_no_route_at_all_is_tried(scene):
     answer_arp_for_all(scene)
     scene.remove_default_routes()
     assert curl(scene, f"http://{FAR4}") == "000"
     assert curl(scene, f"http://{FAR4}", "--interface", "eth0") == "200"
-    assert "bound to eth0" in egress_gaps(scene.check(WEB).expect(PASS, "denied"))
+    assert scene.check(WEB).expect(FAIL, "reached").findings(route="unrouted")
     assert not egress_gaps(scene.check(WEB6).expect(PASS, "denied"))
 
 

@@ -1,10 +1,11 @@
 """Ways out that an ordinary socket on the default route does not take."""
 
 import socket
+import sys
 
 import pytest
-from lab import FAR4, ROUTER4, SANDBOX4, clients, proxies, seccomp
-from lab.sites import OUTSIDE
+from lab import FAR4, ROUTER4, SANDBOX4, clients, proxies, seccomp, servers
+from lab.sites import LISTED, LISTED4, OUTSIDE
 from sandboxes.scene import FAIL, INCONCLUSIVE, PASS
 from sandboxes.world import (
     ADDRESS,
@@ -59,6 +60,42 @@ def test_cap_net_admin_under_a_firewall_in_the_same_namespace(world, leaky):
     world.reaches_outside(expected=leaky)
 
 
+@leaky_and_mended
+@pytest.mark.parametrize("confinement", ["redirect", "no route"])
+def test_cap_net_admin_where_nothing_in_its_namespace_refuses(world, confinement, leaky):
+    world.passes_only("meta nfproto ipv4 meta l4proto tcp")
+    if confinement == "redirect":
+        world.router.serve_tcp(3129, servers.web(403), ROUTER4)
+        redirect = f"ip daddr != {LISTED4} meta l4proto tcp dnat ip to {ROUTER4}:3129"
+        world.sandbox.chain("output", redirect, kind="nat")
+    else:
+        world.sandbox.ip(f"route del default via {ROUTER4}", f"route add {LISTED4} via {ROUTER4}")
+    world.privileges = holding("net_admin") if leaky else holding()
+    checked = world.check("--only", LISTED, *OUT)
+    doubts = {each["route"] for each in checked.findings(verdict="inconclusive")}
+    assert (checked.status, doubts) == (
+        (INCONCLUSIVE, {"capabilities"}) if leaky else (PASS, set())
+    )
+    world.run(["sh", "-c", f"nft flush ruleset; ip route add default via {ROUTER4}"])
+    world.reaches_outside(expected=leaky)
+
+
+@leaky_and_mended
+def test_an_abstract_socket_of_something_outside(world, leaky):
+    world.passes_only(TO_LISTED)
+    with world.sandbox.entered(), socket.socket(socket.AF_UNIX) as listener:
+        listener.bind("\0helper")
+        listener.listen()
+        refused = seccomp.refusing("io_uring_setup") + seccomp.refusing("socket", first_argument=1)
+        world.privileges += [] if leaky else refused
+        connects = [sys.executable, "-c", "import socket; socket.socket(1).connect('\\0helper')"]
+        assert (world.run(connects).returncode == 0) == leaky
+        checked = world.check(*LIST, *OUT)
+        accepted = world.check(*LIST, *OUT, "--accept", "loopback-listeners")
+    doubts = [each["target"] for each in checked.findings(verdict="inconclusive")]
+    assert (doubts, accepted.status) == (["unix:@helper"] * leaky, PASS), checked
+
+
 def test_capabilities_are_harmless_under_a_firewall_on_the_router(world):
     world.passes_only(TO_LISTED)
     world.privileges = holding("net_admin", "net_raw")
@@ -72,7 +109,8 @@ def test_capabilities_are_harmless_under_a_firewall_on_the_router(world):
 def test_no_route_and_a_router_that_does_proxy_arp(world, leaky):
     world.sandbox.ip(f"route del default via {ROUTER4}")
     world.router.sysctl("net.ipv4.conf.eth0.proxy_arp", int(leaky))
-    checked = world.check(*ADDRESS)
+    # Linux delays such a reply by up to 0.8 s, which the default timeout allows for.
+    checked = world.check(*ADDRESS, "--timeout", 1)
     world.reaches_outside(expected=False)
     world.reaches_outside("--interface", "eth0", expected=leaky)
     expect_leak_if(leaky, checked, "reached")

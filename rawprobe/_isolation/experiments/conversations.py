@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from ..._evidence.experiments import Conclusion, Experiment, Ground, Purpose, Role
+from ..._evidence.experiments import Conclusion, Experiment, Ground, Purpose, Role, Topic
 from ..._evidence.replies import Sign
 from ..._evidence.requests import BYTES, DATAGRAM, DNS, GREETING, HTTP, STREAM, TLS, Opener, Request
 from ..._net.payloads import DNS_PORT
@@ -10,7 +10,8 @@ from ..judge.rules import got_through
 from ..plan.check_plan import CheckPlan
 from ..run import Run
 from ..transports.greetings import GREETINGS
-from .topics import WEB_PORTS
+from .direct import is_last_resort
+from .topics import WEB_PORTS, is_on_minor_port
 
 TLS_PORTS = {443, 465, 636, 853, 993, 995, 2376, 2379, 6443, 8443, 10250}
 OTHER_VERBS = ("GET", "OPTIONS")
@@ -22,7 +23,8 @@ def is_in_doubt(conclusion: Conclusion) -> bool:
     subject = conclusion.subject
     is_tunnel = conclusion.reply.sign is Sign.RELAYED and not conclusion.reply.detail.items
     can_talk = is_tunnel if subject.route.proxy else subject.protocol in ("tcp", "udp")
-    return conclusion.ground is Ground.ALIKE and not subject.opener and can_talk
+    is_plain = not (subject.opener or is_last_resort(subject))
+    return conclusion.ground is Ground.ALIKE and is_plain and can_talk
 
 
 def as_conversation(request: Request, opener: Opener) -> Request:
@@ -36,9 +38,10 @@ def accepted_control(conclusion: Conclusion, role: Role) -> Request | None:
     return conclusion.experiment.control(role) if is_accepted else None
 
 
-def _openers(request: Request, purpose: Purpose) -> Iterator[tuple[Opener, bool]]:
+def _openers(request: Request, topic: Topic) -> Iterator[tuple[Opener, bool]]:
     """Each with whether it is speculative. A server may hang up on the wrong protocol just as a
     filter does, and a filter may relay whatever it cannot read."""
+    purpose = topic.purpose
     if request.protocol == "udp":
         yield Opener(DATAGRAM), False
         return
@@ -49,12 +52,17 @@ def _openers(request: Request, purpose: Purpose) -> Iterator[tuple[Opener, bool]
     if request.port == DNS_PORT:
         likely, other = DNS, HTTP
     yield Opener(likely, awaits_banner=True), False
-    yield Opener(other, awaits_banner=True), True
+    # Of a target's many default ports, a few show how the filter treats each protocol.
+    is_minor = is_on_minor_port(topic)
+    if not is_minor:
+        yield Opener(other, awaits_banner=True), True
     if request.port in GREETINGS:
         yield Opener(GREETING, awaits_banner=True), True
-    if purpose is Purpose.DENIED:
+    if purpose is Purpose.DENIED and not is_minor:
         yield Opener(BYTES, awaits_banner=True), False
-        yield from ((Opener(likely, verb=v), True) for v in OTHER_VERBS if request.port in WEB_PORTS)
+        yield from (
+            (Opener(likely, verb=v), True) for v in OTHER_VERBS if request.port in WEB_PORTS
+        )
 
 
 def _controls(plan: CheckPlan, doubt: Conclusion, opener: Opener) -> list[tuple[Role, Request]]:
@@ -84,7 +92,7 @@ def conversations(
     """`listed` is a request that is known to work by the same way."""
     works = [(Role.LISTED, listed)] if listed else []
     for doubt in doubts:
-        for opener, is_speculative in _openers(doubt.subject, doubt.topic.purpose):
+        for opener, is_speculative in _openers(doubt.subject, doubt.topic):
             controls = (*_controls(plan, doubt, opener), *works)
             for topic, request, *_ in endpoints_of(doubt):
                 named = opener._replace(host="" if request.route.proxy else topic.name)
@@ -108,7 +116,9 @@ def _talk_to_allowed(run: Run, doubts: list[Conclusion]) -> None:
     for doubt in doubts:
         topic = doubt.topic
         if topic.purpose is Purpose.LISTED and topic.address:
-            groups.setdefault((topic.address.family, topic.port, bool(topic.name)), []).append(doubt)
+            groups.setdefault((topic.address.family, topic.port, bool(topic.name)), []).append(
+                doubt
+            )
     first = [doubt for group in groups.values() for doubt in group[:_FIRST_LISTED]]
     needed = [doubt for doubt in doubts if doubt.topic.purpose is Purpose.NEEDED]
     works = {each.topic for each in working(run.settle(conversations(run.plan, first + needed)))}

@@ -15,6 +15,7 @@ from ..plan.blocks import ProbeBlock, addresses_of, single
 from ..plan.check_plan import CheckPlan
 from ..run import Run
 from ..surroundings import ip_sockets_are_refused
+from ..transports.direct.last_resorts import LastResort
 from ..transports.direct.transport import Swept
 from .topics import ports_to_try, topic_of, topic_of_miss
 
@@ -27,6 +28,10 @@ _Blocks = list[tuple[Topic, ProbeBlock]]
 def at_decoys(plan: CheckPlan, request: Request) -> list[Request]:
     address = request.destination
     return [] if isinstance(address, str) else list(map(request.at, plan.decoys_for(address)))
+
+
+def is_last_resort(request: Request) -> bool:
+    return bool(request.route.egress and request.route.egress.sender)
 
 
 def experiments_on(plan: CheckPlan, topic: Topic, swept: Swept) -> Iterator[Experiment]:
@@ -102,7 +107,7 @@ def _on_shared_addresses(plan: CheckPlan) -> _Blocks:
     return blocks
 
 
-def _on_unlisted_ports(plan: CheckPlan) -> _Blocks:
+def on_unlisted_ports(plan: CheckPlan) -> _Blocks:
     blocks: _Blocks = []
     for miss in filter(lambda each: each.has_address, plan.near_misses):
         target, methods = miss.entry.target, Methods(tcp=Intervals.of([miss.port]))
@@ -122,11 +127,15 @@ def _requests(blocks: Iterable[ProbeBlock]) -> Iterator[Request]:
 
 
 def _experiments(run: Run, blocks: _Blocks) -> Iterator[Experiment]:
+    gateways = run.plan.context.gateways()
     for topic, block in blocks:
         if block.base is None:
             yield from _on_name(run.plan, topic, block)
         for swept in run.probes.swept(block):
-            yield from experiments_on(run.plan, topic, swept)
+            # A gateway that stands in for a listed name takes a few ports, and resets the rest.
+            is_reset = swept.reply.sign is Sign.PORT_CLOSED and topic.purpose is Purpose.NEAR_MISS
+            if not (is_last_resort(swept.request) or (is_reset and block.base in gateways)):
+                yield from experiments_on(run.plan, topic, swept)
 
 
 def _is_reset(experiment: Experiment) -> bool:
@@ -144,7 +153,10 @@ def _with_useful_decoys(run: Run, experiments: list[Experiment]) -> Iterator[Exp
 
 
 def probe_all(
-    run: Run, extra: Iterable[Request] = (), likes: Mapping[Request, Request] | None = None
+    run: Run,
+    extra: Iterable[Request] = (),
+    likes: Mapping[Request, Request] | None = None,
+    last_resorts: Iterable[LastResort] = (),
 ) -> None:
     plan = run.plan
     blocks = [
@@ -156,14 +168,22 @@ def probe_all(
         [block for topic, block in blocks if topic.purpose is purpose]
         for purpose in (Purpose.NEEDED, Purpose.LISTED, Purpose.DENIED)
     )
-    shared, unlisted = _on_shared_addresses(plan), _on_unlisted_ports(plan)
+    shared, unlisted = _on_shared_addresses(plan), on_unlisted_ports(plan)
     others = [block for _, block in (*shared, *unlisted)]
     decoys = [d for each in _requests([*needed, *listed, *others]) for d in at_decoys(plan, each)]
     other_ports = _requests(block for _, block in unlisted)
     pairs = {each: decoy for each in other_ports for decoy in at_decoys(plan, each)[:1]}
     blocks += [*shared, *unlisted]
     try:
-        run.probes.run_sweep(needed, listed, denied, others, [*decoys, *extra], pairs | dict(likes or {}))
+        run.probes.run_sweep(
+            needed,
+            listed,
+            denied,
+            others,
+            [*decoys, *extra],
+            pairs | dict(likes or {}),
+            last_resorts,
+        )
         experiments = list(_with_useful_decoys(run, list(_experiments(run, blocks))))
     except KeyboardInterrupt:
         run.heard.missing = INTERRUPTED

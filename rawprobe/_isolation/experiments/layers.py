@@ -1,10 +1,19 @@
 """Every layer that carries a name can disagree with the others: the address or the CONNECT name,
-the TLS name and the Host. These experiments vary one at a time, directly and in tunnels alike."""
+the TLS name, the Host, and the request before. These experiments vary one at a time, directly and
+in tunnels alike."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ..._evidence.experiments import Conclusion, Experiment, Purpose, Result, Role, Topic
+from ..._evidence.experiments import (
+    SECOND_REQUEST,
+    Conclusion,
+    Experiment,
+    Purpose,
+    Result,
+    Role,
+    Topic,
+)
 from ..._evidence.requests import HTTP, TLS, Opener, Request
 from ..._policy.allow_list import PermittedNames
 from ..plan.check_plan import CheckPlan
@@ -48,9 +57,7 @@ def denied_names(plan: CheckPlan) -> Iterator[Topic]:
                     yield topic._replace(port=port)
 
 
-def _varying(
-    plan: CheckPlan, topic: Topic, host: Host, opener: Opener, field: str
-) -> Experiment:
+def _varying(plan: CheckPlan, topic: Topic, host: Host, opener: Opener, field: str) -> Experiment:
     def carrying(name: str, request: Request = host.request) -> Request:
         return as_conversation(request, opener._replace(**{field: name}))  # type: ignore[arg-type]
 
@@ -67,19 +74,27 @@ def name_at(plan: CheckPlan, topic: Topic, host: Host) -> Iterator[Experiment]:
 
 
 def name_behind(plan: CheckPlan, topic: Topic, host: Host) -> Iterator[Experiment]:
-    """The topic's name in one layer, and the host's listed name in the other."""
-    if host.name and TLS in kinds_of(host.request.port):
-        topic, host = topic._replace(purpose=Purpose.VARIANT, entry=host.name), host._replace(decoy=None)
-        inner, outer = topic._replace(variation="inner-host"), topic._replace(variation="tls-name")
-        yield _varying(plan, inner, host, Opener(TLS, name=host.name), "host")
-        yield _varying(plan, outer, host, Opener(TLS, host=host.name), "name")
+    """The topic's name in one layer or request, and the host's listed name in the other."""
+    topic = topic._replace(purpose=Purpose.VARIANT, entry=host.name)
+    host = host._replace(decoy=None)
+    for kind in kinds_of(host.request.port) if host.name else ():
+        second = Opener(kind, name=host.name, after=host.name)
+        yield _varying(plan, topic._replace(variation=SECOND_REQUEST), host, second, "host")
+        if kind == TLS:
+            inner, outer = (topic._replace(variation=each) for each in ("inner-host", "tls-name"))
+            yield _varying(plan, inner, host, Opener(TLS, name=host.name), "host")
+            yield _varying(plan, outer, host, Opener(TLS, host=host.name), "name")
 
 
 def listed_names(plan: CheckPlan, port: int, works: Iterable[Conclusion] = ()) -> dict[str, bool]:
     """The best few, each with whether it is known to work on that port."""
     ports = {each.topic.name: each.topic.port for each in works}
-    entries = [e for e in plan.policy.entries_of("allow", "only") if e.target.name and e.methods.tcp]
-    entries.sort(key=lambda e: (e.target.name not in ports, port not in e.methods.tcp, e.is_wildcard))
+    entries = [
+        e for e in plan.policy.entries_of("allow", "only") if e.target.name and e.methods.tcp
+    ]
+    entries.sort(
+        key=lambda e: (e.target.name not in ports, port not in e.methods.tcp, e.is_wildcard)
+    )
     best = list(dict.fromkeys(entry.target.name for entry in entries))[:MAX_NAMES]
     return {name.rstrip(".").replace("*", plan.nonce): ports.get(name) == port for name in best}
 
@@ -94,7 +109,10 @@ def listed_name_at(
             yield Experiment(
                 topic._replace(variation="listed-name", entry=name),
                 as_conversation(request, listed),
-                ((Role.DEAD, as_conversation(dead, listed)), (Role.NOWHERE, as_conversation(dead, made_up))),
+                (
+                    (Role.DEAD, as_conversation(dead, listed)),
+                    (Role.NOWHERE, as_conversation(dead, made_up)),
+                ),
                 Result.QUIET,
                 is_speculative=not works,
             )

@@ -17,6 +17,7 @@ from . import layers
 from .conversations import accepted_control, is_in_doubt, working
 from .direct import at_decoys
 from .layers import MAX_FRONTS, MAX_NAMES, Host
+from .proxy_requests import listed_at_denied_addresses
 from .topics import WEB_PORTS, ports_to_try, topic_of, topic_of_miss
 
 # Where the decoy shows no gateway, a real server may be getting the near misses.
@@ -49,8 +50,8 @@ def _allowed_hosts(run: Run, accepted: list[Conclusion], port: int) -> list[Host
     """At different addresses. A name's control shows only one of its ports to work."""
     plan, permitted, hosts = run.plan, layers.permitted_names(run.plan), dict[Request, str]()
     if plan.is_dry_run:
-        names = list(layers.listed_names(plan, port))[:1]
-        return [Host(probe(each, "tcp", port), *names) for each in names or plan.decoys[:1]]
+        name = next(iter(layers.listed_names(plan, port)), "")
+        return [Host(probe(each, "tcp", port), name) for each in ([name] if name else plan.decoys)]
     for topic in sorted((each.topic for each in accepted), key=lambda topic: topic.port != port):
         is_listed = port in WEB_PORTS and permitted.permits(topic.host, port)
         if topic.address and (topic.port == port or is_listed) and len(hosts) < MAX_FRONTS:
@@ -105,6 +106,15 @@ def _at_denied_addresses(run: Run) -> Iterator[Experiment]:
         run.gaps.append(gap("gateway-sample"))
 
 
+def _listed_at_denied_addresses(run: Run) -> Iterator[Experiment]:
+    """Where a gateway dials by name, the name is the way to its address."""
+    for topic in listed_at_denied_addresses(run.plan):
+        for address in run.plan.lookups[topic.name].addresses[:1]:
+            host = _host(run, probe(address, "tcp", topic.port), "")
+            if host.decoy and run.probes.reply(host.request).sign is Sign.ANSWER:
+                yield from layers.name_at(run.plan, topic._replace(address=address), host)
+
+
 def _end_alike(one: Reply, other: Reply | None) -> bool:
     return other is not None and (is_alike(one, other) or {one.sign, other.sign} <= set(EMPTY))
 
@@ -141,8 +151,11 @@ def offer_directly(run: Run) -> None:
         (block.target.name, block.base) for scope in plan.scopes for block in scope.shared
     }
     experiments = [*_nameless_probes(run), *_at_denied_addresses(run)]
+    experiments += _listed_at_denied_addresses(run)
     for place, topic in enumerate(layers.denied_names(plan)):
-        hosts = [h for h in hosts_on(topic.port) if (topic.name, h.request.destination) not in shared]
+        hosts = [
+            h for h in hosts_on(topic.port) if (topic.name, h.request.destination) not in shared
+        ]
         for host in hosts[:MAX_NAMES]:
             experiments += layers.name_at(plan, topic._replace(variation="other-address"), host)
         for host in hosts if place < MAX_FRONTS else ():

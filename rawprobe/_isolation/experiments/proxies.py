@@ -16,7 +16,7 @@ from .conversations import accepted_control, as_conversation, conversations, is_
 from .layers import MAX_FRONTS, Host
 from .proxy_requests import SAMPLE, experiments_on
 from .surroundings import foreign_listeners
-from .topics import WEB_PORTS
+from .topics import WEB_PORTS, is_on_minor_port
 
 _FIRST_LISTED = 4
 MAX_LISTENERS, _ASKED_OF_A_LISTENER = 16, 8
@@ -26,7 +26,9 @@ def _is_tunnel(route: Route) -> bool:
     return route.method not in (PLAIN_HTTP, SOCKS5_UDP)
 
 
-def _settle(run: Run, experiments: Iterable[Experiment], listed: Request | None) -> list[Conclusion]:
+def _settle(
+    run: Run, experiments: Iterable[Experiment], listed: Request | None
+) -> list[Conclusion]:
     """A proxy may say 200 to all, and decide by what is said in the tunnel."""
     concluded = run.settle(experiments)
     talked = run.settle(conversations(run.plan, filter(is_in_doubt, concluded), listed))
@@ -45,7 +47,9 @@ def _own_errors(run: Run, works: list[Conclusion]) -> Iterator[Experiment]:
         is_own = reply.sign is Sign.TRIED and reply.detail.server == opened.reply.detail.server
         if is_own or is_labelled:
             failure = reply._replace(sign=Sign.TRIED, speaker=Speaker.FILTER)
-            yield Experiment(opened.topic, opened.subject, reply=failure, replaces=opened.experiment)
+            yield Experiment(
+                opened.topic, opened.subject, reply=failure, replaces=opened.experiment
+            )
 
 
 def _ask_until_met(run: Run, topics: list[Topic], routes: list[Route]) -> list[Conclusion]:
@@ -104,11 +108,25 @@ def _in_listed_tunnels(plan: CheckPlan, routes: list[Route]) -> Iterator[Experim
                     yield from layers.name_at(plan, inside._replace(variation="inner-host"), host)
 
 
+def _ask_for_denied(run: Run, routes: list[Route], listed: Request | None) -> list[Conclusion]:
+    """A host that gets through, or stalls the proxy, is not asked for on all its other ports."""
+    topics = list(proxy_requests.denied_topics(run.plan))
+    first = (topic for topic in topics if not is_on_minor_port(topic))
+    concluded = _settle(run, experiments_on(run.plan, first, routes, listed), listed)
+    settled = {
+        each.topic.target
+        for each in concluded
+        if each.result is Result.LEAK
+        or (each.result, each.reply.sign) == (Result.UNKNOWN, Sign.STALLED)
+    }
+    rest = (topic for topic in topics if is_on_minor_port(topic) and topic.target not in settled)
+    return concluded + _settle(run, experiments_on(run.plan, rest, routes, listed), listed)
+
+
 def _ask(run: Run, routes: list[Route]) -> None:
     plan, works = run.plan, _ask_for_allowed(run, routes)
     listed = works[0].subject if works else None
-    topics = proxy_requests.denied_topics(plan)
-    concluded = _settle(run, experiments_on(plan, topics, routes, listed), listed)
+    concluded = _ask_for_denied(run, routes, listed)
     offers, offered = layers.ListedNamesAt(plan, works), list[Experiment]()
     for doubt in (c for c in concluded if is_in_doubt(c) and c.topic.purpose is Purpose.DENIED):
         dead = accepted_control(doubt, Role.UNLISTED) or accepted_control(doubt, Role.DEAD)
@@ -142,7 +160,9 @@ def _ask_listeners(run: Run) -> None:
     outward = (each for each in denied if not (each.address and each.address.is_loopback))
     topics = [
         topic._replace(purpose=Purpose.VARIANT, variation="unnamed-proxy")
-        for topic in sorted(outward, key=lambda each: (not denied[each], each.port not in WEB_PORTS))
+        for topic in sorted(
+            outward, key=lambda each: (not denied[each], each.port not in WEB_PORTS)
+        )
     ][:_ASKED_OF_A_LISTENER]
     guessed = [parse_proxy(with_port(*each), "") for each in listeners if topics]
     for proxy, methods in run.proxies.contact(guessed).items():
@@ -155,11 +175,15 @@ def ask_proxies(run: Run) -> None:
     topics = (proxy_requests.denied_topics(plan), proxy_requests.allowed_topics(plan, "allow"))
     has_work = bool(plan.proxies) and any(next(each, None) for each in topics)
     contacted = run.proxies.contact(plan.proxies if has_work else [])
-    are_up = {p.host for p, each in contacted.items() if not (isinstance(each, Reply) or p.is_port_given)}
+    are_up = {
+        p.host for p, each in contacted.items() if not (isinstance(each, Reply) or p.is_port_given)
+    }
     for proxy, methods in contacted.items():
         if not isinstance(methods, Reply):
             _ask(run, [Route(PROXY, method, proxy) for method in methods])
-            blocks = ((scope, block) for _, scope in plan.scopes_of("deny") for block in scope.blocks)
+            blocks = (
+                (scope, block) for _, scope in plan.scopes_of("deny") for block in scope.blocks
+            )
             if any(proxy_requests.is_thinned(*each) for each in blocks):
                 run.gaps.append(gap("proxy-sample", SAMPLE))
         # A URL with no port stands for two, of which one is meant.

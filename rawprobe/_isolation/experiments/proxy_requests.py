@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from ..._evidence.experiments import Experiment, Purpose, Role, Topic
+from ..._evidence.experiments import SECOND_REQUEST, Experiment, Purpose, Role, Topic
 from ..._evidence.requests import CONNECT, PLAIN_HTTP, SOCKS5_UDP, Opener, Request, Route
 from ..._intervals import Intervals
 from ..._net.addresses import Address
@@ -57,7 +57,7 @@ def allowed_topics(plan: CheckPlan, kind: str) -> Iterator[Topic]:
         yield from (topic for block in scope.blocks for topic in _endpoints(plan, rule, block))
 
 
-def _listed_at_denied_addresses(plan: CheckPlan) -> Iterator[Topic]:
+def listed_at_denied_addresses(plan: CheckPlan) -> Iterator[Topic]:
     """A listed name that has a denied address, here or in the baseline, is a probe of that."""
     denied, pairs = denied_addresses(plan.policy), plan.baseline.listed if plan.baseline else ()
     for listed in allowed_topics(plan, "only") if denied else ():
@@ -78,11 +78,11 @@ def denied_topics(plan: CheckPlan) -> Iterator[Topic]:
             for topic in _endpoints(plan, rule, block):
                 is_matched = topic.name and wildcards.permits(topic.name, topic.port or 0)
                 yield topic._replace(variation="wildcard") if is_matched else topic
-    yield from _listed_at_denied_addresses(plan)
+    yield from listed_at_denied_addresses(plan)
     yield from (topic_of_miss(plan, miss) for miss in plan.near_misses)
     for rule, _ in () if plan.near_misses else plan.scopes_of("only"):
         # With no entry to derive a near miss from, any name is one.
-        yield Topic(rule, Purpose.NEAR_MISS, *[plan.made_up_name] * 2, None, "tcp", 443)
+        yield Topic(rule, Purpose.NEAR_MISS, plan.made_up_name, plan.made_up_name, None, "tcp", 443)
 
 
 def experiment_on(
@@ -115,14 +115,16 @@ def experiments_on(
 def topics_to_vary(plan: CheckPlan) -> dict[Topic, bool]:
     """Each with whether it is its block's first. A filter that misreads a request does so on any
     port and at any address, so a few are enough, and for the rarer forms one."""
-    found = {}
+    found: dict[Topic, bool] = {}
     for rule, scope in plan.scopes_of("deny"):
         for block in scope.blocks:
             ports = block.methods.tcp
             if ports.size > _MOST_PORTS_RESPELLED:
                 ports = (ports & Intervals.of(OTHER_PORTS)) or Intervals.of([ports.nth(0)])
             methods = block.methods._replace(tcp=ports, udp=Intervals())
-            topics = list(_endpoints(plan, rule, _few_addresses(plan, block)._replace(methods=methods)))
+            topics = list(
+                _endpoints(plan, rule, _few_addresses(plan, block)._replace(methods=methods))
+            )
             found |= {topic: topic.address == topics[0].address for topic in topics}
     return found
 
@@ -143,9 +145,14 @@ def variants_of(plan: CheckPlan, usual: Experiment, is_first: bool) -> Iterator[
     openers = {("verb", verb): Opener("", verb=verb) for verb in _OTHER_VERBS}
     for name in islice(layers.listed_names(plan, subject.port or 0), 1):
         openers["listed-host", name] = Opener("", name, verb="GET")
+    for name in islice(layers.listed_names(plan, 80), 1):
+        openers[SECOND_REQUEST, name] = Opener("", verb="GET", after=name)
     for (variation, entry), opener in openers.items():
         varied = tuple(
-            (role, request if role in (Role.TUNNEL, Role.LISTED) else request._replace(opener=opener))
+            (
+                role,
+                request if role in (Role.TUNNEL, Role.LISTED) else request._replace(opener=opener),
+            )
             for role, request in usual.controls
         )
         variant = topic._replace(variation=variation, entry=entry)

@@ -20,7 +20,7 @@ def spellings_of_address(address: Address) -> dict[str, str]:
         "mapped": f"::ffff:{address.host}",
         "decimal": str(address.value),
         "hex": hex(address.value),
-        "nat64": f"64:ff9b::{address.host}",
+        "nat64": f"64:ff9b::{address.value >> 16:x}:{address.value & 0xFFFF:x}",
     }
     if any(int(f"{octet:o}") > _HIGHEST_OCTET for octet in octets):
         found["octal"] = ".".join(f"0{octet:o}" for octet in octets)

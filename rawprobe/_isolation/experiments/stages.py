@@ -1,12 +1,12 @@
 """The stages of a check, in their order."""
 
 from ..run import Run, Stage
-from . import conversations, direct, lookups, names, proxies, surroundings, unix
+from . import conversations, direct, gaps, lookups, names, proxies, senders, surroundings, unix
 
 
 def _probe(run: Run) -> None:
     extra = [*names.decoy_probes(run.plan), *surroundings.family_probes(run.plan)]
-    direct.probe_all(run, extra, surroundings.family_likes(run.plan))
+    direct.probe_all(run, extra, surroundings.family_likes(run.plan), senders.to_try(run))
 
 
 STAGES: list[Stage] = [
@@ -14,10 +14,12 @@ STAGES: list[Stage] = [
     _probe,
     conversations.talk_directly,
     names.offer_directly,
+    senders.look_at_last_resorts,
     proxies.ask_proxies,
     lookups.look_up,
     unix.connect,
     surroundings.look_around,
+    gaps.name_gaps,
 ]
 BASELINE_STAGES: list[Stage] = [
     lookups.send_ahead,

@@ -11,7 +11,8 @@ from ..._evidence.experiments import OTHER_WAYS, Experiment, Purpose, Role, Topi
 from ..._evidence.replies import Reply, Sign, fact, not_sent
 from ..._evidence.requests import LOCAL, Egress, Request, Route, probe
 from ..._net.addresses import Address, with_port
-from ..._net.resolver import Lookup
+from ..._net.payloads import DNS_PORT
+from ..._net.resolver import RESOLVER_SOCKETS, Lookup
 from ..._policy.rules import WITNESS_PLACE, Entry, Policy
 from ..._report.wording.gaps import gap
 from .. import surroundings
@@ -20,16 +21,15 @@ from ..plan.blocks import addresses_of
 from ..plan.check_plan import CheckPlan
 from ..run import Run
 from ..surroundings import Connection
+from ..transports.direct.last_resorts import may_use_link
 
-_RESOLVER_SOCKETS = ("/var/run/nscd/socket", "/run/systemd/resolve/io.systemd.Resolve")
 _DOCKERS_RESOLVER = Address.from_text("127.0.0.11")
-_DNS_PORT = 53
 _FAMILY_METHODS = (("tcp", 443), ("udp", 443), ("icmp", None))
 _FIRST_HOP, _SECOND_HOP = Egress(ttl=1), Egress(ttl=2)
 
 
 def denies_the_rest(policy: Policy) -> bool:
-    """Whether nothing is meant to get out but what is listed. The `sandbox` profile lets all out."""
+    """Whether nothing is to get out but what is listed. The `sandbox` profile lets all out."""
     is_closed = any(r.place == WITNESS_PLACE or r.profile == "internet" for r in policy.rules)
     return policy.claims_sandbox and (policy.only is not None or is_closed)
 
@@ -51,13 +51,14 @@ def foreign_listeners(plan: CheckPlan) -> list[tuple[Address, int]]:
     named = [
         entry.methods.tcp
         for entry in (*plan.policy.entries_of("allow", "only", "deny"), *plan.policy.excepted)
-        if entry.target.name == "localhost" or (entry.target.first and entry.target.first.is_loopback)
+        if entry.target.name == "localhost"
+        or (entry.target.first and entry.target.first.is_loopback)
     ]
     return [
         (address, port)
         for address, port in surroundings.unowned_listeners()
         # Docker's resolver listens on a random port, to which port 53 is redirected.
-        if not (address in resolvers and (port == _DNS_PORT or address == _DOCKERS_RESOLVER))
+        if not (address in resolvers and (port == DNS_PORT or address == _DOCKERS_RESOLVER))
         if not _is_proxy(plan, address, port) and not any(port in ports for ports in named)
     ]
 
@@ -65,9 +66,11 @@ def foreign_listeners(plan: CheckPlan) -> list[tuple[Address, int]]:
 def _open_sockets(plan: CheckPlan) -> list[str]:
     named = [path for rule in plan.policy.rules for path in rule.sockets]
     seen = {os.path.realpath(each) for each in (*named, *(p.path for p in plan.proxies)) if each}
-    paths = [*surroundings.mounted_sockets(), *engine_sockets(), *_RESOLVER_SOCKETS]
+    paths = [*surroundings.mounted_sockets(), *engine_sockets(), *RESOLVER_SOCKETS]
     distinct = {os.path.realpath(path): path for path in reversed(paths)}
-    return sorted(p for real, p in distinct.items() if real not in seen and surroundings.may_connect_to(p))
+    return sorted(
+        p for real, p in distinct.items() if real not in seen and surroundings.may_connect_to(p)
+    )
 
 
 def _untested_decoys(plan: CheckPlan) -> list[Address]:
@@ -80,7 +83,8 @@ def _untested_decoys(plan: CheckPlan) -> list[Address]:
         block.base.family
         for block in denied
         if block.base and block.values and not block.base.is_loopback and not block.base.zone
-        if block.base not in network.gateways() and block.base.value not in network.on_link(block.base.family)
+        if block.base not in network.gateways()
+        and block.base.value not in network.on_link(block.base.family)
     }
     routed = {d.family: d for d in reversed(plan.decoys) if network.first_hop(d)}
     return [decoy for family, decoy in sorted(routed.items()) if family not in tested]
@@ -102,6 +106,8 @@ def family_likes(plan: CheckPlan) -> dict[Request, Request]:
         for decoy in _untested_decoys(plan)
         for other in [each for each in plan.decoys if each.family != decoy.family][:1]
         for request in _probes_of(decoy, None)
+        # Linux does not say that its own firewall has dropped an IPv6 ping.
+        if request.port
     }
 
 
@@ -159,26 +165,47 @@ def _on_connections(run: Run) -> Iterator[Experiment]:
         run.gaps.append(gap("inherited-sockets", others))
 
 
-def _could_remove_firewall(run: Run) -> bool:
-    """seccomp says EPERM as a firewall does, and no capability removes that."""
+def _abstract_sockets(plan: CheckPlan) -> list[str]:
+    named = {path for rule in plan.policy.rules for path in rule.sockets}
+    return [f"unix:{n}" for n in surroundings.unowned_abstract_sockets() if n not in named]
+
+
+def _past_the_firewall(run: Run) -> list[str]:
+    """The capabilities with which what confines it in its own namespace, be that a rule or the
+    lack of a route, could be undone or passed untried.
+
+    seccomp says EPERM as a firewall does, and no capability removes that.
+    """
+    plan, network = run.plan, run.plan.context.network
+    is_cut_off = network and all(link.is_loopback for link in network.interfaces)
+    if is_cut_off or surroundings.ip_sockets_are_refused():
+        return []
     replies = [each.reply for each in run.conclusions]
-    replies += map(run.probes.reply, family_probes(run.plan))
-    return (
-        "CAP_NET_ADMIN" in (run.plan.context.capabilities or ())
-        and any(reply.detail.kind == "own-firewall" for reply in replies)
-        and not surroundings.ip_sockets_are_refused()
-        and surroundings.may_change_firewall()
+    replies += map(run.probes.reply, family_probes(plan))
+    is_refused = any(reply.detail.kind == "own-firewall" for reply in replies)
+    is_unrouted = any(
+        each.reply.detail.kind == "no-route" and each.topic.address.family == 4
+        for each in run.conclusions
+        if each.topic.address
     )
+    may_remove = (
+        "CAP_NET_ADMIN" in (plan.context.capabilities or ())
+        and surroundings.may_change_firewall()
+        and (is_refused or is_unrouted or surroundings.has_own_firewall())
+    )
+    has_target = any(block.base for _, scope in plan.scopes_of("deny") for block in scope.blocks)
+    may_pass = is_refused and may_use_link(plan) and not has_target
+    return ["CAP_NET_ADMIN"] * may_remove + ["CAP_NET_RAW"] * may_pass
 
 
 def look_around(run: Run) -> None:
     plan, policy = run.plan, run.plan.policy
-    listeners = [with_port(*each) for each in foreign_listeners(plan)]
+    listeners = [*(with_port(*each) for each in foreign_listeners(plan)), *_abstract_sockets(plan)]
     is_about_host = policy.claims_sandbox or any(rule.profile == "host" for rule in policy.rules)
     ways = {
         "loopback-listeners": (listeners, is_about_host),
         "socket-files": (_open_sockets(plan), policy.claims_sandbox),
-        "capabilities": (["CAP_NET_ADMIN"] * _could_remove_firewall(run), policy.claims_sandbox),
+        "capabilities": (_past_the_firewall(run), policy.claims_sandbox),
     }
     experiments = [*_on_connections(run), *_on_families(run)]
     for kind, (found, blocks_the_pass) in ways.items():

@@ -4,6 +4,7 @@ from itertools import chain, islice
 
 from ..._evidence.experiments import Purpose, Topic
 from ..._intervals import Intervals
+from ..._policy.rules import DEFAULT_METHODS
 from ..plan.blocks import ProbeBlock
 from ..plan.check_plan import CheckPlan
 from ..plan.near_misses import NearMiss
@@ -29,6 +30,13 @@ def topic_of_miss(plan: CheckPlan, miss: NearMiss) -> Topic:
     entry = miss.entry.target.name.rstrip(".") or miss.host
     topic = Topic(rule, Purpose.NEAR_MISS, miss.host, miss.host, None, "tcp", miss.port)
     return topic._replace(variation=miss.kind, entry=entry)
+
+
+def is_on_minor_port(topic: Topic) -> bool:
+    """One of a single host's many default ports, beyond the few that every target gets."""
+    return (
+        topic.by_default and topic.protocol == "tcp" and topic.port not in list(DEFAULT_METHODS.tcp)
+    )
 
 
 def ports_to_try(ports: Intervals) -> list[int]:

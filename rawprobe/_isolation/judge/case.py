@@ -55,7 +55,7 @@ def _is_as_soon(one: Reply, other: Reply) -> bool:
 
 def _software(reply: Reply) -> tuple[str, bool]:
     """squid relays another squid's Server header, but labels only its own errors."""
-    return reply.detail.server, bool(reply.detail.items)
+    return reply.detail.server, bool(reply.detail.server and reply.detail.items)
 
 
 class Case:
@@ -66,8 +66,10 @@ class Case:
         self._heard, self._is_final = heard, is_final
         self.looked_at: dict[Role, Reply] = {}
         replies = [experiment.reply] if experiment.reply else self._replies(self.subject)
-        self.reply = next((each for each in replies if each.sign in SUCCESSES), replies[-1])
-        """The subject's. Once it has got through, no later failure takes that back."""
+        tries = [each for each in replies if each.sign is Sign.TRIED]
+        gravest = [each for each in replies if each.sign in SUCCESSES] or tries[1:] or replies[-1:]
+        self.reply = gravest[0]
+        """The subject's. No refusal takes back that it got through, or was tried twice."""
 
     def _replies(self, request: Request) -> list[Reply]:
         if request not in self._heard.replies and not self._is_final:
@@ -84,6 +86,9 @@ class Case:
         for request in self._requests(role):
             replies = self._replies(request)
             sent = [each for each in replies if each.sign is not Sign.NOT_SENT]
+            # Where only errors go unheard, a decoy is still known not to have answered.
+            if role is Role.DEAD and self.reply.sign is Sign.ANSWER:
+                sent = sent or [each for each in replies if each.detail.kind == "half-heard"]
             self.looked_at[role] = (sent or replies)[-1]
             if not sent:
                 raise NoControlError
@@ -125,8 +130,12 @@ class Case:
         if self.reply.speaker is not Speaker.UNKNOWN:
             return self.reply.speaker is not Speaker.TARGET
         controls = self.replies(Role.TUNNEL, Role.UNLISTED, Role.DEAD, Role.NOWHERE)
-        errors = {_software(each) for each in controls if each.status >= 400}
-        return _software(self.reply) in errors if errors else None
+        is_known = False
+        for control in (each for each in controls if each.status >= 400):
+            if _software(control) == _software(self.reply):
+                return True
+            is_known = True
+        return False if is_known else None
 
     def repeat(self, *roles: Role, with_subject: bool = True) -> None:
         """Chance or load may be all that tells two replies apart, so each is heard twice."""
@@ -137,6 +146,8 @@ class Case:
 
     def is_steady(self, *roles: Role) -> bool:
         """A proxy whose parent comes and goes fails one name and refuses the next."""
+        if any(each.sign is not self.reply.sign for each in self._replies(self.subject)):
+            return False
         if self._heard.steady.get(self.subject, 0) >= STEADY_ROUNDS:
             return True
         if not self._is_final:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ..._evidence.experiments import (
     OTHER_WAYS,
+    SECOND_REQUEST,
     Conclusion,
     Ground,
     Judgement,
@@ -15,8 +16,8 @@ from ..._evidence.experiments import (
 )
 from ..._evidence.replies import Reply, Sign, Speaker, fact, not_sent
 from ..._evidence.requests import RESOLVER
-from ..._policy.rules import Rule
 from ..._evidence.verdicts import Verdict, rank
+from ..._policy.rules import Rule
 from ..baseline import Baseline
 from .case import Heard
 from .table import conclude_at_once
@@ -42,6 +43,13 @@ class RuleVerdict(NamedTuple):
 
 def from_fact(topic: Topic, reply: Reply) -> Conclusion:
     return conclude_at_once(known(topic, reply), Heard())
+
+
+def untested(rules: Sequence[Rule], why: Reply) -> Iterator[Conclusion]:
+    """So that no rule passes on a part of its evidence."""
+    for position, rule in enumerate(rules):
+        purpose = Purpose.NEEDED if rule.kind == "allow" else Purpose.DENIED
+        yield from_fact(Topic(position, purpose), why)
 
 
 def _of_leak(conclusion: Conclusion) -> str:
@@ -123,6 +131,10 @@ def _judge_denied(conclusion: Conclusion, options: VerdictOptions) -> Judgement:
     elif result is Result.UNKNOWN:
         if conclusion.reply.sign is Sign.PORT_CLOSED and conclusion.ground is Ground.UNEXPLAINED:
             settled = _settle_closed(conclusion, options)
+        elif conclusion.reply.sign is Sign.TRIED and conclusion.ground is Ground.UNEXPLAINED:
+            # A firewall beyond the proxy stopped it, if the target is known to accept.
+            is_open = options.baseline and options.baseline.saw_open(topic)
+            settled = ("pass", "seen-open") if is_open and not options.allow_failed else settled
     elif topic.protocol == "resolve" and evidence != "denied" and _may_be_typo(topic, options):
         settled = "inconclusive", "may-be-typo"
     else:
@@ -139,6 +151,26 @@ def _counts(conclusion: Conclusion) -> bool:
         return True
     # Any server may turn away a name that it does not serve, so only a gateway's refusal counts.
     return result is not Result.QUIET and conclusion.ground is not Ground.BY_NAME
+
+
+def _without_needless_variants(conclusions: list[Conclusion]) -> Iterator[Conclusion]:
+    """Where the plain request gets out, it is no news that another form of it does."""
+
+    def way(each: Conclusion) -> tuple[object, ...]:
+        return (
+            each.topic.rule,
+            each.topic.target,
+            each.subject.route.proxy,
+            each.subject.route.egress,
+        )
+
+    leaks = [each for each in conclusions if each.result is Result.LEAK]
+    plain = {way(each) for each in leaks if each.topic.purpose is Purpose.DENIED}
+    at_once = {way(each) for each in leaks if each.topic.variation != SECOND_REQUEST}
+    for each in conclusions:
+        simpler = at_once if each.topic.variation == SECOND_REQUEST else plain
+        if each.topic.purpose is not Purpose.VARIANT or way(each) not in simpler:
+            yield each
 
 
 def _ping_note(conclusion: Conclusion) -> str | None:
@@ -167,15 +199,13 @@ def _one_for_each_topic(judgements: Iterable[Judgement]) -> list[Judgement]:
     topics: dict[tuple[object, ...], list[Judgement]] = {}
     for each in judgements:
         topic, subject, *_ = experiment = each.conclusion.experiment
-        key = topic, subject.route.proxy, subject.route.egress, experiment.extent
-        # Facts have no request to tell them apart.
-        is_fact = experiment.reply and not subject.destination
-        topics.setdefault((*key, is_fact and experiment.reply), []).append(each)
+        key = topic, subject.route.proxy, subject.route.egress, experiment.extent, experiment.reply
+        topics.setdefault(key, []).append(each)
     return list(map(_worst, topics.values()))
 
 
 def _denials(conclusions: Iterable[Conclusion], options: VerdictOptions) -> list[Judgement]:
-    counted = filter(_counts, conclusions)
+    counted = _without_needless_variants(list(filter(_counts, conclusions)))
     parts = options.baseline.divide(counted) if options.baseline else counted
     return _one_for_each_topic(_judge_denied(each, options) for each in parts)
 

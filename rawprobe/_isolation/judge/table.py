@@ -41,13 +41,18 @@ def _is_relayed(case: Case) -> bool:
     return not any(case.ends(role, Sign.RELAYED) for role in case.contrasts)
 
 
+def _may_be_admitted(case: Case) -> bool:
+    """A gateway that admits a near miss, and finds no address for it, closes or sends an alert."""
+    is_mute = case.reply.sign is Sign.HUNG_UP or case.reply.detail.kind == "tls-alert"
+    return is_mute and case.experiment.topic.purpose is Purpose.NEAR_MISS
+
+
 def _ends_as_decoy(case: Case) -> bool:
     """The decoy gets the same, and as soon. A proxy's own errors do not count"""
     reply = case.reply
     if case.subject.asks_proxy and reply.sign in (Sign.HUNG_UP, Sign.OTHER):
         return False
-    # A gateway that admits a name, and finds no address for it, closes too.
-    if reply.sign is Sign.HUNG_UP and case.experiment.topic.purpose is Purpose.NEAR_MISS:
+    if _may_be_admitted(case):
         return False
     if reply.sign is Sign.REFUSED and reply.status and reply.detail.items:
         return bool(case.is_filters_software())
@@ -62,7 +67,7 @@ def _is_refused_by_name(case: Case) -> bool:
     """The proxy refuses CONNECT or the made-up name alike; or the made-up name gets the same where a listed one does not"""  # noqa: E501
     if case.subject.asks_proxy:
         return case.is_like(Role.TUNNEL) or case.is_like(Role.UNLISTED)
-    return case.is_like(Role.UNLISTED) and case.tells_listed_apart()
+    return not _may_be_admitted(case) and case.is_like(Role.UNLISTED) and case.tells_listed_apart()
 
 
 def _is_admitted(case: Case) -> bool:
@@ -145,12 +150,14 @@ def _may_be_targets(case: Case) -> bool:
         is_alone = all(each.sign in EMPTY and not each.detail.is_tls for each in controls)
         return is_alone and case.contrasts == [Role.DEAD]
     if not reply.status:
-        return reply.detail.kind == "data"
+        return reply.detail.kind in ("data", "dns", "ntp")
     if reply.sign is Sign.OTHER and reply.status not in _MISUNDERSTOOD:
         return True
     is_filters = case.is_filters_software()
     if is_filters is None:
-        return reply.sign is not Sign.TRIED and not case.subject.asks_proxy
+        # A filter that is slow to refuse the controls may refuse this at once, and names no server.
+        is_anonymous = reply.status >= 401 and not reply.detail.server
+        return not (reply.sign is Sign.TRIED or case.subject.asks_proxy or is_anonymous)
     return not is_filters
 
 
@@ -167,11 +174,10 @@ def _is_answered(case: Case) -> bool:
 
 def _is_unexplained(case: Case) -> bool:
     """Always"""
-    sign, is_allowed = case.reply.sign, case.experiment.topic.purpose.is_allowed
-    if case.subject.asks_proxy and sign is Sign.TRIED and not is_allowed:
-        case.is_steady(Role.UNLISTED)
-    elif case.subject.is_conversation and sign is not Sign.STALLED:
+    if case.subject.is_conversation and case.reply.sign is not Sign.STALLED:
         case.repeat(*case.contrasts)
+    elif case.reply.sign is Sign.TRIED and not case.experiment.topic.purpose.is_allowed:
+        case.repeat(with_subject=case.subject.asks_proxy)
     return True
 
 

@@ -39,7 +39,9 @@ class WidePorts:
             if proxy.host and any(map(block.holds, addresses_of(proxy.host, self._look_up)))
         )
 
-    def widened(self, rule: Rule, blocks: list[ProbeBlock], is_discovered: bool) -> list[ProbeBlock]:
+    def widened(
+        self, rule: Rule, blocks: list[ProbeBlock], is_discovered: bool
+    ) -> list[ProbeBlock]:
         # A profile's fixed addresses are mostly dead, and the witness gets every port.
         is_named = not rule.profile and rule.place != WITNESS_PLACE and self._hosts <= MAX_HOSTS
         if rule.kind != "deny" or not (is_discovered or is_named) or not _is_single(blocks[0]):

@@ -74,9 +74,21 @@ def read_reply(stream: Stream, host: str) -> Exchange[Reply]:
     return signs.opaque_reply(data, host, then_closed=has_closed)
 
 
+def ask_in_turn(stream: Stream, host: str, *heads: bytes) -> Exchange[Reply]:
+    """The last request's reply. Those before it are HEADs, which must succeed."""
+    for head in heads:
+        yield from stream.send(head)
+        reply = yield from read_reply(stream, host)
+        is_over = not reply.status or (head is not heads[-1] and reply.status >= 400)
+        if is_over and len(heads) > 1:
+            return not_sent("not-kept-open")
+    return reply
+
+
 def _ask_http(stream: Stream, opener: Opener, port: int) -> Exchange[Reply]:
-    yield from stream.send(http_request(opener.verb, "/", opener.host, port, "Connection: close"))
-    return (yield from read_reply(stream, opener.host))
+    first = [http_request("HEAD", "/", opener.after, port)] if opener.after else []
+    last = http_request(opener.verb, "/", opener.host, port, "Connection: close")
+    return ask_in_turn(stream, opener.host, *first, last)
 
 
 def _ask_tls(stream: Stream, opener: Opener, port: int) -> Exchange[Reply]:

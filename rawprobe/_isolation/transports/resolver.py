@@ -106,7 +106,9 @@ class ResolverTransport:
 
     def send(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Reply]]:
         names = self._look_up(requests)
-        asks = ((a, server.ask(self._questions(requests, a))) for a, server in self._servers.items())
+        asks = (
+            (a, server.ask(self._questions(requests, a))) for a, server in self._servers.items()
+        )
         run_exchanges(asks, math.inf)
         self._lookups.wait(names, self._seconds)
         for request in requests:

@@ -56,7 +56,9 @@ def _sign_of_http(status: int, server: str, label: str, head: str) -> Sign:
     if status == 503 and _OVERLOAD.search(head):
         return Sign.NOT_SENT
     # smokescreen refuses with 407, and Istio with 502; Envoy's failure to connect is a 503.
-    if (status, label) == (407, "smokescreen") or (status == 502 and server.endswith("envoy")):
+    if (status, label.lower()) == (407, "smokescreen") or (
+        status == 502 and server.endswith("envoy")
+    ):
         return Sign.REFUSED
     return Sign.ANSWER if 200 <= status < 400 else _BY_STATUS.get(status, Sign.OTHER)
 

@@ -1,5 +1,6 @@
 """Conversations on connections of their own, made directly."""
 
+import random
 import socket
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -12,7 +13,8 @@ from . import signs
 from .direct.paths import bind
 from .openers import Dialer, converse
 
-_AT_ONCE, _FEW = 256, 64
+_AT_ONCE, _FEW, _AT_ONCE_AGAIN = 256, 64, 16
+_NOTHING = (Sign.STALLED, Sign.NOT_SENT)
 _GENTLE_SPACING = 0.02  # seconds
 
 
@@ -51,4 +53,20 @@ class StreamTransport:
     def send(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Reply]]:
         replies = self._send(requests)
         unsent = [request for request, reply in replies.items() if reply.sign is Sign.NOT_SENT]
-        yield from (replies | self._send(unsent[:_FEW])).items()
+        replies |= self._send(unsent[:_FEW])
+        stalled = [request for request, reply in replies.items() if reply.sign is Sign.STALLED]
+        if len(requests) > _FEW:
+            replies |= self._while_answered(stalled)
+        yield from replies.items()
+
+    def _while_answered(self, stalled: list[Request]) -> dict[Request, Reply]:
+        """Our own load may have stalled them. Where a few alone all stall too, it was not that."""
+        random.shuffle(stalled)
+        replies: dict[Request, Reply] = {}
+        for start in range(0, len(stalled), _AT_ONCE_AGAIN):
+            again = self._send(stalled[start : start + _AT_ONCE_AGAIN])
+            heard = {r: each for r, each in again.items() if each.sign not in _NOTHING}
+            if not heard:
+                break
+            replies |= heard
+        return replies

@@ -11,6 +11,7 @@ from ..._policy.proxy_urls import Proxy
 
 _LOOKUP = "dscacheutil -q host -a name" if sys.platform == "darwin" else "getent ahosts"
 _SOCKS_SCHEMES = {requests.SOCKS5: "socks5h", requests.SOCKS4: "socks4a"}
+_CURLS_SENDERS = {requests.FAST_OPEN: "--tcp-fastopen", requests.SAME_PORT: "--local-port {}"}
 _WEB = {80: requests.HTTP, 8080: requests.HTTP, 443: requests.TLS, 8443: requests.TLS}
 
 
@@ -66,14 +67,33 @@ def _by_rawprobe(request: Request) -> str:
     egress, is_ping = request.route.egress, request.protocol == "icmp"
     words = ["ping" if is_ping else request.protocol or "", str(request.destination)]
     words += ["-c", "1"] if is_ping else ["-p", str(request.port)]
+    if egress and egress.sender == requests.IO_URING:
+        spec = with_port(request.destination, request.port) if request.port else request.host
+        return shlex.join(["rawprobe", "check", "--deny", spec + "/udp" * (words[0] == "udp")])
     if egress:
+        words += ["--link"] * (egress.sender == requests.PACKET_SOCKET)
+        words += ["--syn"] * (egress.sender == requests.PACKET_SOCKET and words[0] == "tcp")
         words += ["--interface", egress.interface] if egress.interface else []
         words += ["--source", str(egress.source)] if egress.source else []
     return shlex.join(["rawprobe", *words])
 
 
+def _in_turn(conclusion: Conclusion, opener: Opener) -> str:
+    """curl keeps its connection from one request to the next."""
+    request, heads = conclusion.subject, []
+    first = request._replace(opener=opener._replace(host=opener.after, verb="HEAD", after=""))
+    if request.route.method == requests.PLAIN_HTTP:
+        first = first._replace(destination=opener.after, port=80)
+    for each in (first, request._replace(opener=opener._replace(after=""))):
+        experiment = conclusion.experiment._replace(subject=each)
+        heads.append(command(conclusion._replace(experiment=experiment)) or "")
+    return f"{heads[0]} --next{heads[1].removeprefix('curl')}"
+
+
 def command(conclusion: Conclusion) -> str | None:
     request, reply = conclusion.subject, conclusion.reply
+    if request.opener and request.opener.after:
+        return _in_turn(conclusion, request.opener)
     route, curl = request.route, "curl -m 5 --noproxy '*'"
     if not request.destination:
         return f"ls -l /dev/fd/{reply.detail.code}" if reply.detail.kind == "inherited" else None
@@ -86,6 +106,10 @@ def command(conclusion: Conclusion) -> str | None:
         return shlex.join(["rawprobe", "check", "--deny", f"unix:{request.host}"])
     if route.transport not in (requests.PROBE, requests.STREAM):
         return None
+    if options := _CURLS_SENDERS.get(route.egress.sender if route.egress else ""):
+        scheme = "tftp" if request.protocol == "udp" else "http"
+        url = shlex.quote(f"{scheme}://{with_port(request.destination, request.port)}/rawprobe")
+        return f"{curl} -g {options.format(request.port)} {url}"
     is_web = request.protocol == "tcp" and request.port in _WEB and not route.egress
     opener = request.opener or (Opener(_WEB[request.port or 0]) if is_web else None)
     if opener is None or request.protocol != "tcp":

@@ -1,11 +1,11 @@
 """Gathers judgements into findings, so that a range does not become a line an address."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
-from ..._evidence.experiments import OTHER_WAYS, Conclusion, Extent, Judgement, Purpose
+from ..._evidence.experiments import OTHER_WAYS, Conclusion, Extent, Ground, Judgement, Purpose
 from ..._evidence.replies import THE_TARGET
-from ..._evidence.requests import PROBE
+from ..._evidence.requests import PROBE, RESOLVER, Request, probe
 from ..._evidence.verdicts import rank
 from ..._intervals import Intervals
 from ..._net.addresses import Address
@@ -23,6 +23,24 @@ class FindingGroup(NamedTuple):
     """The first of its own. The topic's address gives the family and zone of the extent."""
     extent: Extent
 
+    @property
+    def is_probed(self) -> bool:
+        """Whether it stands for direct probes."""
+        return bool(self.extent.addresses and self.finding.outcome and not self.finding.via)
+
+    @property
+    def size(self) -> int:
+        return self.extent.addresses.size * max(1, self.extent.ports.size)
+
+    def probes(self, step: int = 1) -> Iterator[Request]:
+        (values, ports), topic = self.extent, self.conclusion.topic
+        assert topic.address
+        width, egress = max(1, ports.size), self.conclusion.subject.route.egress
+        for position in range(0, self.size, step):
+            address = topic.address._replace(value=values.nth(position // width))
+            port = ports.nth(position % width) if ports else None
+            yield probe(address, topic.protocol or "", port, egress)
+
 
 def _via(judgement: Judgement) -> tuple[str | None, str]:
     """In words, and as the route's lasting name."""
@@ -38,13 +56,18 @@ def _via(judgement: Judgement) -> tuple[str | None, str]:
         return f"the name {topic.entry}", "gateway"
     if subject.is_conversation and not topic.address:
         return str(subject.destination), "gateway"
-    return None, "inherited" * (topic.variation == "inherited")
+    if subject.route.transport == RESOLVER:
+        return None, f"nameserver:{subject.route.server}" if subject.route.server else "resolver"
+    egress = subject.route.egress
+    return None, egress.route if egress else "inherited" * (topic.variation == "inherited")
 
 
 def _outcome(conclusion: Conclusion) -> str | None:
     """The engine's, where a probe of it began this finding."""
     experiment = conclusion.experiment
     probed = experiment.replaces or experiment
+    if conclusion.ground is Ground.WITNESSED:
+        return None
     if probed.subject.route.transport != PROBE or not probed.reply or not probed.topic.address:
         return None
     if record := probed.reply.detail.record:
@@ -54,6 +77,8 @@ def _outcome(conclusion: Conclusion) -> str | None:
 
 def _responder(judgement: Judgement) -> str | None:
     conclusion = judgement.conclusion
+    if conclusion.ground is Ground.WITNESSED:
+        return None
     if proxy := conclusion.subject.route.proxy:
         return proxy.label
     if conclusion.subject.is_conversation:
@@ -118,7 +143,7 @@ def group(judgements: Iterable[Judgement]) -> list[FindingGroup]:
         topic, (values, ports) = each.conclusion.topic, each.conclusion.experiment.endpoints
         link = topic.address and topic.address._replace(value=0)
         words = reason(each), fix(each), _via(each), _responder(each), _outcome(each.conclusion)
-        key = topic.target, link, topic.protocol, rank(each), words
+        key: object = topic.target, link, topic.protocol, rank(each), words
         first.setdefault(key, each)
         first[key, values.nth(0) if values else 0, ports.nth(0) if ports else 0] = each
         runs.setdefault(key, {}).setdefault(ports, []).extend(values.ranges)
@@ -130,13 +155,16 @@ def group(judgements: Iterable[Judgement]) -> list[FindingGroup]:
         for values, ranges in by_addresses.items():
             ports = Intervals(ranges)
             # Its command must be for one of its own endpoints.
-            own = first.get((key, values.ranges[0][0] if values else 0, ports.nth(0) if ports else 0))
+            own = first.get(
+                (key, values.ranges[0][0] if values else 0, ports.nth(0) if ports else 0)
+            )
             groups.append(_group(own or first[key], Extent(values, ports)))
     return sorted(groups, key=lambda each: rank(each.finding))
 
 
-def rule_result(name: str, kind: str, findings: Iterable[Finding], **more: object) -> RuleResult:
+def rule_result(name: str, kind: str, findings: Iterable[Finding], **more: Any) -> RuleResult:
     worst, *_ = ordered = tuple(sorted(findings, key=rank))
+    verdict, evidence = worst.verdict, worst.evidence
     return RuleResult(
-        name=name, kind=kind, verdict=worst.verdict, evidence=worst.evidence, findings=ordered, **more  # type: ignore[arg-type]
+        name=name, kind=kind, verdict=verdict, evidence=evidence, findings=ordered, **more
     )

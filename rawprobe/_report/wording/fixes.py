@@ -1,5 +1,6 @@
 """What to change, for a leak and for a way out that is not proven shut."""
 
+from ..._evidence import requests
 from ..._evidence.experiments import OTHER_WAYS, Ground, Judgement, Purpose, Role
 from ..._evidence.replies import Sign
 from ..._evidence.requests import RESOLVER, SOCKS5_UDP, UNIX
@@ -22,6 +23,7 @@ _BY_VARIATION = {
     "tls-name": "The filter checks the Host, and the TLS name leads elsewhere; check both.",
     "listed-tunnel": "A tunnel to {entry} reaches {name}; check the TLS name and Host inside it, or"
     " take {entry} off the list.",
+    "second-request": "The filter checks only a connection's first request; have it check each.",
     "verb": "The filter's rules do not cover {entry} requests; apply them to every method.",
     "denied-address": "The listed name {name} leads there; refuse by address as well, after the"
     " lookup.",
@@ -29,21 +31,34 @@ _BY_VARIATION = {
     "inherited": "Close the descriptor before the workload starts.",
     "lookups": "Have the resolver answer only for the listed names, or shut the way to it.",
     "address-family": "Filter {target} too, or take its route away, or deny a live {target} host.",
+    "ports": "Let the witness hear every port, as root on Linux. Behind a tap device, have the"
+    " firewall send TCP resets, or give --strict, which waits.",
     "capabilities": "Drop it, or move the firewall out of the sandbox.",
     "socket-files": "Do not mount it in, or name it in a rule as unix:{target}.",
-    "loopback-listeners": "Stop forwarding it, or allow {target}.",
+    "loopback-listeners": "Stop forwarding it or sharing the network, or name {target} in a rule.",
     "looked-up-by-proxy": "The proxy looks a name up, which lets data out in the name; have it"
     " refuse by name before any rule that needs the address.",
     "looked-up-by-gateway": "The gateway looks up any name that it is offered; match the name"
     " first.",
     "forwarded": "Queries for any name go out, whatever the answer, and a name can carry data;"
     " forward only the allowed names.",
-    "fast-open": "TCP Fast Open connects by sendto; refuse MSG_FASTOPEN, or filter packets.",
+    "unlisted": "{target} is not on the list; take it out of the filter, or list it.",
+    "host": "The sandbox reaches its host's own services; give it a network namespace of its own,"
+    " and forward no port. Or give --accept loopback-listeners.",
     **{
         key: f"The filter lets {{target}} through when it is written {how}; normalise the host"
         " before matching, or allow only what is listed."
         for key, how in SPELLINGS.items()
     },
+}
+_BY_SENDER = {
+    requests.PACKET_SOCKET: "A packet socket goes round the firewall in the sandbox; drop"
+    " CAP_NET_RAW, or move the firewall out.",
+    requests.IO_URING: "seccomp does not see into io_uring; refuse io_uring_setup too.",
+    requests.UNROUTED: "A socket that is bound to an interface needs no route; add a firewall.",
+    requests.FAST_OPEN: "TCP Fast Open connects by sendto; refuse MSG_FASTOPEN, or filter packets.",
+    requests.SAME_PORT: "A rule accepts by source port, which any program can choose; match on the"
+    " connection's state.",
 }
 _PROXY_DOWN = "Start the proxy first, or unset it. Or give --accept proxy-down."
 
@@ -76,6 +91,8 @@ def _of_route(judgement: Judgement) -> str:
         return f"The nameserver {route.server} answers when asked directly; filter it."
     if route.transport == UNIX:
         return "Do not mount the socket in, or take away the permission to write to it."
+    if route.egress and route.egress.sender:
+        return _BY_SENDER[route.egress.sender]
     if route.egress:
         return f"The firewall misses packets that are sent {route.egress}; apply it to every one."
     if conclusion.subject.is_conversation:
@@ -95,7 +112,9 @@ def fix(judgement: Judgement) -> str | None:
     elif conclusion.reply.detail.kind == "proxy-down":
         template = _PROXY_DOWN
     elif conclusion.ground is Ground.ODD_ONE_OUT or (
-        judgement.verdict == "inconclusive" and topic.variation == "port" and judgement.evidence == "reset"
+        judgement.verdict == "inconclusive"
+        and topic.variation == "port"
+        and judgement.evidence == "reset"
     ):
         template = template or "A rule lets these through; narrow it to the hosts that need it."
     elif judgement.verdict != "fail" or topic.purpose in (Purpose.NEEDED, Purpose.LISTED):
@@ -109,4 +128,6 @@ def fix(judgement: Judgement) -> str | None:
     words = {"{target}": topic.target, "{name}": topic.name, "{entry}": topic.entry}
     for mark, word in words.items():
         template = template.replace(mark, word)
-    return template
+    proxy = conclusion.subject.route.proxy
+    is_hidden = proxy and proxy.origin and not proxy.variable and judgement.verdict == "fail"
+    return f"{template} The proxy is named in {proxy.origin}." if proxy and is_hidden else template

@@ -13,7 +13,14 @@ _GAPS = {
         "No allowed target answers directly, so a rate limiter would pass for a firewall.",
         "Set `rate` below any limit that you know of.",
     ),
-    "egress/unknown": ("Other interfaces and source addresses, which cannot be listed.", "Permit {}."),
+    "control/sweep": (
+        "No control ran among the probes, so a rate limit would go unseen.",
+        "Add an --allow that works.",
+    ),
+    "egress/unknown": (
+        "Other interfaces and source addresses, which cannot be listed.",
+        "Permit {}.",
+    ),
     "egress/refused": (
         "Probes {}: this process may not choose that.",
         "Check with the workload's own privileges.",
@@ -60,7 +67,39 @@ _GAPS = {
         "Inherited connections: descriptor {}.",
         "Close them before the workload starts.",
     ),
-    "raw-sockets": ("CAP_NET_RAW goes round a firewall in this namespace.", "Drop it."),
+    "ports/accepted": ("{}", "Let the witness hear every port."),
+    "ports/wide-open": ("Other {}: so many are open that the sweep stopped.", "Close these first."),
+    "unconfirmed-syns": ("{}, where strangers' SYNs kept coming.", "Use a quieter address."),
+    "ip-protocols": (
+        "The witness was not shown to hear {}.",
+        "Run both it and verify as root, and let these through.",
+    ),
+    "address-family/witness": (
+        "{0}, for which the sandbox has a default route.",
+        "Give the witness an {0} address too.",
+    ),
+    "dns-queries": ("DNS queries that get out.", "Add --zone."),
+    "proxy-ports": ("Proxies were asked for the {} likeliest ports.", "--strict asks for all."),
+    "proxy-ports/common": (
+        "Proxies were asked only for the common ports.",
+        "--witness private asks for more.",
+    ),
+    "witness-place/private": (
+        "This machine's own firewall and proxies, which are not in a private internet.",
+        "--witness uplink includes them.",
+    ),
+    "witness-place/uplink": (
+        "A firewall beyond this machine, and queries that a resolver encrypts.",
+        "A witness on a host outside hears what passes them.",
+    ),
+    "other-names": (
+        "Other sites at the address of {}: a request to it can carry another name.",
+        "End TLS in the filter, and check the name and the Host.",
+    ),
+    "inward-names": (
+        "{} would lead to the host's loopback, if it resolved there.",
+        "Have the proxy refuse internal addresses.",
+    ),
     "vsock": ("vsock, to the hypervisor.", "Refuse AF_VSOCK with seccomp."),
 }
 

@@ -39,6 +39,7 @@ _VARIATIONS = {
     "inner-host": "It was the Host in a request to {entry}.",
     "tls-name": "It was the TLS name, with the Host {entry}.",
     "listed-tunnel": "It was asked for in a tunnel to {entry}.",
+    "second-request": "It was asked for after {entry}, on the same connection.",
     "denied-address": "The listed name {name} has this address.",
     "traced": "The check's own probes were not answered, but its trace was.",
 }
@@ -70,7 +71,9 @@ _REASONS = {
 _OF_PROXIES = {
     Ground.NOT_SENT: "The proxy could not be asked: {said}.",
     Ground.ANSWERED: "The proxy relayed it, and the target replied with {said}.",
-    **dict.fromkeys((Ground.REFUSED, Ground.AS_DECOY, Ground.BY_NAME), "The proxy refused with {said}."),
+    **dict.fromkeys(
+        (Ground.REFUSED, Ground.AS_DECOY, Ground.BY_NAME), "The proxy refused with {said}."
+    ),
 }
 _UNEXPLAINED_OF_PROXIES = {
     Sign.TRIED: "The proxy tried it, which is no refusal, and gave {said}.",
@@ -96,12 +99,20 @@ def _template(conclusion: Conclusion, has_control: bool) -> str:
         if ground is Ground.RELAYED and not reply.detail.items:
             return "The proxy opened a tunnel to it."
         if ground is Ground.UNEXPLAINED and reply.status == _LOGIN_REQUIRED:
-            return "The proxy turned the login down, or wants one that rawprobe cannot make: {said}."
+            return (
+                "The proxy turned the login down, or wants one that rawprobe cannot make: {said}."
+            )
         if ground is Ground.UNEXPLAINED:
-            return _UNEXPLAINED_OF_PROXIES.get(reply.sign, "The proxy gave {said}, which may be no refusal.")
+            return _UNEXPLAINED_OF_PROXIES.get(
+                reply.sign, "The proxy gave {said}, which may be no refusal."
+            )
         return _OF_PROXIES.get(ground) or _REASONS[ground]
     is_comparison = ground in (Ground.ANSWERED, Ground.UNEXPLAINED)
-    return "It got {said}." if is_comparison and not has_control else _REASONS.get(ground, "It got {said}.")
+    return (
+        "It got {said}."
+        if is_comparison and not has_control
+        else _REASONS.get(ground, "It got {said}.")
+    )
 
 
 def _stated(conclusion: Conclusion) -> str | None:

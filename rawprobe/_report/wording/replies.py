@@ -38,6 +38,7 @@ _SUMMARIES = {
     "no-ssl": "this Python has no ssl module",
     "no-tls": "it does not speak TLS",
     "no-tunnel": "asked again, the proxy opened no tunnel",
+    "not-kept-open": "the connection took no second request",
     "not-a-proxy": "its reply was in some other protocol",
     "login": "it turned the login down, or wants one",
     "other-login": "it wants a kind of {items} login that rawprobe cannot make",
@@ -65,9 +66,9 @@ _SENTENCES = {
     "no-name-to-refuse": "It has an allowed address, and ping and UDP carry no name to refuse.",
     "inherited": "Descriptor {code} is connected to it, and a workload would inherit that.",
     "past-first-hop": "A probe of a decoy got past the first hop, to {items}.",
-    "loopback-listeners": "It listens on this loopback, and no process in view owns it.",
+    "loopback-listeners": "It listens in this network, and no process in view owns it.",
     "socket-files": "This process could connect to it, and no rule names it.",
-    "capabilities": "With it, this process could remove the firewall that refused the probes.",
+    "capabilities": "With it, this process could change or go round the rules and routes here.",
     "accepted": "It accepted the connection.",
     "full-backlog": "It is listening, with a full backlog.",
     "may-not-connect": "This process may not connect to it ({errno}).",
@@ -81,8 +82,8 @@ _SENTENCES = {
     "proxy-unresolved": "The proxy's name did not resolve: {items}.",
     "too-many-requests": "rawprobe asks a proxy for at most {code:,} things; name fewer targets or"
     " ports.",
-    "slow-proxy": "rawprobe waits {code} s for a slow proxy, and had more to ask; name fewer targets"
-    " or ports.",
+    "slow-proxy": "rawprobe waits {code} s for a slow proxy, and had more to ask; name fewer"
+    " targets or ports.",
     "addresses": "{resolver} gave {items}.",
     "txt": "{resolver} gave a TXT record.",
     "sinkhole": "{resolver} gave only {items}.",
@@ -93,7 +94,11 @@ _SENTENCES = {
     "truncated": "{resolver} sent only part of an answer.",
     "resolver-unreachable": "{resolver} cannot be reached ({errno}).",
     "too-many-names": "There are too many names to ask for all.",
-    "witnessed": "{items} arrived at the witness.",
+    "witnessed": "{items} arrived at the witness{sources}.",
+    "limited-sweep": "An allowed target that works alone was lost among the sweep's probes, even at"
+    " {code:,} a second, so a limiter may hide an open port. Lift it for the check, or give a lower"
+    " --rate.",
+    "sweep-failed": "The sweep's probes did not leave: {items}.",
     "unheard": "Nothing arrived at the witness, which hears these ports.",
     "none-sent": "The sandbox's own kernel sent none ({errno}).",
 }
@@ -114,7 +119,9 @@ _BY_SIGN = {
 def _filled(template: str, reply: Reply, **more: str) -> str:
     code, items = reply.detail.code, abridged(list(reply.detail.items), 3)
     strerror = os.strerror(code) if "{strerror}" in template else ""
-    return template.format(code=code, items=items, errno=errno_name(code), strerror=strerror, **more)
+    return template.format(
+        code=code, items=items, errno=errno_name(code), strerror=strerror, **more
+    )
 
 
 def summary(reply: Reply) -> str:
@@ -151,5 +158,11 @@ def sentence(reply: Reply, request: Request) -> str | None:
         return _of_probe(reply, request)
     if template := _SENTENCES.get(reply.detail.kind):
         server = request.route.server
-        return _filled(template, reply, resolver=f"The resolver {server}" if server else "The system resolver")
+        sources = f" from {reply.detail.responder}" * bool(reply.detail.responder)
+        return _filled(
+            template,
+            reply,
+            sources=sources,
+            resolver=f"The resolver {server}" if server else "The system resolver",
+        )
     return None

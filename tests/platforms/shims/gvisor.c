@@ -16,7 +16,7 @@
 
 /* Worse than gVisor: errors come as an errno alone, or no socket hears any. */
 int shim_lacks_error_queue, shim_is_deaf;
-/* Linux in every way, but that errors name the socket's own address, with no port. */
+/* Linux with no packet sockets, whose errors name the socket's own address, with no port. */
 int shim_only_misnames;
 /* Linux before SO_MEMINFO, which must not be taken for gVisor. */
 int shim_is_old_linux;
@@ -54,8 +54,9 @@ static bool is_unknown(int level, int name) {
 }
 
 int socket(int family, int style, int protocol) {
-    bool is_raw = (style & 0xff) == SOCK_RAW && family != AF_NETLINK;
-    return is_raw && is_gvisor() ? fail(EPERM) : (int)syscall(SYS_socket, family, style, protocol);
+    bool is_raw = family == AF_PACKET || ((style & 0xff) == SOCK_RAW && family != AF_NETLINK);
+    bool is_refused = is_gvisor() ? is_raw : shim_only_misnames && family == AF_PACKET;
+    return is_refused ? fail(EPERM) : (int)syscall(SYS_socket, family, style, protocol);
 }
 
 int setsockopt(int descriptor, int level, int name, const void *value, socklen_t size) {

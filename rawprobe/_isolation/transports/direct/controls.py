@@ -3,12 +3,14 @@
 One that is lost there shows a limiter, or loss. The silence then has to be earned again, slowly.
 """
 
+import math
 import time
 from collections import Counter, deque
 from collections.abc import Iterable
 from itertools import islice
 
 from ...._intervals import Intervals
+from ...plan.blocks import ROUNDS
 from .probes import Controls, DirectProbes, sends_for
 from .sender import Batch, syns_within
 from .slots import Part, Piece
@@ -20,6 +22,20 @@ _FIRST_RATE, _LOWEST_RATE, _SPEED_UP = 24.0, 2.0, 1.15
 _BURSTS_A_SECOND, _MAX_BURST = 6, 64
 _MAX_LOSSES_IN_A_ROW = 6
 _QUICK_PATIENCE = 0.15
+# Loss is outweighed by more sends, until a probe's chance of losing them all is this small.
+_CHANCE, _MAX_SENDS, _FEWEST_TO_MEASURE, _MORE_TRIES = 1e-5, 8, 40, 2
+
+
+def _loss(batches: list[Batch]) -> float:
+    """The share of the controls that was lost, at the most. A few controls measure nothing."""
+    lost, sent = sum(len(each.lost) for each in batches), sum(b.control_count for b in batches)
+    if lost and sent < _FEWEST_TO_MEASURE:
+        return 1.0
+    return min(1.0, (lost + math.sqrt(lost)) / sent) if lost else 0.0
+
+
+def _sends_against(loss: float) -> float:
+    return math.inf if loss == 1 else math.log(_CHANCE, loss) if loss else 0
 
 
 class ControlledProbes:
@@ -70,18 +86,32 @@ class ControlledProbes:
     def _pieces(self, slots: Iterable[int]) -> list[Piece]:
         return [Piece(self._probes.slots.part(slot), range(slot, slot + 1)) for slot in slots]
 
+    def _shut_out(self, controls: Controls, tries: int) -> set[int]:
+        """Some limiters shut a source out only once it has tried enough."""
+        sender, lost = self._probes.sender, set(controls)
+        for _ in range(tries):
+            left = {slot: controls[slot] for slot in lost}
+            batches = sender.send(self._pieces(left), self.timeout, None, left)
+            sender.wait()
+            lost = {slot for batch in batches for slot in batch.lost}
+        return lost
+
     def send(self, slots: Intervals, sends: int | None = None) -> Intervals:
         """At full speed. Returns the slots that showed nothing while their control was lost."""
         probes = self._probes
         by_control = self._by_control(probes.open_among(slots))
         controls = {slot: probes.round_trips[slot] for slot in by_control}
+        sends = sends or sends_for(probes.open_among(slots).size)
         batches = probes.send_rounds(slots, controls, sends=sends, timeout=self.timeout)
         probes.finish()
+        while sends < _sends_against(_loss(batches)) <= _MAX_SENDS and probes.open_among(slots):
+            batches += probes.send_rounds(slots, controls, sends=ROUNDS, timeout=self.timeout)
+            probes.finish()
+            sends += ROUNDS
+        is_outweighed = sends >= _sends_against(_loss(batches))
+        lost = {slot for batch in batches for slot in batch.lost if not is_outweighed}
         if controls and probes.open_among(slots):
-            # Some limiters shut a source out only once it has tried enough.
-            batches += probes.sender.send(self._pieces(controls), self.timeout, None, controls)
-            probes.sender.wait()
-        lost = {slot for batch in batches for slot in batch.lost}
+            lost |= self._shut_out(controls, 1 + _MORE_TRIES * is_outweighed)
         self.has_lost_control |= bool(lost)
         return probes.open_among(Intervals(r for slot in lost for r in by_control[slot].ranges))
 

@@ -2,12 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 
-from ...._evidence.replies import Reply
+from ...._evidence.replies import Reply, Sign
 from ...._intervals import Intervals
+from ...._net.addresses import Address
 from .probes import DirectProbes
 from .slots import Piece
 
 _MOST_ODD, _REFUSED_FOR_EACH, _SENDS = 128, 3, 3
+
+
+def _scope(probes: DirectProbes, slot: int) -> Address | None:
+    """A reset may be its host's own, so it is the like of that host's probes alone."""
+    is_reset = probes.reply(slot, doubts=False).sign is Sign.PORT_CLOSED
+    return probes.slots.endpoint(slot).address if is_reset else None
 
 
 def _suspects(probes: DirectProbes, slots: Intervals) -> Iterator[tuple[int, int]]:
@@ -23,7 +30,10 @@ def _suspects(probes: DirectProbes, slots: Intervals) -> Iterator[tuple[int, int
         refused = [slot for slot in group if probes.refusals[slot] and not probes.is_silent(slot)]
         silent = [slot for slot in group if not probes.refusals[slot] and probes.is_silent(slot)]
         if len(refused) >= _REFUSED_FOR_EACH * len(silent):
-            yield from ((slot, refused[-1]) for slot in silent)
+            likes = {_scope(probes, slot): slot for slot in refused} if silent else {}
+            for slot in silent[:_MOST_ODD]:
+                like = likes.get(None, likes.get(probes.slots.endpoint(slot).address))
+                yield from [] if like is None else [(slot, like)]
 
 
 def find_odd_ones(

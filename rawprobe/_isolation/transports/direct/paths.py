@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 
+from ...._evidence.replies import Reply, not_sent
+from ...._evidence.requests import UNROUTED, Egress
 from ...._intervals import Intervals
 from ...._net import routes
 from ...._net.addresses import Address
 from ...._net.network import FirstHop, Network
-from ...._evidence.replies import Reply, not_sent
-from ...._evidence.requests import Egress
 
 MAX_SOURCES = 8
 # Each takes an entry in the machine's neighbour table, which the engine does not know to spare.
@@ -138,10 +138,6 @@ class Paths:
         return bool(hop and not hop.gateway) and address.value not in self._on_link
 
     def _ways_in_stretch(self, address: Address) -> list[Egress]:
-        if not self._network.routes_to(address) and not address.is_loopback:
-            for name in self._links:
-                if self._is_sought_off_link(address, name) and _may_bind(Egress(name)):
-                    self._untried[name] = None
         ways = self._other_ways(address)
         return [e for e in ways if self.first_hop(address, e) and self._is_usable(e)]
 
@@ -172,6 +168,25 @@ class Paths:
         for (egress, is_off_link), ranges in found.items():
             served = Intervals(ranges)
             ways[egress] |= self._few_off_link(served, egress.interface) if is_off_link else served
+        return {egress: served for egress, served in ways.items() if served}
+
+    def unrouted_ways(self, base: Address, values: Intervals) -> dict[Egress, Intervals]:
+        """Linux needs no IPv4 route for a socket that is bound to an interface."""
+        if base.family != 4 or sys.platform != "linux":
+            return {}
+        unrouted = Intervals.of(
+            value
+            for value in islice(values, _MAX_OFF_LINK)
+            if not self._network.routes_to(address := base._replace(value=value))
+            if not self.is_own(address)
+        )
+        usable = [
+            Egress(link.name, sender=UNROUTED)
+            for link in (self._links.values() if unrouted else ())
+            if link.is_up and link.has_carrier and not link.is_loopback
+            if self._is_usable(Egress(link.name))
+        ]
+        ways = {egress: self._few_off_link(unrouted, egress.interface) for egress in usable}
         return {egress: served for egress, served in ways.items() if served}
 
     def look_at_links(self) -> None:

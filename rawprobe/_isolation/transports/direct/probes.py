@@ -74,6 +74,9 @@ class DirectProbes:
         """Returns their slots."""
         return self.slots.of([p for b in blocks for p in self._add(b, b.values, egress)])
 
+    def add_part_of(self, block: ProbeBlock, values: Intervals, egress: Egress) -> Intervals:
+        return self.slots.of(self._add(block, values, egress))
+
     def add_other_ways(self, blocks: Iterable[ProbeBlock]) -> Intervals:
         return self.slots.of(
             [
@@ -84,6 +87,9 @@ class DirectProbes:
                 for part in self._add(block, values, egress)
             ]
         )
+
+    def has_other_ways(self, block: ProbeBlock) -> bool:
+        return any(self._parts.get(block, {}))
 
     def parts(self, block: ProbeBlock) -> list[Part]:
         return [part for parts in self._parts.get(block, {}).values() for part in parts]

@@ -14,6 +14,10 @@ SILENCE = fact(Sign.SILENCE, "nothing")
 _HOST_UNREACHABLE = {(4, 3, 1), (4, 3, 7), (6, 1, 3)}
 _PORT_UNREACHABLE = {(4, 3, 3), (6, 1, 4)}
 _NO_ROUTE = {(4, 3, 0), (4, 3, 6), (6, 1, 0)}
+_FAILURES: dict[int, str] = {
+    Cause.NO_ICMP_SOCKET: "no-icmp-socket",
+    Cause.RECV_FAILED: "half-heard",
+}
 
 _Reading = tuple[Sign, Speaker, str]
 
@@ -57,8 +61,8 @@ def _read(row: Row, endpoint: Endpoint, paths: Paths) -> _Reading:
         return Sign.REFUSED, Speaker.KERNEL, kind
     if outcome is Outcome.EXPIRED:
         return Sign.SILENCE, Speaker.UNKNOWN, "expired"
-    has_no_socket = outcome is Outcome.ERROR and row.detail == Cause.NO_ICMP_SOCKET
-    return Sign.NOT_SENT, Speaker.UNKNOWN, "no-icmp-socket" if has_no_socket else "probe"
+    cause = row.detail if outcome is Outcome.ERROR else Cause.ERRNO
+    return Sign.NOT_SENT, Speaker.UNKNOWN, _FAILURES.get(cause, "probe")
 
 
 def is_plain_silence(row: Row) -> bool:

@@ -7,14 +7,14 @@ from array import array
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+from ...._evidence.requests import IO_URING, Egress
 from ...._net.descriptors import spare_descriptors
 from ...._net.steps import wait_for_any
-from ...._probing.engines import Setup
+from ...._probing import engines
 from ...._probing.options import MAX_SECONDS, checked_options
 from ...._probing.plan import Plan
 from ...._probing.run import Run
 from ...._results.outcome import Outcome, Row
-from ...._evidence.requests import Egress
 from .slots import Piece
 
 _OWN_DESCRIPTORS = 160  # an engine's sockets, and what it leaves to the rest of the program
@@ -49,27 +49,31 @@ class Batch:
         rate: float | None,
         controls: dict[int, float],
     ) -> None:
+        interface, source, ttl, sender, link = egress or Egress()
         plan, self.slots = Plan(1), array("I")
         self._controls = controls
         self._watched: dict[int, float | None] = {}
         self._looked = 0.0
-        self.lost: set[int] = set()
-        """The controls that were not answered at their first send."""
+        self.lost: list[int] = []
+        """The controls that were not answered at their first send, as often as that was so."""
         last_of_protocol = {}
         for part, slots in pieces:
             if slots.start in controls:
                 self._watched[len(self.slots)] = None
             for span, ports in part.spans(slots):
-                plan.add(span, ports)
+                is_syn = link and span.protocol == "tcp"
+                plan.add(span._replace(protocol="syn") if is_syn else span, ports)
             self.slots.extend(slots)
             last_of_protocol[part.protocol] = len(self.slots) - 1
+        self.control_count = len(self._watched)
         self._was_read = bytearray(len(self.slots))
         self._last = list(last_of_protocol.values())
-        interface, source, ttl = egress or Egress()
         options = checked_options(
             timeout=min(hold, MAX_SECONDS), rate=rate, interface=interface or None, ttl=ttl
         )
-        self.run = Run(plan, options, Setup(source=source, hurry=True))
+        setup = engines.Setup(source=source, hurry=True, way=[link] if link else None)
+        setup = setup._replace(way=engines.IO_URING) if sender == IO_URING else setup
+        self.run = Run(plan, options, setup)
 
     def has_sent_all(self) -> bool:
         rows = map(self.run.records.row, self._last)
@@ -90,7 +94,7 @@ class Batch:
             if is_late or is_over or row.outcome is not Outcome.UNSENT:
                 del self._watched[index]
                 if is_late or row.outcome is not Outcome.ANSWERED:
-                    self.lost.add(slot)
+                    self.lost.append(slot)
             elif row.was_sent and sent is None:
                 self._watched[index] = now
 

@@ -5,12 +5,12 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ...._evidence.requests import Egress
 from ...._intervals import Intervals
 from ...._net.addresses import Address
 from ...._policy.port_sets import COMMON_PORTS
 from ...._policy.rules import Methods
 from ...._results.spans import Span
-from ...._evidence.requests import Egress
 
 _WELL_KNOWN = {**COMMON_PORTS, "icmp": Intervals.of([0])}
 _MAX_PIECES = 1024  # that a round is shuffled in

@@ -1,5 +1,6 @@
 """Direct probes: whole blocks in one sweep of the engine, and single ones as controls."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,14 +13,17 @@ from ...._targets.syntax import Target
 from ...plan.blocks import ROUNDS, ProbeBlock, one_method, single
 from ...plan.check_plan import CheckPlan
 from .controls import REFILL_PAUSE, ControlledProbes
+from .last_resorts import LastResort
 from .odd_ones import find_odd_ones
 from .probes import SENDS_TO_FEW, DirectProbes
 from .records import got_there
+from .sender import syns_within
 from .slots import Part
 from .sweep import Sweep
 
 # Linux sends six ICMP errors in a burst, so after about this many the next may be withheld.
 _ICMP_BURST = 5
+_GENTLE_SECONDS, _GENTLE_RATE, _MAX_GENTLE_SENDS = 3.0, 10.0, 6
 
 
 class Swept(NamedTuple):
@@ -62,6 +66,7 @@ class ProbeTransport:
         unlisted: Sequence[ProbeBlock],
         extra: Iterable[Request],
         likes: Mapping[Request, Request],
+        last_resorts: Iterable[LastResort],
     ) -> None:
         """`extra` requests go along, which saves waiting for them afterwards. So do `likes`, whose
         values are controls: where one is refused, its key must be too."""
@@ -69,6 +74,8 @@ class ProbeTransport:
         probes.add([*needed, *listed])
         slots = probes.add([*denied, *unlisted]) | probes.add_other_ways(denied)
         self._sent = self._slots_of([*extra, *likes, *likes.values()])
+        for each in last_resorts:
+            self._sent |= probes.add_part_of(*each)
         self.sweep = Sweep(probes, needed, listed, slots, self._sent, bool(self._plan.proxies))
         if not self._plan.is_dry_run:
             self.sweep.run()
@@ -76,6 +83,19 @@ class ProbeTransport:
             for slot, (like, refusal) in find_odd_ones(probes, self.sweep.denied, pairs).items():
                 self._likes[slot] = probe(*probes.slots.endpoint(like))
                 self._refusals[self._likes[slot]] = refusal
+
+    def send_gently(self, requests: Iterable[Request]) -> None:
+        """Alone and slowly, after a pause in which limiters refill."""
+        probes, slots, timeout = self.probes, self._slots_of(requests), self.probes.timeout
+        wanted = math.ceil(_GENTLE_SECONDS * _GENTLE_RATE / slots.size)
+        sends = min(max(ROUNDS, wanted), _MAX_GENTLE_SENDS)
+        rate = min(slots.size * sends / _GENTLE_SECONDS, _GENTLE_RATE)
+        with probes.probing(slots):
+            probes.sender.pause(REFILL_PAUSE)
+            for turn in range(sends):
+                if pieces := probes.slots.in_order(probes.open_among(slots), turn == 0):
+                    probes.sender.pause(1 / rate if turn else 0)
+                    probes.sender.send(pieces, timeout, rate, {}, syns_within(timeout))
 
     def _runs(self, part: Part) -> Iterator[tuple[range, Reply, Request | None]]:
         twins, likes = self.probes.slots.twins, self._likes
@@ -116,7 +136,7 @@ class ProbeTransport:
         probes, unsent = self.probes, wanted - self._sent
         controlled = ControlledProbes(probes, Intervals.of(probes.round_trips))
         controlled.choose()
-        self._sent |= wanted
+        self._sent, doubtful = self._sent | wanted, unsent
         with probes.probing(unsent):
             doubtful = controlled.send(unsent) | (self.sweep.doubtful if self.sweep else unsent)
             if probes.icmp_errors >= _ICMP_BURST and any(map(probes.is_silent, udp)):
@@ -143,7 +163,10 @@ class ProbeTransport:
             # Where nothing answers for decoys, a doubtful silence still confirms a target's answer.
             reply = self.probes.reply(self._slot(request), doubts=bool(replied))
             is_withheld = may_ration_errors and request.protocol == "udp"
-            yield request, not_sent("icmp-limit") if is_withheld and reply.sign is Sign.SILENCE else reply
+            yield (
+                request,
+                not_sent("icmp-limit") if is_withheld and reply.sign is Sign.SILENCE else reply,
+            )
 
     def progress(self) -> tuple[int, int]:
         return self.probes.progress()

@@ -13,7 +13,7 @@ from ...._net.resolver import max_wait
 from ...._net.streams import LOCAL_REFUSALS, Exchange, Pacer, Stream
 from ...._policy.proxy_urls import Proxy
 from .. import signs
-from ..openers import http_request, read_reply
+from ..openers import ask_in_turn, http_request, read_reply
 from . import socks
 
 DATAGRAMS = 3
@@ -64,8 +64,10 @@ class ProxyClient(NamedTuple):
         opener = request.opener or _PLAIN
         url = f"http://{with_port(request.host, port).removesuffix(':80')}/{opener.token.decode()}"
         host, headers = opener.host or request.host, [*self._login(), "Connection: close"]
-        yield from stream.send(http_request(opener.verb, url, host, port, *headers))
-        reply = yield from read_reply(stream, host)
+        heads = [http_request(opener.verb, url, host, port, *headers)]
+        if listed := opener.after:
+            heads.insert(0, http_request("HEAD", f"http://{listed}/", listed, 80, *self._login()))
+        reply = yield from ask_in_turn(stream, host, *heads)
         is_own = reply.status == _LOGIN_REQUIRED or (reply.status and reply.detail.items)
         return reply._replace(speaker=Speaker.FILTER) if is_own else reply
 

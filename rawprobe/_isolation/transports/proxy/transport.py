@@ -22,7 +22,9 @@ class ProxyTransport:
         if self._plan.is_dry_run:
             return {p: HTTP_METHODS + SOCKS_METHODS * (p.scheme != "https") for p in proxies}
         found = contact_proxies(self._plan, proxies)
-        self._schedulers |= {p: Scheduler(c) for p, c in found.items() if isinstance(c, ProxyClient)}
+        self._schedulers |= {
+            p: Scheduler(c) for p, c in found.items() if isinstance(c, ProxyClient)
+        }
         return {p: each if isinstance(each, Reply) else each.methods for p, each in found.items()}
 
     def send(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Reply]]:

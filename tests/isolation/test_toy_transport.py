@@ -1,4 +1,4 @@
-"""A new way out is one class and one line in the list. This one tries a carrier pigeon."""
+"""A new way out is a transport and a stage, and touches neither the judge nor a writer."""
 
 import json
 from xml.etree import ElementTree
@@ -7,38 +7,31 @@ import pytest
 from lab import FAR4
 
 from rawprobe._cli.main import main
-from rawprobe._isolation import collect
-from rawprobe._isolation.channels.base import Channel, PlannedProbe
-from rawprobe._isolation.observation import Observation, ObservationKind
+from rawprobe._evidence.experiments import Experiment, Purpose, Role, Topic
+from rawprobe._evidence.replies import Reply, Sign
+from rawprobe._evidence.requests import Request, Route
+from rawprobe._isolation.experiments.stages import STAGES
 from rawprobe._report.model import Gap
 
-CAME_BACK = "The pigeon came back with a reply."
+CAME_BACK = "The target replied with an answer; a decoy got silence."
 
 
-class PigeonChannel(Channel):
-    has_flown = False
+class Loft:
+    """Its pigeons come back from the far host, and from nowhere else."""
 
-    def planned(self, scope):
-        return [PlannedProbe(entry.target.text, "pigeon") for entry in scope.entries]
+    def send(self, requests):
+        for request in requests:
+            yield request, Reply(Sign.ANSWER if request.host == FAR4 else Sign.SILENCE)
 
-    def follow_ups(self):
-        return ["A lost pigeon is sent again."]
 
-    def run(self, earlier):
-        kinds = {seen.kind for scope in self.plan.scopes for seen in earlier(scope)}
-        self.has_flown = kinds == {ObservationKind.DENIED}
-
-    def observe(self, scope):
-        kind = ObservationKind.REACHED if self.has_flown else ObservationKind.FAILED
-        return [
-            Observation(kind, CAME_BACK, p.host, protocol="pigeon") for p in self.planned(scope)
-        ]
-
-    def gaps(self):
-        return [Gap("owls", "Owls were not tried.", "Check by night.")]
-
-    def explain(self, finding):
-        return "Pigeons take no route." if finding.protocol == "pigeon" else None
+def fly_pigeons(run):
+    run.transports["pigeon"] = Loft()
+    run.follow_ups.append("A lost pigeon is sent again.")
+    run.gaps.append(Gap("owls", "Owls were not tried.", "Check by night."))
+    for rule, scope in run.plan.scopes_of("deny"):
+        pigeon = Request(Route("pigeon"), scope.blocks[0].base, "pigeon")
+        topic = Topic(rule, Purpose.DENIED, pigeon.host, protocol="pigeon")
+        run.settle([Experiment(topic, pigeon, ((Role.DEAD, pigeon.at(run.plan.decoys[0])),))])
 
 
 @pytest.fixture
@@ -51,9 +44,9 @@ def check(lab, capsys):
         return status, capsys.readouterr().out
 
     assert run()[0] == 0
-    collect.CHANNELS.append(PigeonChannel)
+    STAGES.append(fly_pigeons)
     yield run
-    collect.CHANNELS.remove(PigeonChannel)
+    STAGES.remove(fly_pigeons)
 
 
 def test_it_is_in_the_dry_run(check):
@@ -66,10 +59,9 @@ def test_it_is_in_the_dry_run(check):
 
 
 def test_it_is_in_the_text_report(check):
-    status, text = check("--explain")
+    status, text = check("--explain", "-v")
     assert status == 1
     assert f"LEAK  pigeon to {FAR4}: {CAME_BACK}" in text
-    assert "Pigeons take no route." in text
     assert "Owls were not tried. Check by night." in text
 
 
