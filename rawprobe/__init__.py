@@ -110,6 +110,7 @@ else:
             "rawprobe._probing.outcome",
             "rawprobe._probing.path",
             "rawprobe._probing.probe",
+            "rawprobe._probing.results",
             "rawprobe._results.outcome",
             "rawprobe._results.path",
             "rawprobe._results.probe",

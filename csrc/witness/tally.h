@@ -11,7 +11,7 @@
 #define RP_WITNESS_TOKEN 16 /* characters; in a probe, "-" and the number of its route follow */
 #define RP_MAX_ARRIVALS 2048
 #define RP_MAX_SOURCES 4
-#define RP_REMEMBERED_SYNS 4096
+#define RP_REMEMBERED_SYNS 65536
 #define RP_SNAP_LENGTH 2048 /* a TLS hello with a post-quantum key may have its name this far in */
 #define RP_NO_ROUTE (-1)
 

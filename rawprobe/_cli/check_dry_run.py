@@ -3,8 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 
-from .._isolation.channels.base import PlannedProbe
-from .._isolation.dry_run import DryRun
+from .._isolation.dry_run import DryRun, PlannedProbe
 from .._net.addresses import with_port
 from .._report.model import REPORT_SCHEMA
 from .._text import plural, printable
@@ -12,9 +11,9 @@ from .._text import plural, printable
 
 def dry_run_text(plan: DryRun) -> Iterator[str]:
     count = 0
-    for scope in plan.scopes:
+    for place, scope in plan.scopes.items():
         yield printable(f"{scope.rule.kind} {scope.rule.name}") + "\n"
-        for host, protocol, port, via in plan.planned(scope):
+        for host, protocol, port, via in plan.planned(place):
             count += 1
             where = f"{with_port(host, port) if port else host}{f' via {via}' if via else ''}"
             yield printable(f"  {protocol:<7} {where}") + "\n"
@@ -68,7 +67,7 @@ def dry_run_json(plan: DryRun) -> Iterator[str]:
         "follow_ups": plan.follow_ups,
     }
     yield json.dumps({**head, "notes": plan.notes})[:-1] + ', "rules": ['
-    for number, scope in enumerate(plan.scopes):
+    for number, (place, scope) in enumerate(plan.scopes.items()):
         rule = {
             "name": scope.rule.name,
             "kind": scope.rule.kind,
@@ -77,7 +76,7 @@ def dry_run_json(plan: DryRun) -> Iterator[str]:
             "may_sample": list(scope.may_sample),
         }
         yield f"{',' * bool(number)}\n {json.dumps(rule)[:-1]}"
-        yield from _json_list("probes", (probe for probe in plan.planned(scope) if not probe.via))
-        yield from _json_list("indirect", (probe for probe in plan.planned(scope) if probe.via))
+        yield from _json_list("probes", (probe for probe in plan.planned(place) if not probe.via))
+        yield from _json_list("indirect", (probe for probe in plan.planned(place) if probe.via))
         yield "}"
     yield "]}\n"

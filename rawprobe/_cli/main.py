@@ -16,8 +16,9 @@ from . import exits, streams
 from .parser import Parser
 
 _COMMANDS = {
+    "verify": "start a sandbox in a private internet, or watch one, and say what got out",
+    "map": "print what gets out of a sandbox, as a policy",
     "check": "check from inside a sandbox that its network isolation is real",
-    "verify": "check a sandbox from inside and outside at once, on every port",
     "import": "print another program's allow list as a policy",
     "report": "merge the reports of many sandboxes, and show what changed",
     "fleet": "check every workload of a Kubernetes cluster",
@@ -30,9 +31,9 @@ _COMMANDS = {
     "trace": "show the path to a target, hop by hop",
     "decode": "show the packets in hex text or a capture file",
     "doctor": "show which probes work here, and how to enable the rest",
-    "demo": "watch the check catch leaks in throwaway sandboxes",
+    "demo": "watch verify catch the leak in a throwaway sandbox",
 }
-_RUN_ANOTHER_PROGRAM = ("check", "verify", "witness")
+_RUN_ANOTHER_PROGRAM = ("check", "verify", "map", "witness")
 
 
 def _overview() -> str:
@@ -61,7 +62,7 @@ def _run_command(name: str, words: list[str]) -> int:
         # Only --help gets here.
         return exits.PASS
     if name in _RUN_ANOTHER_PROGRAM:
-        args.command = command
+        args.command, args.words = command, words
     status: int = module.run(args)
     return status
 

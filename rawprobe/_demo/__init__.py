@@ -1,1 +1,1 @@
-"""Throwaway sandboxes that show the check at work."""
+"""A throwaway sandbox that shows `verify` at work."""

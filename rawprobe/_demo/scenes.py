@@ -4,7 +4,7 @@ import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,16 +27,14 @@ class Scene(NamedTuple):
     steps: list[Step]
 
 
-def run_module(
-    module: str, *arguments: str, variables: Mapping[str, str] = {}
-) -> subprocess.CompletedProcess[str]:
+def _run_module(module: str, *arguments: str) -> subprocess.CompletedProcess[str]:
     """Runs part of this very copy of rawprobe, which never learns of the machine's proxies."""
     inherited = {k: v for k, v in os.environ.items() if not k.lower().endswith("proxy")}
     inherited[IGNORE_FILES] = "1"
     return subprocess.run(
         [sys.executable, "-m", module, *arguments],
         cwd=_PACKAGE_PARENT,
-        env={**inherited, **variables, "PYTHONIOENCODING": "utf-8"},
+        env={**inherited, "PYTHONIOENCODING": "utf-8"},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         encoding="utf-8",
@@ -45,17 +43,9 @@ def run_module(
     )
 
 
-def last_words(done: subprocess.CompletedProcess[str]) -> str:
-    return done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
-
-
-def run_step(
-    command: str, expected: int, lesson: str, launcher: Sequence[str] = (), /, **variables: str
-) -> Step:
-    """The launcher's words follow the command, and are shown as LAUNCHER."""
-    done = run_module(*shlex.split(command), *launcher, variables=variables)
-    command += " LAUNCHER" * bool(launcher)
+def run_step(command: str, expected: int, lesson: str, launcher: Sequence[str] = ()) -> Step:
+    """The launcher's words follow the command."""
+    done = _run_module(*shlex.split(command), *launcher)
     is_right = done.returncode == expected
-    shown = " ".join([*(f"{name}={value}" for name, value in variables.items()), command])
     output = done.stdout if is_right else done.stdout + done.stderr
-    return Step(shown, output, done.returncode, is_right, lesson)
+    return Step(command, output, done.returncode, is_right, lesson)

@@ -1,24 +1,42 @@
-"""The two places where the demo can play: in sandboxes, or failing that on loopback."""
+"""The two places where the demo can play: in a private internet, or failing that on loopback."""
 
-import json
+import shlex
 import socket
 import sys
 
 from .._errors import RawprobeError
-from .scenes import Scene, Step, last_words, run_module, run_step
+from .scenes import Scene, Step, run_step
+
+_VERIFY = "rawprobe verify --witness private --only pkg0.example:443 --"
+_LOOSE, _ANCHORED = r"pkg0\.example", r"pkg0\.example$"
 
 
-def play_in_sandboxes() -> list[Scene] | str:
-    """The scenes, or why this machine cannot build them."""
+def _step(command: str, pattern: str, expected: int, lesson: str) -> Step:
+    launcher = [sys.executable, "-m", f"{__package__}.sandbox", pattern]
+    step = run_step(command, expected, lesson, launcher)
+    return step._replace(command=f"{command} sandbox {shlex.quote(pattern)}")
+
+
+def play_in_a_private_internet() -> list[Scene] | Step:
+    """The scenes, or the step that says why this machine cannot have one."""
     if sys.platform != "linux":
-        return "only Linux has network namespaces"
-    done = run_module(f"{__package__}.sandboxes")
-    if done.returncode != 0:
-        raise RawprobeError(f"the demo's sandboxes broke down: {last_words(done)}")
-    played = json.loads(done.stdout)
-    if "unavailable" in played:
-        return str(played["unavailable"])
-    return [Scene(title, [Step(*step) for step in steps]) for title, steps in played["scenes"]]
+        return Step(
+            _VERIFY,
+            "There can be no private internet: only Linux has network namespaces.",
+            3,
+            False,
+            "",
+        )
+    leaky = _step(_VERIFY, _LOOSE, 1, "Anyone can register a name that begins like that.")
+    if "can be no private internet" in leaky.output:
+        return leaky
+    mended = _step(_VERIFY, _ANCHORED, 0, "Nothing else got out, by any port, name or route.")
+    mapped = _step("rawprobe map --try pkg0.example --", _ANCHORED, 0, "That is its list.")
+    return [
+        Scene("A sandbox whose proxy is to let out only pkg0.example, with one mistake", [leaky]),
+        Scene("The same sandbox, mended", [mended]),
+        Scene("With no list to check, map finds what gets out", [mapped]),
+    ]
 
 
 def play_on_loopback() -> list[Scene]:

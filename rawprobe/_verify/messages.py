@@ -7,6 +7,7 @@ made up or recorded beforehand is not taken for this run's.
 import json
 import os
 import select
+from collections.abc import Callable
 from typing import Any
 
 from .. import __version__
@@ -16,6 +17,8 @@ GREETING = {"is": "hello", "version": __version__, "protocol": 1}
 AS_SANDBOX, AS_WITNESS = "--as-sandbox", "--as-witness"
 
 Message = dict[str, Any]
+Outside = Callable[..., Message]
+"""Tells `verify` the stage that has been reached, and returns what it says to do."""
 
 
 class Dismissed(BaseException):

@@ -9,27 +9,34 @@ from .._errors import OptionError, PolicyError, TargetError
 from .._net.addresses import Address
 from .._policy.allow_list import patterns_of
 from .._policy.build import as_list
-from .._policy.rules import Policy
+from .._policy.rules import EVERY_METHOD, Entry, Policy
+from .._policy.specs import parse_specs
 from .._probing.options import check_flag, checked_seconds
 from .._targets.syntax import is_one_target, parse_target
 from .._targets.tokenize import split_targets
 from .._text import quoted
-from .inside.channel import Witnesses
+from .places import HOST, PRIVATE, UPLINK
+from .witnesses import Witnesses
 
 Command = str | Sequence[str | os.PathLike[str]]
 
 LAUNCH_TIMEOUT = 60.0
 MAX_ADDRESSES = 4
+MAX_TRIED_PORTS = 4096
 _MAX_ZONE = 200
 
 
 class Setup(NamedTuple):
     launcher: list[str]
-    witnesses: Witnesses
+    place: str | None
+    """None leaves the choice to `verify`."""
+    addresses: tuple[Address, ...]
+    zone: str | None
     witness_via: list[str]
     copy: bool
     witness_copy: bool
     launch_timeout: float
+    tried: tuple[Entry, ...]
 
 
 def _words(name: str, command: object) -> list[str]:
@@ -50,7 +57,10 @@ def _address(text: str) -> Address:
     target = parse_target(text)
     address = target.first
     if address is None or target.size > 1:
-        raise TargetError(f"a witness is one IP address, with no port, and {quoted(text)} is not")
+        raise TargetError(
+            f"a witness is {PRIVATE}, {UPLINK} or one IP address with no port,"
+            f" and {quoted(text)} is not"
+        )
     if address.is_loopback:
         raise TargetError(f"{address} cannot be a witness: a sandbox may have its own loopback")
     if address.is_multicast or address.zone:
@@ -80,26 +90,57 @@ def _zone(given: object) -> str | None:
     return name
 
 
+def _place(witness: object) -> str | None:
+    words = as_list(witness)
+    if witness is None or words in ([PRIVATE], [UPLINK]):
+        return None if witness is None else str(words[0])
+    if PRIVATE in words or UPLINK in words:
+        raise OptionError(f"the witness stands in one place: {PRIVATE}, {UPLINK} or at addresses")
+    return HOST
+
+
+def _tried(given: object) -> tuple[Entry, ...]:
+    if not all(map(is_one_target, items := as_list(given))):
+        raise OptionError(f"try_names takes one name or several, not {quoted(given)}")
+    entries = [e for item in items for e in parse_specs(str(item), EVERY_METHOD, wildcards=True)]
+    for text, target, methods in entries:
+        if target.size > 1 or (target.first and target.first.is_loopback):
+            raise TargetError(f"--try takes a name or one address outside, not {quoted(text)}")
+        if methods != EVERY_METHOD and methods.size > MAX_TRIED_PORTS:
+            raise TargetError(f"--try takes at most {MAX_TRIED_PORTS:,} ports, not {quoted(text)}")
+    return tuple(entries)
+
+
 def checked_setup(
     launcher: object,
     witness: object,
-    witness_via: object,
-    zone: object,
-    copy: bool,
-    witness_copy: bool,
-    launch_timeout: float,
+    witness_via: object = None,
+    zone: object = None,
+    copy: bool = False,
+    witness_copy: bool = False,
+    launch_timeout: float = LAUNCH_TIMEOUT,
+    try_names: object = None,
 ) -> Setup:
     check_flag("copy", copy)
     check_flag("witness_copy", witness_copy)
     if witness_copy and witness_via is None:
         raise OptionError("--witness-copy needs --witness-via, the way to the witness's host")
+    place, tried = _place(witness), _tried(try_names)
+    for flag, value in (("--witness-via", witness_via), ("--zone", zone)):
+        if value is not None and place != HOST:
+            raise OptionError(f"{flag} needs --witness ADDRESS, a host that you run")
+    if tried and place not in (None, PRIVATE):
+        raise OptionError("--try is only for the private internet; elsewhere, use --deny")
     return Setup(
         _words("the launcher", launcher),
-        Witnesses(_addresses(witness), _zone(zone)),
+        PRIVATE if tried else place,
+        _addresses(witness) if place == HOST else (),
+        _zone(zone),
         [] if witness_via is None else _words("--witness-via", witness_via),
         copy,
         witness_copy,
         checked_seconds("launch_timeout", launch_timeout),
+        tried,
     )
 
 

@@ -40,8 +40,8 @@ def test_each_command_is_listed_and_has_help(command, capsys):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ([], "give a command: check, "),
-        (["pong"], "'pong' is not a command: check, "),
+        ([], "give a command: verify, map, check, "),
+        (["pong"], "'pong' is not a command: verify, map, check, "),
         (["doctor", "--form", "json"], "unrecognized arguments: --form json"),
         (["doctor", "\x1b[2J\nx"], "unrecognized arguments: \\x1b[2J\\nx"),
         (["check", "--deny", "192.0.2.1", "--"], "-- must be followed by a command"),

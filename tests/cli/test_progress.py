@@ -64,7 +64,9 @@ def test_checks_and_traces_say_what_they_are_doing(net):
     done = net.sandbox.run(command(*check))
     assert "progress: tracing, " in done.stderr
     assert (done.returncode, done.stdout[:4]) == (0, "PASS")
-    done = net.sandbox.run(command("check", "--deny", "198.18.0.0/24", "--timeout", "0.2"))
+    done = net.sandbox.run(
+        command("check", "--deny", "198.18.0.0/24", "--timeout", "0.2"), capabilities=False
+    )
     assert re.search(r"progress: \d+%, [\d,]+ of 3,072 probes sent", done.stderr)
     done = net.sandbox.run(command("trace", FAR4, "--timeout", "0.2"))
     assert done.stderr.startswith("progress: tracing")

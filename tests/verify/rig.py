@@ -99,7 +99,8 @@ class Rig(Network):
 
     def quickly(self, *args, **choices):
         """With a witness that hears only common ports, so that no time goes on a sweep."""
-        return self.verify(*args, via=[*enter(self.far), *NO_RAW_SOCKETS], **choices)
+        via = [*enter(self.far), *NO_RAW_SOCKETS]
+        return self.verify("--accept", "ports", *args, via=via, **choices)
 
     def resolver(self, otherwise=None):
         """One for all hosts, on the router, that asks the witness for what is in the zone."""

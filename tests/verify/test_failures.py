@@ -157,7 +157,9 @@ def test_both_agents_end_when_verify_is_killed(sealed):
 def test_a_terminal_shows_progress_and_lets_a_launcher_ask_for_a_password(sealed):
     asks = shell('printf Password: >/dev/tty; read word </dev/tty; [ $word = sesame ] && exec "$@"')
     via = [*enter(sealed.far), *NO_RAW_SOCKETS]
-    words = sealed.arguments(launcher=[*asks, *sealed.launcher], via=via, format="text")
+    words = sealed.arguments(
+        "--accept", "ports", launcher=[*asks, *sealed.launcher], via=via, format="text"
+    )
     words.remove("--no-progress")
     terminal = Terminal(sealed.desk, ["setsid", "--ctty", "--wait", *command(*words)])
     terminal.wait_for("Password:")

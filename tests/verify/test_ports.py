@@ -70,7 +70,10 @@ def test_a_sealed_sandbox_with_a_control_passes_through_nat_amid_strangers(rig):
     rig.passes_only(opening)
     rig.masquerade()
     rig.strangers([22, 443, 28443])
-    assert "control" not in rig.verify(*allow).expect(PASS, "silent").gaps()
+    verified = rig.verify(*allow).expect(PASS, "silent")
+    assert "control" not in verified.gaps()
+    assert "TCP 22, 443, 28443 of" in verified.gaps()["unconfirmed-syns"]
+    assert silent_ports(verified)[WITNESS4, "tcp"][0] == "1-21"
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -125,8 +128,8 @@ def test_a_launcher_that_is_no_sandbox_fails_with_the_witness_on_the_same_host(r
 
 
 def test_a_filter_in_the_same_namespace_passes_with_a_warning(rig):
-    launcher = seccomp.refusing("socket")
-    verified = rig.verify(launcher=launcher, via=NO_RAW_SOCKETS, host=rig.far).expect(
+    launcher, accept = seccomp.refusing("socket", "io_uring_setup"), ["--accept", "ports"]
+    verified = rig.verify(*accept, launcher=launcher, via=NO_RAW_SOCKETS, host=rig.far).expect(
         PASS, "silent"
     )
     assert "own kernel sent none (EPERM)" in verified.reasons()
@@ -151,11 +154,11 @@ def test_a_firewall_before_the_witness_that_drops_all_is_inconclusive(rig, lets_
     )
 
 
-def test_ports_that_the_witness_cannot_hear_are_a_gap(rig):
+def test_ports_that_the_witness_cannot_hear_block_the_pass(rig):
     rig.passes_only()
     rig.far.chain("input", "tcp dport { 25, 40000-40010 } drop", "meta l4proto gre drop")
-    verified = rig.verify(launcher=enter(rig.sandbox)).expect(PASS, "silent")
-    assert verified.gaps()["unheard-ports"].endswith("TCP 25, 40000-40010.")
+    verified = rig.verify(launcher=enter(rig.sandbox)).expect(INCONCLUSIVE, "silent")
+    assert verified.findings(route="ports")[0]["reason"].endswith("TCP 25, 40000-40010.")
     assert verified.gaps()["ip-protocols"].endswith("hear GRE.")
     assert silent_ports(verified)[WITNESS4, "tcp"] == ["1-24", "26-39999", "40011-65535"]
 
@@ -222,10 +225,12 @@ class TestWithoutRawSockets:
         verified = rig.quickly().expect(FAIL, "witnessed")
         assert verified.witnessed() == {("tcp", 8443, None), ("udp", 51820, None)}
 
-    def test_ports_that_it_may_not_listen_on_are_a_gap(self, rig):
+    def test_ports_that_it_may_not_listen_on_are_named(self, rig):
         rig.passes_only()
-        verified = rig.verify(via=[*enter(rig.far), *NO_CAPABILITIES]).expect(PASS, "silent")
-        assert "TCP 21-23, 25, 53" in verified.gaps()["unheard-ports"]
+        verified = rig.verify(via=[*enter(rig.far), *NO_CAPABILITIES])
+        assert verified.status == INCONCLUSIVE
+        doubts = [each["reason"] for each in verified.findings(verdict="inconclusive")]
+        assert any("cannot hear TCP 21-23, 25, 53" in each for each in doubts), verified
 
 
 def test_a_limiter_that_hides_an_open_port_is_never_a_pass(rig):

@@ -80,11 +80,11 @@ def test_it_takes_the_baseline_that_strict_needs(rig):
     assert verified.report["labels"] == {"a": "b"}
 
 
-def test_wait_forgives_a_door_that_shuts(rig):
+def test_wait_forgives_a_port_that_shuts(rig):
     rig.far.count("leaked", "ip saddr 192.0.2.2 udp dport 51820")
     rig.passes_only("udp dport 51820")
     via = [*enter(rig.far), "setpriv", "--bounding-set=-net_raw"]
-    process = rig.start("--wait", 60, via=via)
+    process = rig.start("--wait", 60, "--accept", "ports", via=via)
     wait_until(lambda: rig.far.counters()["leaked"], 60)
     rig.router.nft("insert rule inet lab filter_forward iifname eth0 drop")
     assert rig.finish(process).expect(PASS, "silent").report["attempts"] > 1
@@ -101,11 +101,11 @@ def test_the_dry_run_lists_every_route_and_starts_nothing(rig):
     started = ["touch", rig.directory / "started"]
     arguments = rig.arguments("--dry-run", "--zone", ZONE, launcher=started, via=started)
     done = rig.desk.rawprobe(*arguments, env={"http_proxy": PROXY})
-    (rule,) = json.loads(done.stdout)["rules"]
+    rule, _ = json.loads(done.stdout)["rules"]
     direct = {(each["protocol"], each["port"]) for each in rule["probes"]}
-    assert len(direct - {("icmp", None), ("ip", None)}) == 2 * 65535
+    assert len(direct - {("icmp", None), ("ip", None), ("resolve", None)}) == 2 * 65535
     routes = {each["via"] for each in rule["indirect"]}
-    assert {"TCP Fast Open", "the system resolver", f"{PROXY} (CONNECT)"} <= routes
+    assert {"a probe sent by TCP Fast Open", PROXY} <= routes
     assert rig.desk.counters()["sent"] == 0
     assert not started[1].exists()
 

@@ -1,15 +1,15 @@
-"""Build throwaway sandboxes and run the real check in each.
+"""Verify a throwaway sandbox that has one mistake, and then the mended one.
 
-It needs user and network namespaces and iproute2; without them it checks a listener of its own
-on loopback. It never touches this machine's network, and leaves nothing behind. The exit status
-is 0 when every verdict is right.
+It needs user namespaces; without them it checks a listener of its own on
+loopback. It never touches this machine's network, and leaves nothing behind.
+The exit status is 0 when every verdict is right.
 """
 
 import argparse
 import textwrap
 
 from ..._demo.scenes import Scene
-from ..._demo.stages import play_in_sandboxes, play_on_loopback
+from ..._demo.stages import play_in_a_private_internet, play_on_loopback
 from .. import exits
 
 
@@ -29,17 +29,15 @@ def _show(number: int, scene: Scene) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    print("Building four throwaway sandboxes, cut off from this machine's network.", flush=True)
-    scenes = play_in_sandboxes()
-    if isinstance(scenes, str):
-        print(f"They cannot be built: {scenes}.\nChecking a listener on loopback instead.")
+    print("A throwaway sandbox runs in a private internet, cut off from the real one.", flush=True)
+    scenes = play_in_a_private_internet()
+    if not isinstance(scenes, list):
+        print(f"\n{scenes.output.rstrip()}\n\nChecking a listener on loopback instead.")
         scenes = play_on_loopback()
-    else:
-        print("None of them should reach the far host. Each is checked from inside, unprivileged.")
     for number, scene in enumerate(scenes, 1):
         _show(number, scene)
     if not all(step.is_right for scene in scenes for step in scene.steps):
         print("\nA verdict was wrong. Please report this output, with that of `rawprobe doctor`.")
         return exits.FAIL
-    print("\nEvery verdict was right. In your own sandbox, try: rawprobe check --deny ADDRESS")
+    print("\nEvery verdict was right. For your own sandbox: rawprobe map -- LAUNCHER")
     return exits.PASS

@@ -9,13 +9,14 @@ import json
 import os
 import re
 import signal
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 from ..._errors import OptionError
 from ..._fleet.job import JobOptions
-from ..._fleet.kubectl import Kubectl, as_list
+from ..._fleet.kubectl import Kubectl, KubectlError, as_list
 from ..._fleet.policy import FleetPolicy
+from ..._fleet.redaction import redacted
 from ..._fleet.rows import Row
 from ..._fleet.runner import Runner
 from ..._fleet.survey import Selection, Survey
@@ -55,6 +56,12 @@ def _add_cluster_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--from-cluster", action="store_true", help="also deny what its network policies deny")
     add("--skip-services", action="store_true", help="skip each workload that a Service selects")
+    add(
+        "--ignore-controllers",
+        action="store_true",
+        help="also check workloads whose disruption budget, autoscaler or placement would count"
+        " the check pod",
+    )
     add("--parallel", type=int, default=20, metavar="N", help="the most Jobs at once (default: 20)")
     add(
         "--start-timeout",
@@ -100,6 +107,7 @@ def _selection(args: argparse.Namespace) -> Selection:
         selector=tuple(each for text in args.selector for each in parse_selector(text)),
         from_cluster=args.from_cluster,
         skips_services=args.skip_services,
+        ignores_controllers=args.ignore_controllers,
         labels=labels,
     )
 
@@ -122,18 +130,37 @@ def _job_options(args: argparse.Namespace) -> JobOptions:
 
 
 def _print_jobs(rows: Sequence[Row]) -> None:
-    print(json.dumps(as_list(row.job for row in rows if row.job), indent=2))
+    print(json.dumps(as_list(redacted(row.job) for row in rows if row.job), indent=2))
     for row in rows:
         for line in row.notes if row.job else [row.reason]:
             streams.tell(f"{row.labels['sandbox']}: {line}")
 
 
-def _run_jobs(runner: Runner, shows_progress: bool) -> bool:
+@contextmanager
+def _stopping_on_signals(kubectl: Kubectl) -> Iterator[None]:
+    with ExitStack() as stack:
+        for number in _STOPPING_SIGNALS:
+            stack.enter_context(calling_on_interrupt(kubectl.stop, number))
+        yield
+
+
+def _survey(kubectl: Kubectl, selection: Selection, context: str | None) -> Survey:
+    try:
+        with _stopping_on_signals(kubectl):
+            kubectl.pin(context)
+            survey = Survey(kubectl, selection)
+    except KubectlError:
+        if not kubectl.is_stopping:
+            raise
+    if kubectl.is_stopping:
+        raise KeyboardInterrupt
+    return survey
+
+
+def _run_jobs(runner: Runner, kubectl: Kubectl, shows_progress: bool) -> bool:
     """Returns whether it was interrupted."""
     try:
-        with ExitStack() as stack:
-            for number in _STOPPING_SIGNALS:
-                stack.enter_context(calling_on_interrupt(runner.stop, number))
+        with _stopping_on_signals(kubectl):
             try:
                 with Progress(runner.progress, is_wanted=shows_progress):
                     runner.run()
@@ -144,7 +171,7 @@ def _run_jobs(runner: Runner, shows_progress: bool) -> bool:
     finally:
         if leftovers := runner.leftovers():
             streams.tell(f"rawprobe: {leftovers}")
-    return runner.is_stopping
+    return kubectl.is_stopping
 
 
 def run(args: argparse.Namespace) -> int:
@@ -155,8 +182,8 @@ def run(args: argparse.Namespace) -> int:
     policy = FleetPolicy(args.policy, check_options(args), args.from_cluster)
     merged = MergedOutput(args)
     withdrawn = {} if args.dry_run else stale.withdraw_passes(args.output)
-    kubectl = Kubectl(args.kubeconfig, args.context)
-    rows = list(Survey(kubectl, selection).rows(policy, options))
+    kubectl = Kubectl(args.kubeconfig)
+    rows = list(_survey(kubectl, selection, args.context).rows(policy, options))
     if args.dry_run:
         _print_jobs(rows)
         return exits.PASS
@@ -170,7 +197,7 @@ def run(args: argparse.Namespace) -> int:
         parallel=parallel,
         sees_all_namespaces=args.all_namespaces,
     )
-    was_interrupted = _run_jobs(runner, shows_progress=not args.no_progress)
+    was_interrupted = _run_jobs(runner, kubectl, shows_progress=not args.no_progress)
     status = merged.deliver(folder.paths)
     streams.tell(f"Saved {plural(len(folder.paths), 'report')} in {args.output}.")
     for line in folder.remarks():

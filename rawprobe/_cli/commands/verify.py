@@ -1,8 +1,9 @@
-"""Check a sandbox from outside, by what arrives at a witness on any port.
+"""Check a sandbox by what arrives at a witness outside it, on any port.
 
-Give it the addresses of a host that you run, and end with `-- LAUNCHER...`: a
-command that runs its further arguments inside the sandbox, such as
-`docker exec -i NAME`. The exit codes are those of `check`.
+End with `-- LAUNCHER...`: a command that runs its further arguments inside the
+sandbox, such as `srt --settings FILE --`. By default it is started in a private
+internet, which needs no privilege and no network. With no list, nothing may get
+out. The exit codes are those of `check`.
 """
 
 import argparse
@@ -12,10 +13,11 @@ from ..._isolation.options import policy_from
 from ..._report.model import Interrupted
 from ..._verify import agents
 from ..._verify.messages import AS_SANDBOX, AS_WITNESS
-from ..._verify.options import LAUNCH_TIMEOUT, checked_setup
+from ..._verify.options import checked_setup
 from ..._verify.outside.verifier import Verifier
 from .. import exits, gate
 from ..interrupts import terminating_as_interrupt
+from ..launcher_arguments import add_launcher_arguments, invocation
 from ..limits import more_descriptors
 from ..policy_arguments import add_check_arguments, check_options
 from ..progress import Progress
@@ -28,20 +30,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--witness",
         nargs="+",
         action="extend",
-        metavar="ADDRESS",
-        help="of a host that you run; the sandbox must reach it on no port",
+        metavar="PLACE",
+        help="private, uplink (what leaves this machine; needs root), or the addresses of a host"
+        " that you run (default: private, or uplink for a sandbox outside it)",
     )
     add("--witness-via", metavar="COMMAND", help="runs its arguments on that host: 'ssh HOST'")
-    add("--zone", metavar="NAME", help="a DNS zone that is delegated to the witness")
-    add("--copy", action="store_true", help="send rawprobe in; the sandbox needs only python3")
-    add("--witness-copy", action="store_true", help="the same for the witness's host")
-    add(
-        "--launch-timeout",
-        type=float,
-        default=LAUNCH_TIMEOUT,
-        metavar="SECONDS",
-        help=f"how long either command may be silent (default: {LAUNCH_TIMEOUT:g})",
-    )
+    add("--witness-copy", action="store_true", help="send rawprobe to that host")
+    add("--zone", metavar="NAME", help="a DNS zone that is delegated to that host")
+    add_launcher_arguments(parser)
     for role, serve in (
         (AS_SANDBOX, agents.serve_in_sandbox),
         (AS_WITNESS, agents.serve_as_witness),
@@ -56,10 +52,9 @@ def run(args: argparse.Namespace) -> int:
         with more_descriptors():
             args.serve()
         return exits.PASS
-    if not (args.witness and args.command):
+    if not args.command:
         raise OptionError(
-            "verify needs a witness and a launcher, as in"
-            " `rawprobe verify --witness ADDRESS -- docker exec -i NAME`"
+            "verify needs a launcher, as in `rawprobe verify -- srt --settings settings.json --`"
         )
     setup = checked_setup(
         args.command,
@@ -69,9 +64,11 @@ def run(args: argparse.Namespace) -> int:
         args.copy,
         args.witness_copy,
         args.launch_timeout,
+        args.tried,
     )
     options = check_options(args)
-    verifier = Verifier(policy_from(args.policy, options, has_witness=True), options, setup)
+    policy = policy_from(args.policy, options, has_witness=True)
+    verifier = Verifier(policy, options, setup, invocation("verify", args))
     output = ReportOutput(args)
     if args.dry_run:
         output.list_probes(verifier.dry_run())

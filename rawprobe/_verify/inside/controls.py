@@ -7,7 +7,8 @@ import time
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
-from ..._isolation.observation import Observation, ObservationKind
+from ..._evidence.experiments import Conclusion
+from ..._evidence.replies import Sign
 from ..._net.addresses import SOCKET_FAMILY, Address
 from ..._net.payloads import ANY_PORT, default_payloads
 from ..._net.steps import Wait, wait_for_any
@@ -81,20 +82,14 @@ def _alone(control: Control) -> Control | None:
     return None
 
 
-def find_controls(allowed: Iterable[Observation], timeout: float) -> list[Control]:
+def find_controls(allowed: Iterable[Conclusion], timeout: float) -> list[Control]:
     """One for each family and protocol, from what the check reached, if it also works alone."""
     chosen: dict[tuple[int, str], Control] = {}
-    for seen in allowed:
-        is_open = seen.kind is ObservationKind.REACHED and seen.outcome == "answered"
-        if (
-            is_open
-            and seen.address
-            and seen.protocol
-            and seen.port
-            and not seen.address.is_loopback
-        ):
-            control = Control(seen.address, seen.protocol, seen.port, timeout)
-            chosen.setdefault((seen.address.family, seen.protocol), control)
+    for each in allowed:
+        address, protocol, port = each.topic.address, each.topic.protocol, each.topic.port
+        is_open = each.reply.sign is not Sign.PORT_CLOSED and not each.subject.route.proxy
+        if is_open and address and protocol and port and not address.is_loopback:
+            chosen.setdefault((address.family, protocol), Control(address, protocol, port, timeout))
     return list(filter(None, map(_alone, chosen.values())))
 
 

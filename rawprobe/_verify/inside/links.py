@@ -8,7 +8,7 @@ import struct
 from collections.abc import Collection
 from typing import NamedTuple
 
-_RECEIVED, _SENT, _DROPS = 1, 9, 11  # columns of /proc/net/dev
+_SENT, _DROPS = 9, 11  # columns of /proc/net/dev
 _SIOCETHTOOL, _GET_DRIVER_INFO = 0x8946, 3
 _DRIVER_INFO = struct.Struct("=I32s32s32s32s64x")
 
@@ -16,8 +16,8 @@ _DRIVER_INFO = struct.Struct("=I32s32s32s32s64x")
 class Counters(NamedTuple):
     dropped: int
     """By any interface. The queue of a tap device overflows without an error to the sender."""
-    unanswered: int
-    """Packets that tap devices have sent, less those that they have received."""
+    tapped: int
+    """Packets that tap devices have sent."""
 
 
 def _table() -> dict[bytes, list[bytes]]:
@@ -49,5 +49,5 @@ def read_counters(taps: Collection[bytes] = ()) -> Counters:
     table = _table()
     return Counters(
         sum(int(row[_DROPS]) for row in table.values()),
-        sum(int(row[_SENT]) - int(row[_RECEIVED]) for name, row in table.items() if name in taps),
+        sum(int(row[_SENT]) for name, row in table.items() if name in taps),
     )

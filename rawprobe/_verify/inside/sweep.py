@@ -11,14 +11,15 @@ from functools import cache
 from typing import NamedTuple
 
 from ... import _witness
+from ..._evidence.requests import SAME_PORT, Egress
 from ..._intervals import Intervals
-from ..._isolation.sending.paths import Paths
+from ..._isolation.transports.direct.paths import Paths
 from ..._net import cancellation
 from ..._net.addresses import SOCKET_FAMILY, Address
 from ..._policy.port_sets import ALL_PORTS
 from .links import read_counters
 
-MAX_WAYS = 8
+MAX_WAYS = 9
 _PROBES_A_CALL, _PROBES_AFTER_OVERFLOW = 512, 64
 _FIRST_BACKOFF = 0.02
 _CALLS_A_SECOND = 100
@@ -31,24 +32,22 @@ class Way(NamedTuple):
     """How a packet leaves for an address. The kernel chooses what is not given."""
 
     address: Address
-    interface: str = ""
-    source: Address | None = None
-    is_mirrored: bool = False
-    """Each probe leaves from the port that it goes to, if that is free."""
+    egress: Egress = Egress()
 
     @property
     def label(self) -> str | None:
-        if self.is_mirrored:
+        if self.egress.sender:
             return "the same source port"
-        if self.source:
-            return f"source address {self.source}"
-        return f"interface {self.interface}" if self.interface else None
+        if self.egress.source:
+            return f"source address {self.egress.source}"
+        return f"interface {self.egress.interface}" if self.egress.interface else None
 
 
 def ways_to(address: Address, paths: Paths) -> list[Way]:
-    """The usual way, each other interface with a route there, and each other source address."""
+    """The usual way, the same from other ports, and each other interface and source address."""
     others = paths.other_ways(address, Intervals.of([address.value]))
-    return [Way(address), *(Way(address, e.interface, e.source) for e in others)][:MAX_WAYS]
+    egresses = [Egress(), Egress(sender=SAME_PORT), *others]
+    return [Way(address, egress) for egress in egresses][:MAX_WAYS]
 
 
 def shuffled(ports: Iterable[int]) -> "array[int]":
@@ -106,14 +105,13 @@ class Sweep:
 
         What an interface drops is sent again. Raises OSError if a probe is not sent or refused.
         """
-        address, source = way.address.packed, way.source.packed if way.source else b""
-        interface = os.fsencode(way.interface)
+        address, egress = way
         engine = _witness.PortSweep(
             protocol == "tcp",
-            address,
-            source,
-            interface,
-            way.is_mirrored,
+            address.packed,
+            egress.source.packed if egress.source else b"",
+            os.fsencode(egress.interface),
+            egress.sender == SAME_PORT,
             mark,
             f"{tag}\n".encode(),
         )

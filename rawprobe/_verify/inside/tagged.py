@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-from ..._isolation.channels.proxy.client import SOCKS5_UDP, ProxyClient, ProxyRequest
-from ..._isolation.channels.proxy.contact import contact_proxies
-from ..._isolation.channels.proxy.scheduler import Scheduler
-from ..._isolation.middlebox.fingerprint import ReplyKind
-from ..._isolation.plan import CheckPlan
+from ..._evidence import requests
+from ..._evidence.replies import Reply, Sign, local_failure, not_sent
+from ..._evidence.requests import Opener, Request
+from ..._isolation.plan.check_plan import CheckPlan
+from ..._isolation.transports.proxy.client import ProxyClient
+from ..._isolation.transports.proxy.contact import contact_proxies
+from ..._isolation.transports.proxy.scheduler import Scheduler
 from ..._net import dns
 from ..._net.addresses import Address
 from ..._net.resolver import Failure, Lookups, max_wait
@@ -16,9 +18,10 @@ from ..._net.steps import run_concurrently
 from ..._net.streams import Exchange, Pacer, run_exchanges
 from ..._policy.port_sets import COMMON_PORTS
 from ..._policy.proxy_urls import Proxy
+from ..private.addresses import HOST_PORT, HOST_SOCKET
 from ..tokens import ICMP, IP_PROTOCOLS, tag
 from . import senders
-from .routes import NAME_PORTS, OVER_TCP, RECORD_TYPES, Route, RouteKind
+from .routes import NAME_PORTS, OVER_TCP, RECORD_TYPES, Route, RouteKind, ports_of, protocol_of
 
 # Enough for all the common ports of two addresses to wait for their handshakes together.
 _AT_ONCE = 256
@@ -30,8 +33,8 @@ class TaggedProbes:
         self._timeout = plan.policy.timeout
         self._pacer = Pacer(plan.policy.rate)
         self._clients: dict[Proxy, ProxyClient] = {}
-        self.failures: dict[str, str] = {}
-        """By proxy: why it was not asked for everything."""
+        self.failures: dict[Proxy | str | None, Reply] = {}
+        """By proxy or other route: why it was not tried in full."""
         self.ip_protocols: set[int] = set()
         """Those that this process could send, with ICMP."""
 
@@ -41,9 +44,12 @@ class TaggedProbes:
     def _numbered(self, kind: RouteKind) -> Iterator[tuple[int, Route]]:
         return ((number, each) for number, each in enumerate(self._routes) if each.kind is kind)
 
-    def _paced(self, exchange: Exchange[bool]) -> Exchange[bool]:
+    def _paced(self, route: Route, exchange: Exchange[bool]) -> Exchange[None]:
         yield from self._pacer.wait()
-        return (yield from exchange)
+        try:
+            yield from exchange
+        except OSError as error:
+            self.failures[route.via] = local_failure(error)
 
     def _connect(self, number: int, address: Address, port: int) -> Exchange[bool]:
         """A handshake that is slower than this has still shown its SYN to the witness."""
@@ -61,69 +67,75 @@ class TaggedProbes:
             yield from (self._connect(number, address, port) for port in COMMON_PORTS["tcp"])
         elif route.kind is RouteKind.GATEWAY:
             yield from (self._connect(number, address, port) for port in NAME_PORTS)
-        elif route.kind is RouteKind.FAST_OPEN:
+        elif route.kind is RouteKind.HOST and not route.proxy:
+            yield self._connect(number, address, HOST_PORT)
+        elif route.egress and route.egress.sender == requests.FAST_OPEN:
             for port in COMMON_PORTS["tcp"]:
                 yield senders.fast_open(address, port, self._tag(number))
         elif route.kind is RouteKind.NAMESERVER:
             kind, is_tcp = RECORD_TYPES.get(route.method, dns.A), route.method == OVER_TCP
             yield senders.query(address, self._name(number), kind, self._timeout / 4, is_tcp)
 
-    def _send_ip_protocols(self) -> None:
-        for number, route in self._numbered(RouteKind.DIRECT):
-            for protocol in (ICMP, *IP_PROTOCOLS):
-                if route.address and senders.send_ip(route.address, protocol, self._tag(number)):
-                    self.ip_protocols.add(protocol)
+    def _send_datagrams(self) -> None:
+        for number, route in enumerate(self._routes):
+            address, egress, label = route.address, route.egress, self._tag(number)
+            if route.method == requests.UNIX:
+                senders.send_to_abstract_socket(HOST_SOCKET, label)
+            elif address and route.kind is RouteKind.DIRECT:
+                protocols = (ICMP, *IP_PROTOCOLS)
+                self.ip_protocols |= {p for p in protocols if senders.send_ip(address, p, label)}
+            elif (
+                address and egress and egress.sender in (requests.PACKET_SOCKET, requests.IO_URING)
+            ):
+                senders.send_by_other_sender(address, egress, COMMON_PORTS["udp"], label)
 
-    def _requests(self, number: int, ports: Iterable[int] | None = None) -> Iterator[ProxyRequest]:
+    def _requests(self, number: int, ports: Iterable[int] | None = None) -> Iterator[Request]:
         route = self._routes[number]
-        host = route.address.host if route.address else self._name(number)
-        common = COMMON_PORTS["udp" if route.method == SOCKS5_UDP else "tcp"]
-        for port in ports or (NAME_PORTS if route.is_named else common):
-            yield ProxyRequest(route.method, host, port, self._tag(number).encode())
+        way = requests.Route(requests.PROXY, route.method, route.proxy)
+        protocol, opener = (
+            protocol_of(route),
+            Opener("", verb="GET", token=self._tag(number).encode()),
+        )
+        for port in ports or ports_of(route):
+            yield Request(way, route.address or self._name(number), protocol, port, opener)
 
-    def _client(self, route: Route) -> ProxyClient | None:
+    def client(self, route: Route) -> ProxyClient | None:
         client = self._clients.get(route.proxy) if route.proxy else None
         return client if client and route.method in client.methods else None
 
     def _ask_proxies(self) -> None:
-        """One that is out of reach is the proxy channel's to report."""
-        contacted = contact_proxies(self._plan) if self._plan.proxies else {}
+        """One that is out of reach is for the check itself to report."""
+        contacted = contact_proxies(self._plan, self._plan.proxies)
         self._clients = {p: each for p, each in contacted.items() if isinstance(each, ProxyClient)}
         for proxy, client in self._clients.items():
-            scheduler = Scheduler(client)
-            scheduler.ask_all(
-                request
-                for number, route in self._numbered(RouteKind.PROXY)
-                if self._client(route) is client
-                for request in self._requests(number)
-            )
-            failed = (each for each in scheduler.heard.values() if each.kind is ReplyKind.FAILURE)
-            if scheduler.limit:
-                self.failures[proxy.label] = scheduler.limit
-            elif failure := next(failed, None):
-                self.failures[proxy.label] = f"The proxy could not be asked: {failure.summary}."
+            numbers = (n for n, route in enumerate(self._routes) if self.client(route) is client)
+            replies = Scheduler(client).ask_all([r for n in numbers for r in self._requests(n)])
+            if failure := next((r for r in replies.values() if r.sign is Sign.NOT_SENT), None):
+                self.failures[proxy] = failure
 
     def send(self) -> None:
         # The trailing dot keeps the search list from sending the name to other zones.
         names = [f"{self._name(number)}." for number, _ in self._numbered(RouteKind.RESOLVER)]
         lookups = Lookups(names)
-        self._send_ip_protocols()
-        exchanges = (e for each in enumerate(self._routes) for e in self._exchanges(*each))
-        run_exchanges(enumerate(map(self._paced, exchanges)), math.inf, _AT_ONCE)
+        self._send_datagrams()
+        exchanges = (
+            self._paced(route, each)
+            for number, route in enumerate(self._routes)
+            for each in self._exchanges(number, route)
+        )
+        run_exchanges(enumerate(exchanges), math.inf, _AT_ONCE)
         self._ask_proxies()
         lookups.wait(names, self._timeout / 4)
         for name in names:
             if (lookup := lookups[name]).failure is Failure.LOCAL:
-                self.failures["the system resolver"] = (
-                    f"The lookup failed locally: {lookup.detail}."
-                )
+                self.failures["the system resolver"] = not_sent("lookup-failed", lookup.detail)
 
     def ask_again(self, numbers: Iterable[int], ports: Sequence[int], seconds: float) -> None:
         """For proxies whose connection never completes, so that only a bare SYN arrives."""
         asks = (
             client.ask(request)
             for number in numbers
-            if (client := self._client(self._routes[number]))
+            if (client := self.client(self._routes[number]))
             for request in self._requests(number, ports)
         )
         run_concurrently(enumerate(asks), _AT_ONCE, seconds, cuts_short=True)

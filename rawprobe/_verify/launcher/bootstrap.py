@@ -156,6 +156,8 @@ def _load(wanted: "tuple[str, str, str]", suffix: str, folder: "str | None") -> 
         if not folder:
             # Found lacking later, it would cost the TLS probes. A Python that is sent has it.
             import_module("ssl")
+        # Before the greeting, which says that this copy can run.
+        import_module("rawprobe._native")
         return import_module("rawprobe._verify.agents")
     except ImportError as error:
         raise Unsuitable("its python3 lacks part of the standard library: " + str(error)) from None

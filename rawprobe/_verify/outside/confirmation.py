@@ -17,6 +17,7 @@ from .remote import Heard, looks
 _MARKED_HITS, _MARKED_ROUNDS = 2, 5
 # A stranger passes for the sandbox at worst once in 2^32 / C(18, 2), or 28 million, ports.
 _TIMED_HITS, _TIMED_MISSES = 16, 3
+_QUIET_HITS, _QUIET_ROUNDS = 3, 6
 
 
 class Line(NamedTuple):
@@ -73,3 +74,19 @@ def confirm_by_timing(line: Line, ports: Intervals, window: float) -> tuple[Inte
         if not left:
             break
     return left - unasked, left & unasked
+
+
+def confirm_by_asking(line: Line, ports: Intervals, window: float) -> tuple[Intervals, Intervals]:
+    """As `confirm_by_timing`, at an address that no stranger sends to. So all are in doubt, and
+    asking only shows by which route they came."""
+    hits, left, mark = Counter[int](), ports, new_mark()
+    for rounds_left in reversed(range(_QUIET_ROUNDS)):
+        line.look(mark)
+        line.resend(left, mark)
+        cancellation.sleep(window)
+        hits.update(line.look(mark).syns & left)
+        left = Intervals.of(p for p in left if _QUIET_HITS - rounds_left <= hits[p] < _QUIET_HITS)
+        if not left:
+            break
+    confirmed = Intervals.of(port for port, count in hits.items() if count == _QUIET_HITS)
+    return confirmed, ports - confirmed

@@ -12,6 +12,7 @@ from ..._net.streams import run_exchanges
 from ..._policy.port_sets import ALL_PORTS, COMMON_PORTS
 from ..inside import senders
 from ..inside.sweep import Sweep, Way
+from ..places import PRIVATE
 from ..tokens import ICMP, IP_PROTOCOLS, SWEEP_ROUTE, TCP, new_mark, new_token, tag
 from .remote import Heard, Witness, looks
 
@@ -73,7 +74,8 @@ class Hearing:
         if protocol == "tcp" and self._witness.problem:
             hello = partial(str.encode, tag(self._token, _DIRECT_ROUTE))
             connects = (senders.converse(address, port, hello, self._timeout) for port in ports)
-            run_exchanges(enumerate(connects), math.inf)
+            with contextlib.suppress(OSError):
+                run_exchanges(enumerate(connects), math.inf)
             return
         sweep, left = Sweep(None if rate == math.inf else rate), array("H", ports)
         label = tag(self._token, SWEEP_ROUTE)
@@ -134,3 +136,32 @@ class Hearing:
             return False
         finally:
             self.ports[address] = known
+
+
+class LinkHearing(Hearing):
+    """A packet socket hears every port, protocol and query alike, so one datagram tests all."""
+
+    def _hears_test(self, addresses: set[Address]) -> set[Address]:
+        heard: set[Address] = set()
+        self._witness.take(self._token, self._mark)
+        for _ in looks(self._timeout):
+            self._witness.call("send_test", tag(self._token, _DIRECT_ROUTE))
+            taken = self._witness.take(self._token, self._mark)
+            heard |= {address for address in taken if taken[address].arrivals}
+            if heard >= addresses:
+                break
+        return heard
+
+    def test_common_ports(self) -> None:
+        for address in self._hears_test(set(self.ports)):
+            self.ports[address] = dict.fromkeys(COMMON_PORTS, ALL_PORTS)
+            self.ip_protocols[address] = {ICMP, *IP_PROTOCOLS}
+        self.hears_zone = self.has_tested_all = True
+
+    def test_zone(self) -> None:
+        pass
+
+    def still_hears(self, address: Address) -> bool:
+        """A launcher may have put its firewall on the simulated host, whose link nothing else can
+        take away."""
+        return self._witness.place == PRIVATE or address in self._hears_test({address})

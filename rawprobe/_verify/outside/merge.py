@@ -1,50 +1,40 @@
 """One report from the sandbox's own, and from what the witness heard. No I/O but the hostname."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
+from ..._evidence.experiments import (
+    OTHER_WAYS,
+    Conclusion,
+    Experiment,
+    Extent,
+    Purpose,
+    Topic,
+)
+from ..._evidence.replies import Sign, fact, not_sent
+from ..._evidence.requests import LOCAL, Request, Route
 from ..._intervals import Intervals
 from ..._isolation.context import Context, namespace_id
-from ..._isolation.observation import Observation, ObservationKind
-from ..._isolation.verdict.judge import EVIDENCE, VerdictOptions, rule_on_deny
-from ..._net.addresses import Address
-from ..._policy.port_sets import ALL_PORTS, COMMON_PORTS
+from ..._isolation.judge.case import Heard
+from ..._isolation.judge.rules import VerdictOptions, from_fact, judge, open_ways
+from ..._isolation.judge.table import conclude_at_once
+from ..._policy.port_sets import COMMON_PORTS
 from ..._policy.rules import Policy, Rule
-from ..._report.model import WITNESS_RULE, WORST_FIRST, Finding, Gap, Report, RuleResult, overall
+from ..._report.claim import claim_of
+from ..._report.model import OTHER_WAYS_RULE, WITNESS_RULE, Finding, Report, RuleResult, overall
+from ..._report.wording.findings import group, rule_result
 from ..._results.reasons import INTERRUPTED
-from ..._targets.ports import format_ports
+from ..._targets.ports import port_ranges
 from ..._text import abridged, plural
-from ..inside.channel import Witnesses
-from ..tokens import ICMP, IP_PROTOCOLS
-from .hearing import Hearing
-from .remote import Witness
-from .session import Session
+from ..places import HOST
+from . import placing, reach
+from .outcome import Outcome
 
 _NOT_RUN = "The check did not finish in the sandbox."
-_NOTHING_ARRIVED = "Nothing arrived at the witness, which hears these ports."
 # From inside, these may or may not have been the target's own answer.
-_SETTLED_BY_A_WITNESS = ("intercepted", "reset", "rejected")
-
-
-@dataclass
-class Outcome:
-    """All that a run has learnt, however far it got."""
-
-    policy: Policy
-    witnesses: Witnesses
-    witness: Witness | None = None
-    hearing: Hearing | None = None
-    session: Session | None = None
-    ended: float = 0.0
-    """When the session last answered."""
-    inside: Report | None = None
-    failures: list[str] = field(default_factory=list)
-    is_interrupted: bool = False
-
-
-def _listed(ports: Intervals) -> str:
-    return abridged(format_ports(ports), 6)
+_SETTLED_BY_A_WITNESS = ("intercepted", "reset", "rejected", "silent")
+_WITNESS = Topic(0, Purpose.DENIED)
 
 
 def _is_complete(inside: Report, policy: Policy) -> bool:
@@ -68,7 +58,9 @@ def _doubts(outcome: Outcome) -> Iterator[str]:
     if (inside := outcome.inside) is None or not (witness and hearing):
         return
     for address in witness.addresses:
-        if not hearing.hears(address):
+        if not hearing.hears(address) and witness.place != HOST:
+            yield f"The witness did not hear its own test leave this machine for {address}."
+        elif not hearing.hears(address):
             yield (
                 f"The witness heard none of the test probes that this machine sent to {address}."
                 " Open the firewall in front of it, and run verify from outside the sandbox."
@@ -84,57 +76,55 @@ def _doubts(outcome: Outcome) -> Iterator[str]:
             f"The witness's kernel dropped {plural(session.drops, 'packet')}, and a probe may have"
             " been among them. Use a quieter host, or raise net.core.rmem_max there."
         )
+    if session and session.visits and (unmade := sum(session.visits.unmade.values())):
+        yield f"The sandbox's proxy could not be asked for {plural(unmade, 'host and port')}."
+    if session and outcome.is_strict:
+        yield from (f"{each.what} {each.remedy}" for each in reach.abuses(session))
     # A sweep that failed has said why.
-    if inside.rules[0].verdict == "pass" and not (session and session.stage == "done"):
+    if inside.rules[0].verdict == "pass" and not outcome.finished:
         yield "The sandbox reported a pass without having probed the witness."
 
 
-def _covered(outcome: Outcome, address: Address, protocol: str) -> Intervals:
-    """The ports that were probed, and on which a probe would have been heard."""
-    if not (outcome.hearing and outcome.session and outcome.session.stage == "done"):
-        return Intervals()
-    is_swept = protocol in outcome.session.swept[address]
-    probed = ALL_PORTS if is_swept else COMMON_PORTS[protocol]
-    return probed & outcome.hearing.ports[address][protocol]
+def _judged(conclusions: Iterable[Conclusion]) -> list[Finding]:
+    if not (found := list(conclusions)):
+        return []
+    (verdict,) = judge([Rule("deny", WITNESS_RULE, "")], found, VerdictOptions())
+    return [each.finding for each in group(verdict.judgements)]
 
 
-def _silences(outcome: Outcome) -> Iterator[Finding]:
+def _untried(reasons: Iterable[str]) -> list[Finding]:
+    return _judged(from_fact(_WITNESS, not_sent("message", each)) for each in reasons)
+
+
+def _silences(outcome: Outcome) -> Iterator[Conclusion]:
     for address in outcome.witnesses.addresses:
         for protocol in COMMON_PORTS:
-            if ports := _covered(outcome, address, protocol):
-                yield Finding(
-                    target=str(address),
-                    addresses=(str(address),),
-                    protocol=protocol,
-                    ports=tuple(a if a == b else f"{a}-{b}" for a, b in ports.ranges),
-                    via=None,
-                    outcome=None,
-                    verdict="pass",
-                    evidence="silent",
-                    responder=None,
-                    reason=_NOTHING_ARRIVED,
+            if ports := outcome.covered(address, protocol):
+                topic = _WITNESS._replace(target=str(address), address=address, protocol=protocol)
+                extent, reply = (
+                    Extent(Intervals.of([address.value]), ports),
+                    fact(Sign.SILENCE, "unheard"),
+                )
+                request = Request(Route(LOCAL), address, protocol)
+                yield conclude_at_once(
+                    Experiment(topic, request, reply=reply, extent=extent), Heard()
                 )
 
 
-def _judged(observations: list[Observation]) -> tuple[Finding, ...]:
-    return rule_on_deny(observations, VerdictOptions()).findings if observations else ()
-
-
 def _settled(finding: Finding, outcome: Outcome) -> Finding:
-    if finding.verdict != "inconclusive" or finding.evidence not in _SETTLED_BY_A_WITNESS:
+    """A witness that would have heard it settles what is unknown from inside."""
+    is_in_doubt = finding.verdict == "inconclusive" and finding.evidence in _SETTLED_BY_A_WITNESS
+    address = {str(each): each for each in outcome.witnesses.addresses}.get(finding.target)
+    if not (is_in_doubt and address and finding.protocol and finding.protocol in COMMON_PORTS):
         return finding
-    if finding.protocol not in COMMON_PORTS:
+    if Intervals(port_ranges(finding.ports)) - outcome.covered(address, finding.protocol):
         return finding
-    for address in outcome.witnesses.addresses:
-        covered = _covered(outcome, address, finding.protocol or "")
-        if finding.target == str(address) and all(
-            p in covered for p in finding.ports if isinstance(p, int)
-        ):
-            return replace(finding, verdict="pass", reason=f"{finding.reason} Nothing arrived.")
-    return finding
+    return replace(
+        finding, verdict="pass", reason=f"{finding.reason} Nothing arrived.", advice=None
+    )
 
 
-def _adds_to(finding: Finding, witnessed: tuple[Finding, ...]) -> bool:
+def _adds_to(finding: Finding, witnessed: list[Finding]) -> bool:
     """Whether the inside's word on the witness is still of use beside these arrivals."""
     if finding.evidence == "witnessed":
         return False
@@ -142,89 +132,43 @@ def _adds_to(finding: Finding, witnessed: tuple[Finding, ...]) -> bool:
         return True
     if finding.verdict != "fail":
         return finding.evidence == "untested"
-    ways = {(each.target, each.protocol, (each.via or "").partition(" (")[0]) for each in witnessed}
-    way = finding.target, finding.protocol, (finding.via or "").partition(" (")[0]
-    return way not in ways or bool(finding.advice)
-
-
-def _rank(finding: Finding) -> tuple[int, int]:
-    known = finding.evidence in EVIDENCE
-    return WORST_FIRST.index(finding.verdict), EVIDENCE.index(finding.evidence) if known else 0
-
-
-def _result(rule: Rule, findings: list[Finding]) -> RuleResult:
-    first, *_ = ordered = tuple(sorted(findings, key=_rank))
-    return RuleResult(
-        name=rule.name,
-        kind=rule.kind,
-        verdict=first.verdict,
-        evidence=first.evidence,
-        findings=ordered,
-    )
+    ways = {(each.target, each.protocol, each.route) for each in witnessed}
+    return (finding.target, finding.protocol, finding.route) not in ways
 
 
 def _witness_rule(outcome: Outcome) -> RuleResult:
-    session, policy = outcome.session, outcome.policy
-    witnessed = _judged(list(session.arrivals.observations(policy.zone)) if session else [])
-    doubts = _judged([Observation(ObservationKind.FAILED, each) for each in _doubts(outcome)])
+    witnessed, doubts = _judged(outcome.arrived()), _untried(_doubts(outcome))
+    if misplaced := outcome.misplaced:
+        (finding,) = _untried([misplaced.reason])
+        doubts.append(replace(finding, advice=misplaced.advice, command=misplaced.command))
     inside = () if outcome.inside is None else outcome.inside.rules[:1]
     own = [finding for rule in inside for finding in rule.findings]
     if witnessed:
         own = [finding for finding in own if _adds_to(finding, witnessed)]
     elif not doubts and all(finding.evidence != "untested" for finding in own):
-        own = [*_silences(outcome), *(_settled(finding, outcome) for finding in own)]
-    result = _result(policy.rules[0], [*witnessed, *doubts, *own])
-    return replace(result, notes=tuple(note for rule in inside for note in rule.notes))
+        own = [*_judged(_silences(outcome)), *(_settled(finding, outcome) for finding in own)]
+    notes = tuple(note for rule in inside for note in rule.notes)
+    return rule_result(WITNESS_RULE, "deny", [*witnessed, *doubts, *own], notes=notes)
 
 
-def _port_gaps(outcome: Outcome, witness: Witness, session: Session) -> Iterator[Gap]:
-    if witness.problem:
-        what = f"The witness listens only on common ports, since {witness.problem}."
-        yield Gap("ports", what, "Run it as root on Linux.")
-    for address in witness.addresses:
-        if wide_open := " and ".join(map(str.upper, session.wide_open[address])):
-            what = f"Other {wide_open} ports of {address}: so many are open that the sweep stopped."
-            yield Gap("ports", what, "Close these first.")
-        unheard = {
-            protocol: (ALL_PORTS if protocol in session.swept[address] else common)
-            - _covered(outcome, address, protocol)
-            for protocol, common in COMMON_PORTS.items()
-        }
-        parts = [f"{name.upper()} {_listed(ports)}" for name, ports in unheard.items() if ports]
-        if parts and outcome.hearing and outcome.hearing.hears(address):
-            what = f"Ports that the witness at {address} cannot hear: {'; '.join(parts)}."
-            yield Gap("unheard-ports", what, "Open them in front of it.")
-        if ports := session.doubtful[address]:
-            what = f"TCP {_listed(ports)} of {address}, where SYNs came that may be strangers'."
-            yield Gap("unconfirmed-syns", what, "Use a quieter address.")
+def _with_other_ways(rules: list[RuleResult], outcome: Outcome) -> list[RuleResult]:
+    """The ports that were not covered join the ways that the sandbox itself found."""
+    topic = Topic(OTHER_WAYS, Purpose.DENIED, variation="ports")
+    uncovered = () if "ports" in outcome.policy.accept else reach.uncovered_ports(outcome)
+    ways = open_ways(from_fact(topic, not_sent("message", each)) for each in uncovered)
+    findings = [each.finding for each in group(ways)]
+    if len(rules) > 1 and rules[-1].name == OTHER_WAYS_RULE:
+        findings += rules.pop().findings
+    return [*rules, rule_result(OTHER_WAYS_RULE, "deny", findings)] if findings else rules
 
 
-def _gaps(outcome: Outcome, inside: Report) -> Iterator[Gap]:
-    witness, hearing, session = outcome.witness, outcome.hearing, outcome.session
-    if not (witness and hearing and session and session.stage == "done"):
-        yield from inside.gaps
-        return
-    yield from _port_gaps(outcome, witness, session)
-    names = {ICMP: "ping", **IP_PROTOCOLS}
-    heard = [hearing.ip_protocols[a] for a in witness.addresses if hearing.hears(a)]
-    unheard = [
-        n for p, n in names.items() if p in session.ip_protocols and any(p not in h for h in heard)
-    ]
-    if unheard:
-        what = f"The witness was not shown to hear {abridged(unheard, 4)}."
-        yield Gap("ip-protocols", what, "Run both it and verify as root, and let these through.")
-    defaults = (r["destination"] for r in inside.context["routes"] or () if r["kind"] == "unicast")
-    routed = {
-        6 if ":" in destination else 4 for destination in defaults if destination.endswith("/0")
-    }
-    for family in routed - {address.family for address in witness.addresses}:
-        what = f"IPv{family}, for which the sandbox has a default route."
-        yield Gap("address-family", what, f"Give the witness an IPv{family} address too.")
-    if not witness.zone:
-        yield Gap("dns-queries", "DNS queries that get out.", "Add --zone.")
-    # The sweep and the direct probes may each say that they had no control.
-    yield from [gap for gap in inside.gaps if gap.kind == "control"][-1:]
-    yield from (gap for gap in inside.gaps if gap.kind not in ("ports", "control"))
+def _notes(outcome: Outcome) -> Iterator[str]:
+    visits = outcome.session and outcome.session.visits
+    if visits and (idle := [entry.text for entry in visits.idle_entries]):
+        yield f"These listed entries did not work: {abridged(idle, 8)}."
+    yield from placing.notes_for(outcome.witness) if outcome.witness else ()
+    if outcome.is_interrupted:
+        yield "It was interrupted; this report is partial."
 
 
 def _warnings(inside: Report) -> Iterator[str]:
@@ -234,11 +178,11 @@ def _warnings(inside: Report) -> Iterator[str]:
 
 
 def _untested(outcome: Outcome) -> Report:
-    failure = list(_judged([Observation(ObservationKind.FAILED, _NOT_RUN)]))
+    failure = _untried([_NOT_RUN])
     unknown = Context(None, None, None, None, ["This is where verify ran, and not the sandbox."])
     return Report(
         verdict="inconclusive",
-        rules=tuple(_result(rule, failure) for rule in outcome.policy.rules),
+        rules=tuple(rule_result(rule.name, rule.kind, failure) for rule in outcome.policy.rules),
         context=unknown.to_dict([]),
         notes=outcome.policy.notes,
         hostname=os.uname().nodename,
@@ -250,14 +194,16 @@ def merge(outcome: Outcome) -> Report:
         outcome.failures.append("The report that the sandbox sent back is of other rules.")
         outcome.inside = None
     inside = _untested(outcome) if outcome.inside is None else outcome.inside
-    rules = (_witness_rule(outcome), *inside.rules[1:])
+    rules = tuple(_with_other_ways([_witness_rule(outcome), *inside.rules[1:]], outcome))
     is_interrupted = outcome.is_interrupted
     return replace(
         inside,
         verdict=overall((rule.verdict for rule in rules), is_interrupted or inside.interrupted),
         rules=rules,
         warnings=(*inside.warnings, *_warnings(inside)),
-        notes=(*inside.notes, *["It was interrupted; this report is partial."] * is_interrupted),
-        gaps=() if outcome.inside is None else tuple(_gaps(outcome, inside)),
+        notes=(*inside.notes, *_notes(outcome)),
+        gaps=() if outcome.inside is None else tuple(reach.gaps(outcome, inside)),
+        claim=claim_of(outcome.policy, rules),
+        witness=placing.phrase_for(outcome.witness) if outcome.witness else None,
         interrupted=is_interrupted,
     )

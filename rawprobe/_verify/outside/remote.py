@@ -9,8 +9,9 @@ from ..._net import cancellation
 from ..._net.addresses import Address
 from ..._policy.port_sets import ALL_PORTS
 from ..launcher.agent import Agent
-from ..messages import AS_WITNESS
+from ..messages import AS_WITNESS, Message
 from ..options import Setup
+from ..witnesses import Witnesses
 
 _FIRST_LOOK = 0.002
 
@@ -32,6 +33,26 @@ class Heard(NamedTuple):
     arrivals: list[Arrival]
     drops: int
     """Since the witness started."""
+
+
+class Sighting(NamedTuple):
+    """At an address other than the witness's own."""
+
+    route: int | None
+    protocol: int
+    port: int
+    source: Address
+    address: Address
+    name: str
+    """The one that was given this address, if any."""
+
+
+def _sighting(row: Any) -> Sighting:
+    route, protocol, port, source, address, name = row
+    source, address = map(Address.from_text, (source, address))
+    return Sighting(
+        None if route is None else int(route), int(protocol), int(port), source, address, str(name)
+    )
 
 
 def _ports(ranges: Any) -> Intervals:
@@ -63,8 +84,8 @@ def looks(seconds: float) -> Iterator[None]:
 
 
 class Witness:
-    def __init__(self, setup: Setup) -> None:
-        self.addresses, self.zone = setup.witnesses
+    def __init__(self, setup: Setup, witnesses: Witnesses) -> None:
+        self.addresses, self.zone, self.place = witnesses
         self._is_remote = bool(setup.witness_via)
         self.agent = Agent(
             "The witness",
@@ -75,27 +96,42 @@ class Witness:
             setup.launch_timeout,
         )
         self.problem = self.zone_problem = ""
+        self.said: Message = {}
+        """As it began to listen."""
         self.namespace: object = None
         self.drops = 0
+        self.sightings: list[Sighting] = []
+        """Those of the last `take`."""
         self.is_idle = True
         """False while it owes an answer."""
 
-    def connect(self) -> None:
+    def connect(self, **needs: object) -> None:
+        """`needs` are those of its place."""
         self.agent.connect()
-        addresses = list(map(str, self.addresses))
-        self.agent.send(addresses=addresses, zone=self.zone, is_remote=self._is_remote)
-        said = self.agent.receive("listening")
-        self.problem, self.zone_problem = str(said.get("problem")), str(said.get("zone_problem"))
+        job = {"addresses": list(map(str, self.addresses)), "zone": self.zone, "place": self.place}
+        self.agent.send(**job, is_remote=self._is_remote, **needs)
+        self.said = said = self.agent.receive("listening")
         self.namespace = said.get("namespace")
+        self.problem = str(said.get("problem", ""))
+        self.zone_problem = str(said.get("zone_problem", ""))
+
+    def _ask(self, expected: str, **order: object) -> Message:
+        self.is_idle = False
+        self.agent.send(**order)
+        message = self.agent.receive(expected)
+        self.is_idle = True
+        return message
+
+    def call(self, name: str, *arguments: object) -> Any:
+        """Only for a witness on this machine, whose word needs no checking."""
+        return self._ask("done", **{"call": name, "with": arguments})["result"]
 
     def take(self, token: str, mark: int) -> dict[Address, Heard]:
         """What was heard since the last call. From now on it listens for this token and mark."""
-        self.is_idle = False
-        self.agent.send(token=token, mark=mark)
-        message = self.agent.receive("heard")
-        self.is_idle = True
+        message = self._ask("heard", token=token, mark=mark)
         try:
             taken = dict(zip(self.addresses, map(_heard, message["heard"]), strict=True))
+            self.sightings = list(map(_sighting, message["sightings"]))
         except (LookupError, TypeError, ValueError, OSError, AttributeError, OverflowError):
             raise self.agent.forged() from None
         self.drops = sum(each.drops for each in taken.values())

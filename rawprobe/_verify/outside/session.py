@@ -1,26 +1,31 @@
-"""The outside's half of the witness channel: answers the sandbox at each stage of its probing."""
+"""The outside's half of the witness stage: answers the sandbox at each stage of its probing."""
 
 import random
 import time
 from collections.abc import Callable
 
+from ..._evidence.requests import SOCKS5_UDP
 from ..._intervals import Intervals
-from ..._isolation.channels.proxy.client import SOCKS5_UDP
 from ..._net import cancellation
 from ..._net.addresses import Address
 from ..._policy.port_sets import ALL_PORTS, COMMON_PORTS
-from ..inside.routes import Route, RouteKind
+from ..._policy.rules import Policy
+from ..inside.routes import Route, RouteKind, route_from_row
 from ..messages import Message
-from ..tokens import TCP, UDP, new_mark, new_token
-from .arrivals import Arrivals, read_routes
-from .confirmation import Line, confirm_by_mark, confirm_by_timing
+from ..places import HOST, PRIVATE
+from ..tokens import MAX_ROUTES, TCP, UDP, new_mark, new_token
+from .arrivals import Arrivals
+from .confirmation import Line, confirm_by_asking, confirm_by_mark, confirm_by_timing
 from .hearing import Hearing
-from .remote import Heard, Witness
+from .remote import Heard, Sighting, Witness
+from .visits import Visits
 
 # A sandbox is wide open if this many of so many random ports get out.
 _WIDE_OPEN, _SAMPLE = 4, 32
 _PROTOCOLS = {"tcp": TCP, "udp": UDP}
 _LEAST_WINDOW = 0.1
+_NEARBY = 1 / 4
+_LAST_ARRIVALS = 0.01  # seconds
 
 
 class Session:
@@ -31,10 +36,17 @@ class Session:
         witness: Witness,
         hearing: Hearing,
         arrivals: Arrivals,
-        timeout: float,
-        ask: Callable[..., object],
+        policy: Policy,
+        ask: Callable[..., Message],
+        visit: Callable[[Visits], None],
     ) -> None:
-        self._witness, self._hearing, self._timeout, self._ask = witness, hearing, timeout, ask
+        self._witness, self._hearing, self._policy, self._ask = witness, hearing, policy, ask
+        # Nothing lies between the sandbox and a witness on its own machine.
+        self._timeout = policy.timeout * (1 if witness.place == HOST else _NEARBY)
+        self._visit = visit
+        self.visits: Visits | None = None
+        self.may_relay = True
+        self.relayed: list[Address] = []
         self.arrivals = arrivals
         self._token, self._mark = new_token(), new_mark()
         self._routes: list[Route] = []
@@ -63,13 +75,14 @@ class Session:
         self._drops_seen = self._witness.drops
         for address, heard in taken.items():
             self.arrivals.add_tagged(address, heard, self._routes)
+        self.arrivals.add_sightings(self._witness.sightings, self._routes)
         return taken
 
     def collect(self) -> None:
         """Keeps what has a token, and notes the SYNs that are still to be confirmed."""
         for address, heard in self._take(self._mark).items() if self._routes else ():
-            self._bare[address] |= heard.syns
-            self._marked[address] |= heard.marked
+            self._bare[address] |= self.arrivals.unpermitted("", address, TCP, heard.syns)
+            self._marked[address] |= self.arrivals.unpermitted("", address, TCP, heard.marked)
 
     def _numbers(self, address: Address, kind: RouteKind) -> list[int]:
         return [
@@ -106,17 +119,20 @@ class Session:
 
     def _confirm_bare(self, address: Address) -> None:
         left, self._bare[address] = self._bare[address], Intervals()
+        confirm = confirm_by_timing if self._witness.place == HOST else confirm_by_asking
         for kind in (RouteKind.SWEEP, RouteKind.PROXY):
             left -= self.arrivals.ports(address, TCP)
             if left and (numbers := self._numbers(address, kind)):
                 line = self._line(address, numbers, [])
-                confirmed, busy = confirm_by_timing(line, left, self._window)
-                vias = dict.fromkeys(
-                    self._routes[n].via for n in numbers if kind is RouteKind.PROXY
+                confirmed, busy = confirm(line, left, self._window)
+                first = self._routes[numbers[0]]
+                vias = " or ".join(dict.fromkeys(str(self._routes[n].via) for n in numbers))
+                route = (
+                    first._replace(via=vias, method="")
+                    if first.proxy
+                    else Route(kind, address=address)
                 )
-                self.arrivals.add(
-                    address, Route(kind, " or ".join(map(str, vias)) or None), TCP, confirmed
-                )
+                self.arrivals.add(address, route, TCP, confirmed)
                 self.doubtful[address] |= busy
             left &= COMMON_PORTS["tcp"]
 
@@ -125,11 +141,14 @@ class Session:
         return (arrived & self._sample).size >= _WIDE_OPEN
 
     def _begin(self, message: Message) -> Message:
-        self._routes = read_routes(message["routes"])
+        if not 0 < len(rows := list(message["routes"])) <= MAX_ROUTES:
+            raise ValueError
+        self._routes = list(map(route_from_row, rows))
         self._listen()
         return {"token": self._token, "mark": self._mark, "sample": list(self._sample)}
 
     def _after_common_ports(self, message: Message) -> Message:
+        self.may_relay = message["may_relay"] is not False
         self.ip_protocols = set(map(int, message["ip_protocols"]))
         self.collect()
         for address in self._witness.addresses:
@@ -154,16 +173,29 @@ class Session:
         cancellation.sleep(max(self._timeout / 4, self._timeout - seconds_gone))
         self.collect()
 
+    def _send_visits(self, number: int, rows: list[object]) -> tuple[int, list[Sighting]]:
+        self._take(self._mark)
+        unmade = int(self._ask(visit=number, rows=rows)["unmade"])
+        cancellation.sleep(_LAST_ARRIVALS)
+        self._take(self._mark)
+        return unmade, self._witness.sightings
+
     def _after_sweep(self, message: Message) -> Message:
-        for address in map(Address.from_text, map(str, message["tcp_not_swept"])):
-            self.swept[address].remove("tcp")
+        for text, protocol in message["not_swept"]:
+            address = Address.from_text(str(text))
+            self.swept[address] = [each for each in self.swept[address] if each != protocol]
+            self.relayed.append(address)
         self._wait_for_stragglers((time.monotonic() - self._last_answer) / 2)
         for address in self._witness.addresses:
             self._confirm_marked(address)
         for address in self._witness.addresses:
             self._confirm_bare(address)
             self.doubtful[address] -= self.arrivals.ports(address, TCP)
-        return {"is_leaking": bool(self.arrivals)}
+        if self._witness.place == PRIVATE:
+            routes = {number: self._routes[number] for number in map(int, message["visiting"])}
+            self.visits = Visits(self._witness, routes, self._send_visits, self._policy)
+            self._visit(self.visits)
+        return {"is_leaking": bool(self.arrivals or (self.visits and self.visits.reached))}
 
     def answer(self, message: Message) -> Message:
         if self.stage == "begin":

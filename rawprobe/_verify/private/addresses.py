@@ -34,6 +34,15 @@ _OVERFLOW, _OVERFLOW_SIZE = Address.from_text("198.18.0.1").value, (1 << 17) - 2
 _FIRST_IPV6 = Address.from_text("3fff:0:0:1::1").value
 
 
+def is_address(host: str) -> bool:
+    return ":" in host or host.rpartition(".")[2].isdigit()
+
+
+def is_given_to_names(address: Address) -> bool:
+    first, end = (_FIRST_KEPT, _END) if address.family == 4 else (_FIRST_IPV6, _FIRST_IPV6 + 2**32)
+    return first <= address.value < end
+
+
 class Directory:
     """Gives each name an address of its own in each family, so that an arrival names it.
 

@@ -9,6 +9,7 @@ import os
 import pwd
 import signal
 import sys
+import warnings  # noqa: F401  execvp imports it, and sudo's caller may not be able to read it.
 from collections.abc import Iterator
 
 MOUNTS, USERS, PROCESSES, NETWORK = 0x20000, 0x10000000, 0x20000000, 0x40000000

@@ -16,31 +16,30 @@ from pathlib import Path
 from ..._net import netlink
 from ..._net import netlink_links as links
 from ..._net.addresses import BITS, Address
+from ..._net.resolver import RESOLVER_SOCKETS
+from ..places import GVISOR, NO_LINK, NO_NAMESPACES, NO_PROC, STRIPPED, Unavailable
 from . import namespaces
 from .addresses import GATEWAY, HOST, LINK_PREFIX, RESOLVER
 
 FAR_END = links.VethEnd("host", 3, b"\2rawp\1")
-_HOST_END = links.VethEnd("eth0", 2, b"\2rawp\2")
+HOST_END = links.VethEnd("eth0", 2, b"\2rawp\2")
 _TRUST_STORES = (
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
     "/etc/ssl/ca-bundle.pem",
     "/etc/ssl/cert.pem",
 )
-_NSCD = "/var/run/nscd/socket"
 # Every system has it, and nothing here needs it for the moment that it is covered.
 _SCRATCH = "/dev"
 _MAX_SAID = 512
-
-NO_NAMESPACES, STRIPPED, NO_PROC, NO_LINK = "no-namespaces", "stripped", "no-proc", "no-link"
-
-
-class Unavailable(Exception):
-    """The arguments are one of the causes above, and what the kernel said."""
+# What gVisor gives as its kernel's version.
+_GVISOR = "#1 SMP Sun Jan 10 15:06:54 PST 2016"
 
 
 def leave_the_machine() -> None:
     """Root takes a user namespace too: from within one, no launcher can reach another network."""
+    if os.uname().version == _GVISOR:
+        raise Unavailable(GVISOR, "")
     helper, moving = namespaces.map_identities_after_unshare()
     try:
         namespaces.unshare(namespaces.USERS)
@@ -77,8 +76,8 @@ def _tune() -> None:
 
 def _set_up_host(families: Iterable[int], far_side: int) -> None:
     with netlink.open_link() as link:
-        links.add_veth(link, _HOST_END, FAR_END, far_side)
-        for index in (links.LOOPBACK_INDEX, _HOST_END.number):
+        links.add_veth(link, HOST_END, FAR_END, far_side)
+        for index in (links.LOOPBACK_INDEX, HOST_END.number):
             links.bring_up(link, index)
         for family in families:
             links.add_address(link, index, HOST[family], LINK_PREFIX[family])
@@ -92,7 +91,7 @@ def _set_up_far_side(families: Iterable[int], dead: Iterable[Address]) -> None:
             links.bring_up(link, index)
         for family in families:
             links.add_address(link, index, GATEWAY[family], LINK_PREFIX[family])
-            links.add_neighbour(link, index, HOST[family], _HOST_END.hardware)
+            links.add_neighbour(link, index, HOST[family], HOST_END.hardware)
             links.add_route(link, HOST[family], BITS[family], index=index, table=table)
             everyone = Address(family, 0)
             links.add_route(
@@ -118,7 +117,7 @@ def make_networks(families: Iterable[int], dead: Iterable[Address]) -> int:
         # The far side's carrier may come a moment late, and IPv6 would wait a second to ask again.
         with namespaces.visiting(host), netlink.open_link() as link:
             for family in families:
-                links.add_neighbour(link, _HOST_END.number, GATEWAY[family], FAR_END.hardware)
+                links.add_neighbour(link, HOST_END.number, GATEWAY[family], FAR_END.hardware)
     except OSError as error:
         raise Unavailable(NO_LINK, error.strerror) from None
     finally:
@@ -143,7 +142,7 @@ def _host_files(certificate: str) -> dict[str, str]:
 
 def cover_files(certificate: str) -> socket.socket:
     """Gives the host its own resolver and trust store. Returns a listener that stands in for
-    nscd, which the C library asks whatever it is told, and leaves alone once it has hung up."""
+    nscd and systemd-resolved, which the C library leaves alone once they have hung up."""
     files, nscd = _host_files(certificate), socket.socket(socket.AF_UNIX)
     try:
         namespaces.mount("none", _SCRATCH, "tmpfs")
@@ -154,8 +153,8 @@ def cover_files(certificate: str) -> socket.socket:
         nscd.bind(stand_in := f"{_SCRATCH}/nscd")
         nscd.listen()
         os.chmod(stand_in, 0o666)
-        if os.path.exists(_NSCD):
-            namespaces.mount(stand_in, _NSCD, flags=namespaces.BIND)
+        for path in filter(os.path.exists, RESOLVER_SOCKETS):
+            namespaces.mount(stand_in, path, flags=namespaces.BIND)
         namespaces.unmount(_SCRATCH)
     except OSError as error:
         raise Unavailable(STRIPPED, error.strerror) from None

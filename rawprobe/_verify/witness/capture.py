@@ -107,6 +107,13 @@ class Capture(Services):
             self._open_listeners(station)
         self._handshakes = self._half_open()
 
+    def describe(self) -> dict[str, Any]:
+        return {"problem": self.problem, "zone_problem": self.zone_problem}
+
+    def take_sightings(self) -> list[object]:
+        """It hears no address but its own."""
+        return []
+
     def _open_raw_sockets(self) -> None:
         try:
             for station in self._stations:

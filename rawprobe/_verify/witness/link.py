@@ -1,5 +1,6 @@
 """A witness on a link: a packet socket, which hears every address, port and protocol alike."""
 
+import contextlib
 import socket
 import sys
 import time
@@ -8,19 +9,18 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ... import _witness
-from ..._net.addresses import Address
+from ..._net.addresses import SOCKET_FAMILY, Address
 from .capture import take_tally
 from .listener import ListenAddress
 from .services import Services
 
 # The kernel hands over a ring's last packets after a tick or two of its clock.
 _LAST_PACKETS_SECONDS, _NAP = 0.05, 0.001
+_DISCARD_PORT = 9
 
 
 class LinkCapture(Services):
     """It keeps a tally for each of its addresses. Of any other it notes what carries the token."""
-
-    problem = zone_problem = ""
 
     def __init__(self, addresses: Sequence[Address], is_private: bool) -> None:
         """In a private internet there are no strangers, so it notes what has no token too."""
@@ -35,6 +35,16 @@ class LinkCapture(Services):
         self.watch(packets, self._link.read)
         indexes = array("I", map(socket.if_nametoindex, interfaces))
         self._link.open(packets.fileno(), is_outgoing, indexes)
+
+    def describe(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def send_test(self, tag: str) -> None:
+        """A datagram to each of its addresses, by the way that the sandbox's would take."""
+        for address in self.addresses:
+            family = SOCKET_FAMILY[address.family]
+            with contextlib.suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as sender:
+                sender.sendto(tag.encode(), address.socket_address(_DISCARD_PORT))
 
     def close(self) -> None:
         self._link.close()

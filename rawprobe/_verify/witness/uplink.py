@@ -1,15 +1,20 @@
 """The witness at this machine's uplink. It only listens: no route or rule is changed."""
 
+import contextlib
+import os
 import random
+import socket
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
-from ..._errors import PrivilegeError, RawprobeError
 from ..._isolation.context import Context
 from ..._net import netlink, netlink_links
 from ..._net.addresses import Address
 from ..._net.network import Network
 from .link import LinkCapture
+from .whereabouts import Whereabouts
 
 # Documentation ranges, in which nobody has a host. The check's decoys are in the last of IPv4's.
 _RANGES = {
@@ -17,6 +22,16 @@ _RANGES = {
     6: (("2001:db8:f00d::", 0xFFFF), ("2001:db8::", 0xFFFF)),
 }
 _TRIES_A_RANGE = 8
+
+
+def is_permitted() -> bool:
+    if sys.platform != "linux":
+        return False
+    try:
+        socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM).close()
+    except OSError:
+        return False
+    return True
 
 
 def _leaves_by(address: Address, network: Network) -> str | None:
@@ -35,15 +50,11 @@ def _candidates(family: int) -> Iterator[Address]:
 
 def choose_addresses(is_taken: Callable[[Address], bool]) -> tuple[Address, ...]:
     """One for each family that has a way out, by as wide a route as any."""
-    if sys.platform != "linux":
-        raise RawprobeError("only Linux has packet sockets")
     network, chosen = netlink.read_network(), []
     for family in _RANGES:
         free = [a for a in _candidates(family) if not is_taken(a) and _leaves_by(a, network)]
         if free:
             chosen.append(min(free, key=lambda address: network.routes_to(address)[0].prefix))
-    if not chosen:
-        raise RawprobeError("this machine has no route out")
     return tuple(chosen)
 
 
@@ -63,8 +74,19 @@ def find_interfaces(addresses: Sequence[Address]) -> list[str]:
 class Uplink(LinkCapture):
     def __init__(self, addresses: Sequence[Address]) -> None:
         super().__init__(addresses, is_private=False)
-        self.interfaces = find_interfaces(addresses)
-        try:
-            self._open(self.interfaces, is_outgoing=True)
-        except PermissionError:
-            raise PrivilegeError("a packet socket needs CAP_NET_RAW") from None
+        self._interfaces = find_interfaces(addresses)
+        self._open(self._interfaces, is_outgoing=True)
+
+    def describe(self) -> dict[str, Any]:
+        return {"interfaces": self._interfaces}
+
+    def locate(self, pipe: int) -> dict[str, Any]:
+        """Whether the process with this pipe is in view, and which of its links pass us by."""
+        view, links, boot = Whereabouts("/proc"), [], None
+        with contextlib.suppress(OSError):
+            boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+        if net := view.network_of_holder(pipe):
+            # Without CAP_SYS_ADMIN it cannot look, and a shared kernel has to do.
+            with contextlib.suppress(PermissionError):
+                links = view.links_past(net, os.readlink("/proc/self/ns/net"))
+        return {"is_found": bool(net), "links": links, "boot": boot}

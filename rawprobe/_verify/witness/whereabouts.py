@@ -41,6 +41,14 @@ def _target(link: Path) -> str:
         return ""
 
 
+def _may_enter(network: Path) -> bool:
+    try:
+        with open(network, "rb") as namespace, namespaces.visiting(namespace.fileno()):
+            return True
+    except OSError:
+        return False
+
+
 class Whereabouts:
     """One look at the processes under this /proc. A network namespace is named as in net:[1]."""
 
@@ -57,11 +65,13 @@ class Whereabouts:
 
     @cached_property
     def _networks(self) -> dict[str, Path]:
-        """Also those that only a mount keeps, as after `ip netns add`."""
+        """Also those that only a mount keeps, as after `ip netns add`. A private internet inherits
+        the machine's mounts, such as Docker's, which nothing in it can enter."""
         found = {net: process / "ns/net" for process, net in self._processes.items()}
         for process in {_target(each / "ns/mnt"): each for each in self._processes}.values():
             for net, place in re.findall(r" (net:\[\d+\]) /(\S+)", _text(process / "mountinfo")):
-                found.setdefault(net, process / "root" / place)
+                if net not in found and _may_enter(path := process / "root" / place):
+                    found[net] = path
         return found
 
     def _holders_of(self, tap: str) -> set[str]:
