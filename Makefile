@@ -11,6 +11,7 @@ DEV := .venv
 DEMO := .venv-demo
 DIST := .venv-dist
 PROGRAMS := .programs
+ENGINES := .engines
 CLUSTER := .cluster
 IN_DEV := PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
 PIP := -m pip install --quiet --disable-pip-version-check
@@ -19,12 +20,14 @@ PACKAGE := $(shell find rawprobe -type f ! -name '*.pyc' ! -name '*.so')
 NATIVE_MODULES := $(patsubst csrc/bindings/%.pyx,rawprobe.%,$(wildcard csrc/bindings/*.pyx))
 
 # What scripts/run-tests runs side by side, slowest first. The longest folders go in parts.
-parts = '$(1)/test_[a-f]*.py' '$(1)/test_[g-p]*.py' '$(1)/test_[!a-p]*.py'
-SLOW := tests/verify tests/engine tests/faults tests/cli
-APART := tests/sandboxes tests/programs tests/generated_sandboxes tests/containers tests/cluster
+parts = $(foreach letters,[g-l] [!a-p] p [a-f] [m-o],'$(1)/test_$(letters)*.py')
+SLOW := tests/verify tests/engine tests/faults
+NEED_PROGRAMS := tests/private tests/generated_sandboxes
+APART := tests/sandboxes tests/programs $(NEED_PROGRAMS) tests/containers tests/cluster
 FOLDERS := $(sort $(patsubst %/,%,$(dir $(wildcard tests/*/test_*.py))))
-GENERATED := $(wildcard tests/generated_sandboxes)
-SUITES := $(call parts,tests/sandboxes) $(SLOW) $(filter-out $(SLOW) $(APART),$(FOLDERS))
+SUITES := $(SLOW) $(call parts,tests/sandboxes) $(filter-out $(SLOW) $(APART),$(FOLDERS))
+ENGINE_SUITES := 'tests/containers/test_[!s]*.py' \
+	$(foreach engine,docker podman rootless,'tests/containers/test_set_ups.py -k $(engine)')
 run_tests = $(IN_DEV) $(if $(PYTEST_ARGS),python -m pytest $(2) $(PYTEST_ARGS),scripts/run-tests $(1))
 
 export PYTHON
@@ -40,10 +43,13 @@ test: test-tools bytecode
 	$(call run_tests,$(SUITES))
 
 programs: test-tools bytecode $(PROGRAMS)/fetched
-	$(call run_tests,$(call parts,tests/programs) $(GENERATED),tests/programs $(GENERATED))
+	$(call run_tests,$(call parts,tests/programs) $(NEED_PROGRAMS),tests/programs $(NEED_PROGRAMS))
 
 sandboxes: test-tools bytecode $(PROGRAMS)/fetched
 	$(IN_DEV) python tests/generated_sandboxes/run.py $(SANDBOX_ARGS)
+
+engines: test-tools bytecode $(ENGINES)/fetched
+	$(call run_tests,$(ENGINE_SUITES),tests/containers)
 
 cluster: test-tools bytecode $(CLUSTER)/fetched
 	$(IN_DEV) python -m pytest tests/cluster $(PYTEST_ARGS)
@@ -77,7 +83,7 @@ gvisor: test-tools $(DEV)/installed
 	$(IN_DEV) python -m pytest tests/runsc/cases.py $(PYTEST_ARGS)
 
 clean:
-	rm -rf $(DEV) $(DEMO) $(DIST) $(PROGRAMS) $(CLUSTER) build dist rawprobe.egg-info rawprobe/*.so
+	rm -rf $(DEV) $(DEMO) $(DIST) $(PROGRAMS) $(ENGINES) $(CLUSTER) build dist rawprobe.egg-info rawprobe/*.so
 
 build-tools test-tools programs-tools dist-tools bench-tools:
 	@scripts/system-packages $(@:-tools=)
@@ -99,6 +105,10 @@ $(DEMO)/installed: $(BUILD_INPUTS) $(PACKAGE) | build-tools
 
 $(PROGRAMS)/fetched: scripts/fetch-programs | programs-tools
 	scripts/fetch-programs $(PROGRAMS)
+	@touch $@
+
+$(ENGINES)/fetched: scripts/fetch-engines | programs-tools
+	scripts/fetch-engines $(ENGINES)
 	@touch $@
 
 $(CLUSTER)/fetched: scripts/fetch-cluster | build-tools
