@@ -8,7 +8,7 @@ import time
 from importlib import metadata
 from pathlib import Path
 
-_PROGRAMS = ("gcc --version", "fping -v", "nmap -V", "zmap -V", "ping -V")
+_PROGRAMS = ("gcc --version", "fping -v", "nmap -V", "zmap -V", "masscan -V", "ping -V")
 _PACKAGES = ("gufo_ping", "icmplib", "scapy", "dpkt", "numpy", "pandas")
 
 

@@ -1,6 +1,7 @@
-"""Pings each address in a call of its own, all at once, with 1,024 descriptors.
+"""Pings each address in a call of its own, with 1,024 descriptors.
 
-Usage: single_calls.py LIBRARY gather|threads FIRST_ADDRESS COUNT. Imports only the library named.
+Usage: single_calls.py LIBRARY gather|threads|serial FIRST_ADDRESS COUNT.
+Imports only the library named.
 """
 
 import asyncio
@@ -63,13 +64,21 @@ def threads(library: str, addresses: list[str]) -> tuple[int, float]:
     return answered, time.perf_counter() - began
 
 
+def serial(library: str, addresses: list[str]) -> tuple[int, float]:
+    ping = blocking_ping(library)
+    began = time.perf_counter()
+    answered = sum(map(bool, map(ping, addresses)))
+    return answered, time.perf_counter() - began
+
+
 library, way, first, count = sys.argv[1:]
 addresses = [str(IPv4Address(first) + number) for number in range(int(count))]
 hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
 # icmplib needs a descriptor a call.
 soft_limit = hard_limit if library == "icmplib" else DESCRIPTORS
 resource.setrlimit(resource.RLIMIT_NOFILE, (soft_limit, hard_limit))
-done, seconds = (
-    asyncio.run(gather(library, addresses)) if way == "gather" else threads(library, addresses)
-)
+if way == "gather":
+    done, seconds = asyncio.run(gather(library, addresses))
+else:
+    done, seconds = (threads if way == "threads" else serial)(library, addresses)
 print(json.dumps({"done": done, "seconds": seconds}))

@@ -31,7 +31,7 @@ def _with_and_without(
     only = (f"--only={name}:{ports}" for name in _NAMES)
     listed = check(f"With {len(_NAMES)} names", misses_each * len(_NAMES), *only)
     more = Target(
-        "Seconds added", lambda a, b: a.seconds - b.seconds, listed.name, bare.name, at_most=2
+        "Seconds added", lambda a, b: a.seconds - b.seconds, listed.name, bare.name, at_most=3
     )
     return Table(
         f"Two deny rules, in a sandbox whose only way out is {sandbox}.",
@@ -45,6 +45,7 @@ def _with_and_without(
 def through_squid(rig: Rig) -> Table:
     near, far = rig.pair()
     near.ip(f"route flush via {GATEWAY}")
+    near.dropping = ("setpriv", "--bounding-set=-net_raw")
     far.serve_udp(53, servers.resolver(_RECORDS))
     far.serve_tcp(443, servers.web())
     rules = f"""

@@ -30,7 +30,7 @@ def denied(rig: Rig) -> Table:
     def check(name: str, *arguments: object) -> Contender:
         argv = [rig.command, "check", *arguments]
         run = rig.whole_process(
-            alone, argv, len(_DENIED), lambda output: output.count(": denied\n")
+            alone, argv, len(_DENIED), lambda output: output.count(": blocked\n")
         )
         return Contender(name, run)
 
@@ -49,7 +49,7 @@ def denied(rig: Rig) -> Table:
                 lambda a, b: a.seconds / b.seconds,
                 name,
                 idle.name,
-                at_most=7,
+                at_most=6,
             )
             for name, *_ in ours
         ],

@@ -37,8 +37,8 @@ def gather(rig: Rig) -> Table:
         [RATE, SECONDS],
         [
             faster(ours, "icmplib", 3),
-            faster(ours, "gufo_ping"),
-            Target(f"{ours}: peak MB", _peak_megabytes, ours, at_most=64, form=".1f"),
+            faster(ours, "gufo_ping", 1.2),
+            Target(f"{ours}: peak MB", _peak_megabytes, ours, at_most=40, form=".1f"),
             dataclasses.replace(longer, at_most=11, form=".1f"),
         ],
     )
@@ -53,7 +53,28 @@ def threads(rig: Rig) -> Table:
         f"{count:,} blocking calls that each ping one address once, on a pool of 64 threads.",
         in_turn(contenders, rig.rounds(7)),
         [RATE, SECONDS],
-        [faster("rawprobe", "icmplib")],
+        [faster("rawprobe", "icmplib", 3)],
+    )
+
+
+def one_by_one(rig: Rig) -> Table:
+    near, count = rig.pair().near, rig.size(20_000, 500)
+    bare = rig.self_timed(near, [rig.compiled("bare_ping"), FIRST + 1, count], count)
+    contenders = [
+        _single_calls(rig, near, name, "serial", count) for name in ("rawprobe", "icmplib")
+    ]
+    slower = Target(
+        "rawprobe's time ÷ bare loop's",
+        lambda a, b: a.seconds / b.seconds,
+        "rawprobe",
+        "bare loop",
+        at_most=5,
+    )
+    return Table(
+        f"{count:,} blocking calls that each ping one address once, one after another.",
+        in_turn([*contenders, Contender("bare loop", bare)], rig.rounds(7)),
+        [RATE, SECONDS],
+        [slower, faster("rawprobe", "icmplib")],
     )
 
 

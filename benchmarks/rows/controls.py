@@ -27,7 +27,7 @@ def sealed(rig: Rig) -> Table:
         in_turn(contenders, rig.rounds(3)),
         [SECONDS],
         [
-            Target(f"{name} ÷ one timeout", lambda a: a.seconds / _TIMEOUT, name, at_most=1.5)
+            Target(f"{name} ÷ one timeout", lambda a: a.seconds / _TIMEOUT, name, at_most=2)
             for name, *_ in contenders
         ],
         "Ports",

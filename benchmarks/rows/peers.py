@@ -4,10 +4,12 @@ import os
 import re
 from collections.abc import Callable
 
+from ..capture import arrivals
 from ..rig import FIRST, NEAR, Pair, Rig
 from ..samples import Sample
 
 Runner = Callable[[], Sample]
+_MASSCAN_SECONDS = 4
 
 
 def count_lines(output: str) -> int:
@@ -38,10 +40,30 @@ def nmap_ports(rig: Rig, pair: Pair, count: int, kind: str) -> Runner:
     return _nmap(rig, pair, count, closed, kind, "-Pn", "-r", f"-p1-{count}", FIRST + 1)
 
 
+def _gateway(pair: Pair) -> str:
+    return pair.far.ip("link show eth0").partition("link/ether ")[2].split()[0]
+
+
+def masscan(rig: Rig, pair: Pair, count: int) -> Runner:
+    """It does not end by itself, so it is stopped. Its rate comes from the far kernel's stamps."""
+    argv = [
+        *("masscan", f"{FIRST + 1}-{FIRST + count}", "-p1", "--rate", 10**8, "--wait", 0),
+        *("--interface", "eth0", "--source-ip", NEAR, "--router-mac", _gateway(pair)),
+    ]
+    limit = ["timeout", "--signal=KILL", _MASSCAN_SECONDS]
+
+    def run() -> Sample:
+        with arrivals(pair.far, count) as times:
+            finished = rig.finish(pair.near, [*limit, *argv], statuses=(0, -9, 137))
+        seconds = max(times, default=_MASSCAN_SECONDS)
+        return Sample(min(len(times), count), count, seconds, finished.cpu, finished.peak_bytes)
+
+    return run
+
+
 def zmap(rig: Rig, pair: Pair, count: int, *module: object) -> Runner:
     """It stops at the last success, or a second after the last probe."""
-    link = pair.far.ip("link show eth0")
-    gateway = link.partition("link/ether ")[2].split()[0]
+    gateway = _gateway(pair)
     left_out = rig.directory / "left-out"
     left_out.write_text(f"{FIRST}/32\n")
     argv = [

@@ -47,5 +47,5 @@ def connects(rig: Rig) -> Table:
         f"{count:,} closed ports of one address. nmap is timed as a whole process.",
         in_turn(contenders, rig.rounds(7)),
         [RATE, SYSTEM_CALLS],
-        [faster("rawprobe", "bare loop", 0.85), faster("rawprobe", "asyncio")],
+        [faster("rawprobe", "bare loop", 0.9), faster("rawprobe", "asyncio")],
     )
