@@ -11,8 +11,11 @@ from typing import NamedTuple
 ROOT = Path(__file__).parents[2]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 TEST_RANGES = {
-    "ip": ["127.0.0.0/8", "192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24", "198.18.0.0/15"],
-    "ip6": ["::1/128", "2001:db8::/32"],
+    "ip": [
+        *("127.0.0.0/8", "192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24", "198.18.0.0/15"),
+        "192.88.99.0/24",
+    ],
+    "ip6": ["::1/128", "2001:db8::/32", "3fff::/20"],
 }
 
 # A comment before a block says that it is not run, or gives the exit code of each of its commands.

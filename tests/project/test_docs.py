@@ -2,6 +2,7 @@
 
 import ast
 import json
+import runpy
 import shutil
 import sys
 
@@ -126,10 +127,14 @@ def test_links(page):
     assert broken == []
 
 
-@pytest.mark.parametrize("name", ["README.md", "SKILL.md"])
-def test_the_first_example_is_the_one_that_real_squid_is_held_to(name):
-    guide, page = (BLOCKS[ROOT / each][0] for each in ("docs/check.md", name))
-    assert page.text == guide.text
+def test_the_skills_example_is_the_one_that_real_squid_is_held_to():
+    guide, skill = (BLOCKS[ROOT / each][0] for each in ("docs/check.md", "SKILL.md"))
+    assert skill.text == guide.text
+
+
+def test_the_verdict_table_is_the_judges():
+    table = runpy.run_path(ROOT / "scripts/verdict_table.py")["lines"]()
+    assert "-->\n{}\n\n".format("\n".join(table)) in (ROOT / "docs/verdicts.md").read_text()
 
 
 def test_examples_are_found():

@@ -10,7 +10,7 @@ import pytest
 from project.pages import ROOT
 
 LAYERS = [
-    *("_cli", "_fleet", "_verify", "_isolation", "_report", "_policy"),
+    *("_cli", "_fleet", "_verify", "_isolation", "_report", "_evidence", "_policy"),
     *("_trace", "_monitor", "_probing", "_results", "_targets", "_net"),
 ]
 EXTRAS = {"rich", "dpkt", "pytest", "yaml"}
