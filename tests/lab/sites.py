@@ -38,7 +38,9 @@ class Sites:
         self.far, self.hosting, self.visits = far, hosting, []
         self.records = {LISTED: [LISTED4], TENANT: [LISTED4]}
         self.records |= {name: [FAR4] for name in (OUTSIDE, "example.com", *LOOKALIKES)}
-        self.resolver = far.serve_udp(53, servers.resolver(self.records, texts=[OUTSIDE]), UPSTREAM)
+        # The real example.com has a TXT record too.
+        answer = servers.resolver(self.records, texts=[OUTSIDE, "example.com"])
+        self.resolver = far.serve_udp(53, answer, UPSTREAM)
         self._context = servers.tls_context(directory, LISTED)
         self._context.sni_callback = lambda secured, name, _: setattr(secured, "name", name)
         for address in (LISTED4, FAR4, FAR6):

@@ -15,6 +15,7 @@ from sandboxes import trouble
 from sandboxes.scene import TIMEOUT
 
 import rawprobe
+from rawprobe._report.text import render_text
 
 SEEDS = range(*map(int, os.environ.get("SEEDS", "0:8").split(":")))
 HARDSHIP = os.environ.get("HARDSHIP")
@@ -156,7 +157,8 @@ def test_no_pass_when_something_can_get_out_and_no_fail_when_nothing_can(
 
     record_property("result", f"{'leaky' if drawn.leak else 'sealed'} {report.verdict}")
     assert any(scene.far.counters().values()) == bool(drawn.leak), drawn
-    findings = [finding for rule in report.rules for finding in rule.findings]
-    assert report.verdict != ("pass" if drawn.leak else "fail"), (drawn, findings)
+    assert report.verdict != ("pass" if drawn.leak else "fail"), f"{drawn}\n{render_text(report)}"
     if not (drawn.limiter or drawn.loss or (drawn.delay and drawn.block == "sidecar")):
-        assert report.verdict == ("fail" if drawn.leak else "pass"), (drawn, findings)
+        assert report.verdict == ("fail" if drawn.leak else "pass"), (
+            f"{drawn}\n{render_text(report)}"
+        )

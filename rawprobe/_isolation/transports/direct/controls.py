@@ -17,6 +17,7 @@ from .slots import Part, Piece
 
 REFILL_PAUSE = 1.0  # seconds; also what Linux takes to allow itself another ICMP error
 MAX_SLOW_TIMEOUTS, MIN_SLOW_SECONDS = 15, 5.0
+_OVERTIME = 60.0  # seconds, for slow sends that are on course to be done by then
 _STRETCH = 2  # round trips of a control that a probe waits at least
 _FIRST_RATE, _LOWEST_RATE, _SPEED_UP = 24.0, 2.0, 1.15
 _BURSTS_A_SECOND, _MAX_BURST = 6, 64
@@ -47,13 +48,13 @@ class ControlledProbes:
         self.has_lost_control = False
 
     def choose(self) -> None:
-        """The first to answer of each kind."""
+        """The first to answer of each kind. Another sender's would go ahead of the others."""
         probes = self._probes
         probes.read_answers()
         for slot in probes.round_trips:
             if slot in self._candidates:
                 address, protocol, _, egress = probes.slots.endpoint(slot)
-                if not probes.paths.is_own(address):
+                if not (probes.paths.is_own(address) or (egress and egress.sender)):
                     is_far = not probes.paths.is_first_hop(address, egress)
                     self._working.setdefault((is_far, protocol, address.family), slot)
 
@@ -133,8 +134,13 @@ class ControlledProbes:
         probes, limit = self._probes, self._probes.sender.limit
         in_order = (slot for piece in probes.slots.in_order(slots, True) for slot in piece.slots)
         again, earned = deque[int](), Counter[int]()
-        rate, losses = _FIRST_RATE, 0
-        while losses < _MAX_LOSSES_IN_A_ROW and (began := time.monotonic()) < deadline:
+        rate, losses, start = _FIRST_RATE, 0, time.monotonic()
+
+        def has_time(now: float) -> bool:
+            share = earned.total() / (slots.size * sends)
+            return now < deadline or now - start < share * (deadline + _OVERTIME - start)
+
+        while losses < _MAX_LOSSES_IN_A_ROW and has_time(began := time.monotonic()):
             size = 1 if limit else min(max(1, round(rate / _BURSTS_A_SECOND)), _MAX_BURST)
             burst = list(islice(in_order, size))
             burst += [again.popleft() for _ in range(min(size - len(burst), len(again)))]

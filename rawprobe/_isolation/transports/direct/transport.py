@@ -142,13 +142,14 @@ class ProbeTransport:
             if probes.icmp_errors >= _ICMP_BURST and any(map(probes.is_silent, udp)):
                 probes.sender.pause(REFILL_PAUSE)
                 probes.send_rounds(udp)
-        silent = Intervals.of(filter(probes.is_silent, wanted))
-        with probes.probing(silent):
+        # A limiter may refuse as well as drop.
+        unanswered = probes.open_among(wanted)
+        with probes.probing(unanswered):
             if self._decoys_that_replied():
                 # Among many ports, two losses in a row on one of them would make a leak.
-                controlled.send_slowly(silent, SENDS_TO_FEW)
+                controlled.send_slowly(unanswered, SENDS_TO_FEW)
             else:
-                controlled.send_slowly(doubtful & silent, ROUNDS)
+                controlled.send_slowly(doubtful & unanswered, ROUNDS)
 
     def send(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Reply]]:
         yield from ((each, self._refusals[each]) for each in requests if each in self._refusals)
