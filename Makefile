@@ -75,6 +75,7 @@ fuzz: test-tools $(DEV)/installed
 
 soak: test-tools $(DEV)/installed
 	$(IN_DEV) python tests/soak/run.py $(SOAK_ARGS)
+	$(IN_DEV) python tests/soak/watcher.py
 
 coverage: test-tools $(DEV)/installed
 	$(IN_DEV) python tests/coverage/run.py $(COVERAGE_ARGS)

@@ -9,7 +9,6 @@ from typing import Any, ParamSpec, TypeVar, Unpack
 
 from ._isolation import api as checks
 from ._monitor.asynchronous import Monitor
-from ._native import Call
 from ._probing import api, calls, singles
 from ._probing.async_driver import complete, on_thread
 from ._probing.loop_hub import LOOPS
@@ -47,19 +46,12 @@ def _documented_as(blocking: Callable[..., object]) -> Callable[[_Function], _Fu
     return decorate
 
 
-async def _results_of(call: Call) -> Results:
-    try:
-        await call.ended
-        call.check()
-    finally:
-        call.release()
-    return singles.results(call)
-
-
 @_documented_as(api.ping)
 async def ping(target: OneTarget, **options: Unpack[Options]) -> Host:
     if call := singles.PING.start(LOOPS, target, 0, None, options):
-        return Host(await _results_of(call))
+        with call:
+            await call.ended
+        return Host(singles.results(call))
     return await complete(calls.ping(LOOPS, target, options))
 
 
@@ -76,7 +68,9 @@ async def tcp(
     **options: Unpack[StreamOptions],
 ) -> Results:
     if not syn and (call := singles.TCP.start(LOOPS, targets, ports, None, options)):
-        return await _results_of(call)
+        with call:
+            await call.ended
+        return singles.results(call)
     return await complete(calls.tcp(LOOPS, targets, ports, syn, options))
 
 
@@ -88,7 +82,9 @@ async def udp(
     **options: Unpack[Options],
 ) -> Results:
     if call := singles.UDP.start(LOOPS, targets, ports, payload, options):
-        return await _results_of(call)
+        with call:
+            await call.ended
+        return singles.results(call)
     return await complete(calls.udp(LOOPS, targets, ports, payload, options))
 
 

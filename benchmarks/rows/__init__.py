@@ -62,5 +62,6 @@ ROWS = {
     "verify": Row("Verifying every port", verify.every_port),
     "private": Row("Verifying in a private internet", private.sandboxes),
     "private-ports": Row("Every port in a private internet", private.every_port),
+    "copy": Row("Copying rawprobe into a sandbox", private.copying),
     "report": Row("Merging many reports", reports.scale),
 }

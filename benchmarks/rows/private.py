@@ -56,6 +56,37 @@ def sandboxes(rig: Rig) -> Table:
     )
 
 
+def copying(rig: Rig) -> Table:
+    host, env = rig.lab.host("laptop"), _environment(rig)
+    (tools := rig.directory / "only-a-shell").mkdir(exist_ok=True)
+    for name in ("sh", "chmod", "head", "mkdir", "rm"):
+        (tools / name).symlink_to(f"/bin/{name}")
+    verify = [*_AS_A_USER, rig.command, "verify", "--format", "json"]
+    ways = {
+        "installed": ["--", *_NO_NETWORK],
+        "to a shell": ["--copy", "--", *_NO_NETWORK, "env", f"PATH={tools}"],
+    }
+    contenders = [
+        Contender(name, rig.whole_process(host, [*verify, *words], 1, _passes, env=env))
+        for name, words in ways.items()
+    ]
+    added = Target(
+        "Seconds that copying adds",
+        lambda a, b: a.seconds - b.seconds,
+        "to a shell",
+        "installed",
+        at_most=2,
+    )
+    return Table(
+        "Whole runs in bubblewrap with no network: with rawprobe on the sandbox's PATH, and with"
+        " `--copy` where there is only a shell, so that Python is sent too.",
+        in_turn(contenders, rig.rounds(5)),
+        [SECONDS, _CPU],
+        [added],
+        "Passes",
+    )
+
+
 def every_port(rig: Rig) -> Table:
     net = Network(rig.lab)
     net.router.chain("forward", "iifname eth0 drop")

@@ -158,6 +158,17 @@ cdef class Call:
         finally:
             hub.leave()
 
+    def __enter__(self):
+        return self
+
+    def __exit__(self, kind, error, traceback):
+        """Releases it, and raises if it has ended in a failure."""
+        try:
+            if kind is None:
+                self.check()
+        finally:
+            self.release()
+
     def counters(self):
         """The members of `Stats`, as of its release or the last `take_settled`."""
         counters = counters_of(self.call.stats)
