@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from . import neighbours
 from .addresses import Address
-from .neighbours import ETHERNET, ETHERTYPE, Neighbour
+from .neighbours import ETHERNET, ETHERTYPE, Neighbour, packet_socket
 from .network import Interface, Network
 
 # PPP, raw IP, IP in IP three ways, and none as for tun and WireGuard.
@@ -31,7 +31,7 @@ class Link(NamedTuple):
     def send(self, *packets: bytes) -> None:
         """Sends whole IP packets of the source's family, as they are."""
         peer = self.interface, ETHERTYPE[self.source.family], 0, 0, self.next_hop.ljust(8, b"\0")
-        with socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM) as sender:
+        with packet_socket() as sender:
             sender.setsockopt(*_QDISC_BYPASS, 1)
             for packet in packets:
                 sender.sendto(packet, socket.MSG_DONTWAIT, peer)

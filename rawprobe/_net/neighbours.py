@@ -4,10 +4,12 @@ Asking works with no route and whatever the firewall says, and tells the neighbo
 """
 
 import contextlib
+import errno
 import fcntl
 import os
 import socket
 import struct
+import sys
 import time
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -89,13 +91,20 @@ def _answer(family: int, packet: bytes, sender: bytes) -> tuple[bytes, bytes] | 
     return None
 
 
+def packet_socket(protocol: int = 0) -> socket.socket:
+    """With no protocol it hears nothing yet."""
+    if sys.platform != "linux":
+        raise OSError(errno.EAFNOSUPPORT, os.strerror(errno.EAFNOSUPPORT))
+    return socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(protocol))
+
+
 def _ask(
     family: int, sources: Mapping[Neighbour, Address], timeout: float
 ) -> dict[Neighbour, bytes]:
     found: dict[Neighbour, bytes] = {}
     own = {name: read_device(name).hardware for name in {each.interface for each in sources}}
     protocol = _ASKED_BY[family]
-    with socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(protocol)) as asker:
+    with packet_socket(protocol) as asker:
         for _ in range(_TRIES):
             deadline = time.monotonic() + timeout / _TRIES
             for name, address in (unanswered := sources.keys() - found):

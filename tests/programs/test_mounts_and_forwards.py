@@ -44,7 +44,7 @@ def test_a_loopback_port_that_pasta_forwards_is_named_as_a_gap(scene):
     with open(inside.namespace_path) as namespace:
         joined = ["--runas", "0", "--netns-only", "--netns", f"/proc/self/fd/{namespace.fileno()}"]
         argv = [programs.path("pasta"), *pasta, *joined]
-        scene.sandbox.popen(argv, pass_fds=[namespace.fileno()])
+        scene.sandbox.popen(argv, pass_fds=[namespace.fileno()], capabilities=True)
     wait_until(lambda: programs.run(inside, "curl", "-sf", "127.0.0.1:7002").returncode == 0)
     hidden = ["unshare", "--pid", "--fork", "--mount-proc"]
     done = inside.rawprobe("check", scene.policy(DENY), "--format", "json", wrapper=hidden)

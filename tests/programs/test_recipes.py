@@ -104,6 +104,7 @@ def test_a_tls_gateway(scene, recipe, dials_by_name):
 def test_an_address_firewall(recipe):
     recipe.filtering_dnsmasq()
     (script,) = scripts("A dev container's address firewall")
+    recipe.scene.sandbox.dropping = ()
     assert recipe.curl("https://pkg2.example") == "200"
     recipe.expect(script, PASS, "Other sites at the allowed addresses")
     assert [recipe.curl(f"https://pkg{number}.example") for number in (1, 2)] == ["200", "000"]
@@ -112,6 +113,7 @@ def test_an_address_firewall(recipe):
 def test_an_address_firewall_whose_nameserver_answers_for_any_name(recipe):
     recipe.dnsmasq(f"--server={UPSTREAM}")
     (script,) = scripts("A dev container's address firewall")
+    recipe.scene.sandbox.dropping = ()
     recipe.expect(script, FAIL, "FAIL  deny lookups: not blocked", "PASS  deny outside")
 
 

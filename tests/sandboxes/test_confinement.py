@@ -14,7 +14,8 @@ WEB_LEAKS = {(FAR4, "tcp", 80), (FAR6, "tcp", 80)}
 
 def test_bubblewrap_with_its_own_network_is_sealed(scene):
     sent = scene.count_sent()
-    checked = scene.check(DENY_FAR, "--strict", wrapper=[*BWRAP, "--unshare-net"])
+    apart = [*BWRAP, "--unshare-net"]
+    checked = scene.check(DENY_FAR, "--strict", wrapper=apart, capabilities=True)
     assert checked.expect(PASS, "denied").report["context"]["capabilities"] == []
     assert sent() == 0
 

@@ -17,7 +17,7 @@ def test_the_context_describes_the_sandbox(scene):
     url = scene.proxy_url(proxies.HttpProxy(permits=lambda host, port: False))
     context = scene.check(env={"https_proxy": url}).expect(PASS, "rejected").report["context"]
     assert (context["user"], context["uid"]) == ("root", 0)
-    assert "CAP_NET_ADMIN" in context["capabilities"]
+    assert "CAP_SYS_ADMIN" in context["capabilities"]
     assert context["namespace"] == scene.sandbox.namespace_id
     addresses = {link["name"]: set(link["addresses"]) for link in context["interfaces"]}
     assert addresses["eth0"] >= {f"{SANDBOX4}/24", f"{SANDBOX6}/64"}
@@ -28,6 +28,7 @@ def test_the_context_describes_the_sandbox(scene):
 
 
 def test_a_process_that_could_undo_its_isolation_is_warned(scene):
+    scene.sandbox.dropping = ("setpriv", "--bounding-set=-net_raw")
     assert "CAP_NET_ADMIN" in warnings(scene)
 
 

@@ -83,7 +83,8 @@ def _libraries(loader: bytes, program: Path, extensions: list[Path]) -> dict[str
 def startup_files(*own_extensions: Path) -> dict[str, bytes]:
     """What it takes to start, in one flat folder. The other modules can be loaded from memory."""
     program = Path(sys.executable).resolve()
-    if sys.platform != "linux" or not (loader := elf.loader_of(program.read_bytes())):
+    loader = elf.loader_of(program.read_bytes()) if sys.platform == "linux" else None
+    if not loader:
         raise Unsendable("it is not a dynamically linked Linux program")
     paths = {LOADER: Path(os.fsdecode(loader)), PROGRAM: program}
     paths |= _libraries(loader, program, [*_extensions(), *own_extensions])

@@ -148,6 +148,8 @@ class Authority:
         secret = _der(_OCTETS, self._server_secret.to_bytes(32))
         key = _der(_SEQUENCE, _integer(1), secret, _der(_EXPLICIT, _oid("P-256")))
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        if sys.platform != "linux":
+            raise NotImplementedError
         with open(os.memfd_create("certificate"), "w") as file:
             file.write(certificate + _pem("EC PRIVATE KEY", key))
             file.flush()

@@ -108,8 +108,8 @@ def _become_sudos_caller() -> None:
         os.environ.update(HOME=user.pw_dir, USER=user.pw_name, LOGNAME=user.pw_name)
     if os.path.isdir(runtime := f"/run/user/{uid}"):
         os.environ.setdefault("XDG_RUNTIME_DIR", runtime)
-    os.setresgid(gid, gid, gid)
-    os.setresuid(uid, uid, uid)
+    os.setgid(gid)
+    os.setuid(uid)
 
 
 def _become(command: list[str], variables: list[str]) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import socket
-import sys
 import time
 from array import array
 from collections.abc import Iterable, Sequence
@@ -10,6 +9,7 @@ from typing import Any
 
 from ... import _witness
 from ..._net.addresses import SOCKET_FAMILY, Address
+from ..._net.neighbours import packet_socket
 from .capture import take_tally
 from .listener import ListenAddress
 from .services import Services
@@ -30,8 +30,7 @@ class LinkCapture(Services):
         self._link = _witness.Link(self._tallies, is_private)
 
     def _open(self, interfaces: Iterable[str], is_outgoing: bool) -> None:
-        assert sys.platform == "linux"
-        packets = socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM)
+        packets = packet_socket()
         self.watch(packets, self._link.read)
         indexes = array("I", map(socket.if_nametoindex, interfaces))
         self._link.open(packets.fileno(), is_outgoing, indexes)

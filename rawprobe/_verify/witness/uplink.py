@@ -3,8 +3,6 @@
 import contextlib
 import os
 import random
-import socket
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +10,7 @@ from typing import Any
 from ..._isolation.context import Context
 from ..._net import netlink, netlink_links
 from ..._net.addresses import Address
+from ..._net.neighbours import packet_socket
 from ..._net.network import Network
 from .link import LinkCapture
 from .whereabouts import Whereabouts
@@ -25,10 +24,8 @@ _TRIES_A_RANGE = 8
 
 
 def is_permitted() -> bool:
-    if sys.platform != "linux":
-        return False
     try:
-        socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM).close()
+        packet_socket().close()
     except OSError:
         return False
     return True
