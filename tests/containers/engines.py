@@ -52,6 +52,8 @@ for name in kernel vm fs; do mount -o bind,ro /proc/sys/$name /proc/sys/$name; d
 echo agent:x:{USER}:{USER}::/var/lib/agent:/bin/sh >>/etc/passwd
 echo agent:{USER + 1}:65536 | tee /etc/subuid >/etc/subgid
 install -d -o {USER} -m 700 /var/lib/agent /run/agent
+# Without this, rootless podman covers all of /var/lib, and so its own storage.
+mkdir /var/lib/cni
 mkdir /run/project /run/python /run/podman5
 mount --bind {PROJECT} /run/project
 mount --bind {sys.base_prefix} /run/python
