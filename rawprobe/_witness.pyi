@@ -1,5 +1,5 @@
 from array import array
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 from typing_extensions import disjoint_base
 
@@ -19,7 +19,7 @@ class Tally:
 
 @disjoint_base
 class Link:
-    def __init__(self, tallies: dict[bytes, Tally], keeps_untagged: bool, /) -> None: ...
+    def __new__(cls, tallies: dict[bytes, Tally], keeps_untagged: bool, /) -> Self: ...
     def open(self, descriptor: int, is_outgoing: bool, interfaces: array[int], /) -> None: ...
     def read(self) -> bool: ...
     def add_payload(
