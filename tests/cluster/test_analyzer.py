@@ -171,7 +171,7 @@ def test_the_dialect_agrees_with_the_analyzer(seed, analyzed_files):
     restricted = 0
     for title, theirs in analyzed(path, addresses).items():
         try:
-            only, deny, _ = read_allow_list(f"kubernetes:{path}#{title.replace('/', ',pod/')}")
+            only, deny, *_ = read_allow_list(f"kubernetes:{path}#{title.replace('/', ',pod/')}")
             restricted += 1
         except PolicyError as error:
             if "may reach everything" not in str(error):
