@@ -11,7 +11,9 @@ if sys.platform not in ("linux", "darwin"):
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-STRIP = {"linux": "-s", "darwin": "-Wl,-S,-x"}
+# The modules share sources, of which each uses only a part.
+STRIP = {"linux": "-Wl,-s,--gc-sections", "darwin": "-Wl,-S,-x,-dead_strip"}
+SLIM = ["-g0", "-ffunction-sections", "-fdata-sections"]
 # Free-threaded builds have no stable ABI.
 abi3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
 # In-place and editable builds keep their symbols, for debuggers and profilers.
@@ -44,7 +46,12 @@ extensions = [
         depends=included,
         include_dirs=["csrc"],
         define_macros=[("Py_LIMITED_API", "0x030B0000")] if abi3 else [],
-        extra_compile_args=["-std=c11", "-O2", "-fvisibility=hidden", "-g0" if stripped else "-g"],
+        extra_compile_args=[
+            "-std=c11",
+            "-O2",
+            "-fvisibility=hidden",
+            *(SLIM if stripped else ["-g"]),
+        ],
         extra_link_args=["-pthread", *([STRIP[sys.platform]] if stripped else [])],
         py_limited_api=abi3,
     )
