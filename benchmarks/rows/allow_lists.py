@@ -10,6 +10,7 @@ from ..scoring import SECONDS, Table, Target
 
 _NAMES = [f"pkg{number}.example" for number in range(100)]
 _RECORDS = {name: [str(FIRST + 256 + number)] for number, name in enumerate(_NAMES)}
+_UNPRIVILEGED = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
 _DENY = ["--deny=outside.example:443", "--deny=198.18.0.9"]
 
 
@@ -23,7 +24,7 @@ def _with_and_without(
     rig: Rig, near: Host, sandbox: str, ports: str, misses_each: int, env: dict[str, str]
 ) -> Table:
     def check(name: str, expected: int, *only: str) -> Contender:
-        argv = [rig.command, "check", "--format=json", *_DENY, *only]
+        argv = [*_UNPRIVILEGED, rig.command, "check", "--format=json", *_DENY, *only]
         run = rig.whole_process(near, argv, expected, _stopped_near_misses, env=env)
         return Contender(name, run)
 
@@ -44,8 +45,7 @@ def _with_and_without(
 
 def through_squid(rig: Rig) -> Table:
     near, far = rig.pair()
-    near.ip(f"route flush via {GATEWAY}")
-    near.dropping = ("setpriv", "--bounding-set=-net_raw")
+    far.chain("input", f"iifname eth0 ip daddr != {GATEWAY} drop")
     far.serve_udp(53, servers.resolver(_RECORDS))
     far.serve_tcp(443, servers.web())
     rules = f"""
