@@ -153,6 +153,10 @@ def _may_be_targets(case: Case) -> bool:
         return reply.detail.kind in ("data", "dns", "ntp")
     if reply.sign is Sign.OTHER and reply.status not in _MISUNDERSTOOD:
         return True
+    # Behind a chain of proxies, a refusal may be a parent's that the controls no longer reach.
+    is_variant = case.experiment.topic.purpose is Purpose.VARIANT
+    if is_variant and case.subject.asks_proxy and reply.sign is Sign.REFUSED:
+        return False
     is_filters = case.is_filters_software()
     if is_filters is None:
         # A filter that is slow to refuse the controls may refuse this at once, and names no server.
