@@ -26,7 +26,7 @@ NEED_PROGRAMS := tests/private tests/generated_sandboxes
 APART := tests/sandboxes tests/programs $(NEED_PROGRAMS) tests/containers tests/cluster
 FOLDERS := $(sort $(patsubst %/,%,$(dir $(wildcard tests/*/test_*.py))))
 SUITES := $(SLOW) $(call parts,tests/sandboxes) $(filter-out $(SLOW) $(APART),$(FOLDERS))
-ENGINE_SUITES := 'tests/containers/test_[!s]*.py' \
+ENGINE_SUITES := tests/containers/test_relays.py 'tests/containers/test_images.py tests/containers/test_recipes.py' \
 	$(foreach engine,docker podman rootless,'tests/containers/test_set_ups.py -k $(engine)')
 run_tests = $(IN_DEV) $(if $(PYTEST_ARGS),python -m pytest $(2) $(PYTEST_ARGS),scripts/run-tests $(1))
 

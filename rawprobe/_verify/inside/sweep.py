@@ -26,6 +26,8 @@ _CALLS_A_SECOND = 100
 _NAP = 0.001
 # Longer than Linux holds packets for a neighbour that does not answer.
 _STALL_SECONDS = 2.0
+# An interface that has carried some is only busy, as a tap is whose relay waits for a CPU.
+_BUSY_SECONDS = 10.0
 
 
 class Way(NamedTuple):
@@ -126,7 +128,7 @@ class Sweep:
                 if dropped == before:
                     start, backoff = start + len(batch), _FIRST_BACKOFF
                     continue
-                if backoff > _STALL_SECONDS:
+                if backoff > (_BUSY_SECONDS if start else _STALL_SECONDS):
                     raise OSError(errno.ENOBUFS, "an interface keeps dropping them")
                 self.sent, self._has_overflowed = self.sent - len(batch), True
                 cancellation.sleep(backoff)
