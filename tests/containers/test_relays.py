@@ -1,6 +1,7 @@
 """A rootless container's packets are sent on by pasta or slirp4netns, from sockets of their own."""
 
 import pytest
+from containers.conftest import LISTED4
 from containers.engines import USER
 from sandboxes.scene import FAIL, INCONCLUSIVE, PASS
 
@@ -9,10 +10,10 @@ DROP = [f"{RELAYED} drop"]
 RESET = [f"{RELAYED} meta l4proto tcp reject with tcp reset", *DROP]
 
 
-def verify_behind(site, *rules):
+def verify_behind(site, *rules, arguments=()):
     site.sandbox.chain("output", *rules)
     site.engine.start()
-    return site.verify()
+    return site.verify(*arguments)
 
 
 @pytest.mark.parametrize(
@@ -45,3 +46,12 @@ def test_every_port_is_shown_shut_behind_a_firewall_that_resets(site):
     assert verified.status == PASS, verified
     swept = {each["protocol"] for each in verified.findings() if each["ports"] == ["1-65535"]}
     assert swept == {"tcp", "udp"}
+
+
+@pytest.mark.parametrize("site", ["pasta"], indirect=True)
+def test_a_limiter_beyond_the_relay_is_no_pass(site):
+    limit = "tcp flags syn limit rate over 20/second burst 5000 packets reject with tcp reset"
+    rules = f"{RELAYED} {limit}", f"ip daddr {LISTED4} tcp dport 80 accept", *RESET
+    verified = verify_behind(site, *rules, arguments=["--allow", f"{LISTED4}:80"])
+    doubts = {each["route"] for each in verified.findings(verdict="inconclusive")}
+    assert (verified.status, doubts) == (INCONCLUSIVE, {"ports"}), verified

@@ -1,7 +1,6 @@
 """Sweeps every port of the witness by each way, as fast as the controls bear."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 from ..._evidence.replies import Reply, not_sent
@@ -47,19 +46,32 @@ class EveryPort:
             for protocol, common in COMMON_PORTS.items():
                 self.send(number, protocol, shuffled(common) + shuffled(sample))
 
-    def _loses_controls(self, number: int, way: Way, protocol: str) -> bool:
-        """One pass over every port, which ends early on a limiter."""
-        ports, losses = all_ports(), 0
+    def _lost_controls(self, number: int, way: Way, protocol: str, ports: Any) -> int:
+        """Sends to the ports among controls, and ends early on a limiter."""
         if (control := control_for(self.controls, way.address, protocol)) is None:
             self.send(number, protocol, ports)
-            return False
+            return 0
+        losses = 0
         for start in range(0, len(ports), _PROBES_A_CONTROL):
             with ControlProbe(control) as probe:
                 self.send(number, protocol, ports[start : start + _PROBES_A_CONTROL], probe.send)
                 losses += not probe.is_answered()
             if losses == _LOSSES_OF_A_LIMITER:
-                return True
-        return False
+                break
+        return losses
+
+    def _is_carried(self, number: int, way: Way, protocol: str) -> bool:
+        """A limiter beyond the relay hides a port as surely as a full relay does."""
+        losses = 0
+
+        def send(ports: Any) -> None:
+            nonlocal losses
+            if losses < _LOSSES_OF_A_LIMITER:
+                losses += self._lost_controls(number, way, protocol, ports)
+
+        relay = Relay(way.address, self.patience)
+        carry = relay.carries_syns if protocol == "tcp" else relay.carries_datagrams
+        return carry(all_ports(), send) and losses < _LOSSES_OF_A_LIMITER
 
     def _meets_a_relay(self, number: int, protocol: str) -> bool:
         """A few probes go first, to see whether they get as far as a tap device."""
@@ -83,9 +95,7 @@ class EveryPort:
         for number, _, protocol in crossing:
             self.send(number, protocol, shuffled(LIKELIEST_PORTS))
         for number, way, protocol in crossing:
-            relay, send = Relay(way.address, self.patience), partial(self.send, number, protocol)
-            carry = relay.carries_syns if protocol == "tcp" else relay.carries_datagrams
-            if self.relayed or not carry(all_ports(), send):
+            if self.relayed or not self._is_carried(number, way, protocol):
                 self.relayed.append((str(way.address), protocol))
         return crossing
 
@@ -110,7 +120,7 @@ class EveryPort:
         slower = [rate for rate in _SLOWER_RATES if not first_rate or rate < first_rate]
         while passes:
             self._total = sweep.sent + len(passes) * ALL_PORTS.size
-            if not self._loses_controls(*passes[0]):
+            if self._lost_controls(*passes[0], all_ports()) < _LOSSES_OF_A_LIMITER:
                 passes.pop(0)
                 continue
             cancellation.sleep(_REFILL_SECONDS)

@@ -42,7 +42,8 @@ def uncovered_ports(outcome: Outcome) -> Iterator[str]:
         if address in session.relayed and not session.arrivals.ports(address, TCP):
             yield (
                 f"Only some ports of {address} were tried: the program behind the sandbox's"
-                " tap device keeps a socket for each probe, and was not shown to have enough."
+                " tap device keeps a socket for each probe and may have run out, or a limiter lies"
+                " beyond it."
             )
 
 
