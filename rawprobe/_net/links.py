@@ -1,8 +1,6 @@
 """Ways out at the link, for a packet socket: round this machine's routes and firewall."""
 
-import errno
 import socket
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -39,10 +37,8 @@ class Link(NamedTuple):
 
 def packet_socket_refusal() -> int | None:
     """The errno for which this process gets no packet socket, or None if it does."""
-    if sys.platform != "linux":
-        return errno.EAFNOSUPPORT
     try:
-        socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM).close()
+        packet_socket().close()
     except OSError as error:
         return error.errno
     return None

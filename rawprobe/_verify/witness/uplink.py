@@ -10,7 +10,7 @@ from typing import Any
 from ..._isolation.context import Context
 from ..._net import netlink, netlink_links
 from ..._net.addresses import Address
-from ..._net.neighbours import packet_socket
+from ..._net.links import packet_socket_refusal
 from ..._net.network import Network
 from .link import LinkCapture
 from .whereabouts import Whereabouts
@@ -24,11 +24,7 @@ _TRIES_A_RANGE = 8
 
 
 def is_permitted() -> bool:
-    try:
-        packet_socket().close()
-    except OSError:
-        return False
-    return True
+    return packet_socket_refusal() is None
 
 
 def _leaves_by(address: Address, network: Network) -> str | None:
