@@ -16,7 +16,7 @@ from ._probing.options import Options, StreamOptions
 from ._rawsocket.asynchronous import RawSocket
 from ._report.model import Report
 from ._results.path import Trace
-from ._results.results import Host, Results
+from ._results.results import Host, Results, single_results
 from ._targets.types import Endpoints, OneTarget, Ports, Targets
 from ._trace import api as traces
 from ._trace.tracer import TraceOptions, TraceProtocol, Tracer
@@ -48,10 +48,12 @@ def _documented_as(blocking: Callable[..., object]) -> Callable[[_Function], _Fu
 
 @_documented_as(api.ping)
 async def ping(target: OneTarget, **options: Unpack[Options]) -> Host:
-    if call := singles.PING.start(LOOPS, target, 0, None, options):
-        with call:
-            await call.ended
-        return Host(singles.results(call))
+    if call := singles.PING.call(LOOPS, target, 0, None, options):
+        try:
+            await call
+        finally:
+            call.release()
+        return Host(call)
     return await complete(calls.ping(LOOPS, target, options))
 
 
@@ -67,10 +69,12 @@ async def tcp(
     syn: bool = False,
     **options: Unpack[StreamOptions],
 ) -> Results:
-    if not syn and (call := singles.TCP.start(LOOPS, targets, ports, None, options)):
-        with call:
-            await call.ended
-        return singles.results(call)
+    if not syn and (call := singles.TCP.call(LOOPS, targets, ports, None, options)):
+        try:
+            await call
+        finally:
+            call.release()
+        return single_results(call)
     return await complete(calls.tcp(LOOPS, targets, ports, syn, options))
 
 
@@ -81,10 +85,12 @@ async def udp(
     payload: bytes | None = None,
     **options: Unpack[Options],
 ) -> Results:
-    if call := singles.UDP.start(LOOPS, targets, ports, payload, options):
-        with call:
-            await call.ended
-        return singles.results(call)
+    if call := singles.UDP.call(LOOPS, targets, ports, payload, options):
+        try:
+            await call
+        finally:
+            call.release()
+        return single_results(call)
     return await complete(calls.udp(LOOPS, targets, ports, payload, options))
 
 

@@ -60,7 +60,9 @@ cdef Table single_table(const rp_run *run, uint32_t kind, uint16_t port, uint32_
     memset(&like, 0, sizeof(like))
     like.kind, like.port_count = kind, 1
     rp_runs_to_spans(run, 1, &like, &span)
-    return Table.__new__(Table, (<char *>&span)[:sizeof(span)], (<char *>&port)[:sizeof(port)], rounds)
+    cdef Table table = Table.__new__(Table)
+    table.prepare(&span, sizeof(span), &port, sizeof(port), rounds)
+    return table
 
 
 def runs_touch(bytes runs not None, uint32_t family, bytes first not None, bytes last not None):

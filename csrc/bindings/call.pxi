@@ -1,4 +1,4 @@
-# One call on a hub, and the way from a single call's arguments to one.
+# One call on a hub.
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.errno cimport EOPNOTSUPP
@@ -14,7 +14,9 @@ cdef int64_t nanoseconds_of(seconds) except -1:
 cdef class Call:
     """Fills a table for one thread or task, which must `release` it.
 
-    It takes over its maker's place on the hub, even if it cannot begin.
+    It takes over its maker's place on the hub, even if it cannot begin. On a loop's hub it is what
+    asyncio calls a future-like object, for one waiter. The hub's step resumes that waiter itself,
+    which spares each call a callback of the loop.
     """
 
     cdef rp_call call
@@ -22,11 +24,13 @@ cdef class Call:
     cdef Hub hub
     cdef Py_ssize_t addresses, sockets
     cdef bytes payload
-    cdef bint has_begun
+    cdef uint64_t guessed_namespace  # that of a hub that was guessed, or else 0
+    cdef bint is_on_loop, has_begun
     cdef int state  # as rp_hub_wait gives it
     cdef readonly Table table
-    cdef readonly object ended  # a future, on a loop's hub
     cdef readonly object target, form  # of a single call
+    cdef object waiter, context
+    cdef public bint _asyncio_future_blocking
 
     def __init__(self, Hub hub not None, Terms terms not None, Table table not None,
                  Py_ssize_t addresses, bint keeps_log):
@@ -39,7 +43,7 @@ cdef class Call:
     cdef int enter(self, Hub hub, Terms terms, Table table, Py_ssize_t addresses) except -1:
         self.hub, self.table, self.options = hub, table, terms.options
         self.call.owner = <void *>self
-        self.addresses = addresses
+        self.addresses, self.is_on_loop = addresses, hub.loop is not None
         self.sockets = 0 if table.plan.spans[0].kind == RP_ICMP else table.plan.probe_count
         if self.payload is not None:
             self.options.payload.data = <const uint8_t *>PyBytes_AsString(self.payload)
@@ -48,16 +52,18 @@ cdef class Call:
             hub.expect(self.addresses, self.sockets)
             table.claim()
             hub.calls.add(self)
-            if hub.create_future is not None:
-                self.ended = hub.create_future()
-                if not hub.will_step:
-                    hub.step_soon()
+            if self.is_on_loop and not hub.will_step:
+                hub.step_soon()
         except BaseException:
             self.release()
             raise
         return 0
 
     cdef int add(self, rp_hub *hub) noexcept nogil:
+        # Asking takes longer than all else that a call does with the GIL, so it is left until here.
+        if self.guessed_namespace and self.guessed_namespace != (
+                rp_hub_network_namespace(hub) if self.is_on_loop else rp_network_namespace()):
+            return -EOPNOTSUPP
         cdef int result = rp_hub_add(hub, &self.call, &self.table.plan, self.table.records, &self.options)
         self.has_begun = result == 0
         return result
@@ -66,18 +72,18 @@ cdef class Call:
         return self.has_begun_with(self.add(self.hub.hub))
 
     cdef bint has_begun_with(self, int result) except -1:
-        """False, and released, if the call needs an engine of its own."""
+        """False, and released, if the call needs another engine."""
         if self.has_begun:
             return True
         try:
+            if result == -EOPNOTSUPP:
+                return False
             if rp_hub_failure(self.hub.hub):
                 self.state = result
                 self.check()
-            if result != -EOPNOTSUPP:
-                raise self.hub.refusal(-result)
+            raise self.hub.refusal(-result)
         finally:
             self.release()
-        return False
 
     cpdef bint check(self) except -1:
         """True once it has ended. Raises if it never will."""
@@ -85,12 +91,6 @@ cdef class Call:
             self.current_hub().unlist()
             raise self.hub.failure(-self.state)
         return self.state
-
-    cdef resolve(self, int state):
-        if self.state == 0 and (ended := self.ended) is not None:
-            self.state = state
-            if not ended.done():
-                ended.set_result(None)
 
     cpdef bint wait(self, seconds) except -1:
         """As `check`, after blocking for about that long at most, or with None until the end."""
@@ -101,7 +101,7 @@ cdef class Call:
         return self.check()
 
     cpdef bint finish(self) except -1:
-        """Blocks until the end, and releases it. False if it needs an engine of its own."""
+        """Blocks until the end, and releases it. False if it needs another engine."""
         cdef rp_hub *hub = self.current_hub().hub
         cdef int64_t patience
         cdef int result = 0
@@ -148,26 +148,15 @@ cdef class Call:
             return
         self.hub = None
         rp_hub_remove(hub.hub, &self.call)
-        self.ended = self.payload = None
+        self.waiter = self.context = self.payload = None
         try:
             hub.calls.discard(self)
             hub.expect(-self.addresses, -self.sockets)
             # Others may be waiting for its descriptors.
-            if hub.create_future is not None and self.state == 0 and not hub.will_step:
+            if self.is_on_loop and self.state == 0 and not hub.will_step:
                 hub.step_soon()
         finally:
-            hub.leave()
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, kind, error, traceback):
-        """Releases it, and raises if it has ended in a failure."""
-        try:
-            if kind is None:
-                self.check()
-        finally:
-            self.release()
+            hub.drop_user()
 
     def counters(self):
         """The members of `Stats`, as of its release or the last `take_settled`."""
@@ -176,73 +165,40 @@ cdef class Call:
         counters["seconds"] = self.call.nanoseconds / 1e9
         return counters
 
+    # ---- On a loop's hub ----
 
-@cython.final
-cdef class Form:
-    """All that single calls with the same options have in common."""
+    cdef resolve(self, int state):
+        if self.state:
+            return
+        self.state = state
+        waiter, context = self.waiter, self.context
+        self.waiter = self.context = None
+        if waiter is not None:
+            context.run(waiter, self)
 
-    cdef Terms terms
-    cdef uint32_t kind, rounds
-    cdef bytes payload
-    cdef readonly object protocol, notes, indices
+    def __await__(self):
+        return self
 
-    def __cinit__(self, Terms terms not None, protocol, uint32_t kind, uint32_t rounds, notes,
-                  bytes payload):
-        self.terms, self.protocol, self.kind, self.rounds = terms, protocol, kind, rounds
-        self.notes, self.payload, self.indices = notes, payload, range(rounds)
+    def __next__(self):
+        if self.check():
+            raise StopIteration
+        self._asyncio_future_blocking = True
+        return self
 
+    def get_loop(self):
+        return self.current_hub().loop
 
-@cython.final
-cdef class Singles:
-    """Makes the calls of one protocol that have one plain address, one port and plain options.
+    def add_done_callback(self, waiter, *, context):
+        self.waiter, self.context = waiter, context
 
-    For anything else, and so for every bad argument, its methods give None and have done nothing.
-    """
+    def result(self):
+        """Nothing: a failure is raised where the call is awaited."""
 
-    cdef frozenset plain_options
-    cdef object form_for, usual_payload
-    cdef Py_ssize_t longest_payload
-
-    def __cinit__(self, frozenset plain_options not None, form_for, usual_payload,
-                  Py_ssize_t longest_payload):
-        self.plain_options, self.form_for = plain_options, form_for
-        self.usual_payload, self.longest_payload = usual_payload, longest_payload
-
-    cdef Call prepare(self, Hubs hubs, target, port, payload, dict options):
-        cdef rp_run run
-        cdef Form form
-        cdef Hub hub
-        if parse_item(target, &run) == RP_NOT_PLAIN or type(port) is not int:
-            return None
-        for name in options:
-            if name not in self.plain_options:
-                return None
-        try:
-            form = self.form_for(**options)
-        except TypeError:  # a value that cannot be hashed
-            return None
-        if form is None or not (form.kind == RP_ICMP or 0 < port <= 0xFFFF):
-            return None
-        cdef Call call = Call.__new__(Call)
-        if payload is not None:
-            if type(payload) is not bytes or len(payload) > self.longest_payload or form.payload is not None:
-                return None
-            call.payload = payload
-        elif form.kind == RP_UDP:
-            call.payload = self.usual_payload(port) if form.payload is None else form.payload
-        call.target, call.form = target, form
-        cdef Table table = single_table(&run, form.kind, port, form.rounds)
-        if (hub := hubs.join(form.terms)) is None:
-            return None
-        call.enter(hub, form.terms, table, 1)
-        return call
-
-    def run(self, Hubs hubs not None, target, port, payload, dict options not None):
-        """Blocks, and gives the call once it has ended."""
-        cdef Call call = self.prepare(hubs, target, port, payload, options)
-        return call if call is not None and call.finish() else None
-
-    def start(self, Hubs hubs not None, target, port, payload, dict options not None):
-        """For an event loop."""
-        cdef Call call = self.prepare(hubs, target, port, payload, options)
-        return call if call is not None and call.begin() else None
+    def cancel(self, msg=None):
+        """Hands the waiter to a real future that is cancelled. The call goes on until it is released."""
+        waiter, self.waiter = self.waiter, None
+        if waiter is None:
+            return False
+        future = self.get_loop().create_future()
+        future.add_done_callback(waiter, context=self.context)
+        return future.cancel(msg)

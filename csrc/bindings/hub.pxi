@@ -3,6 +3,8 @@
 # C guards each engine with a lock, and whoever holds that never needs the GIL. What is kept here is
 # guarded by the GIL, or without one by critical sections, none of which runs any Python.
 
+from cpython.object cimport Py_EQ, PyObject_RichCompareBool
+
 from hub_api cimport *
 
 FORKED = -RP_HUB_FORKED
@@ -29,7 +31,7 @@ cdef class Terms:
 
 
 cdef class Hub:
-    """With `create_future` it is an event loop's, and otherwise for threads.
+    """It is that event loop's, or with no `loop` for threads.
 
     It closes when its last user leaves. A subclass gives what depends on the machine's state.
     """
@@ -39,17 +41,18 @@ cdef class Hub:
     cdef Config config
     cdef Hubs home
     cdef tuple key
+    cdef uint64_t namespace
     cdef set calls  # so that none is freed while the engine can write to it
     cdef Py_ssize_t users, addresses, sockets, window
     cdef bint knows_links
-    cdef object create_future
+    cdef readonly object loop
     cdef public bint will_step
 
-    def __init__(self, Terms terms not None, create_future=None):
+    def __init__(self, Terms terms not None, loop=None):
         cdef rp_config seeded = terms.config.seeded()
         if self.calls is not None:
             raise RuntimeError("a hub opens only once")
-        self.config, self.calls, self.create_future = terms.config, set(), create_future
+        self.config, self.calls, self.loop = terms.config, set(), loop
         self.window = seeded.window
         raise_for(rp_hub_open(&seeded, &self.hub))
 
@@ -78,8 +81,13 @@ cdef class Hub:
         with cython.critical_section(self.home):
             if self.home.listed.get(self.key) is self:
                 del self.home.listed[self.key]
+            if self.home.latest is self:
+                self.home.latest = None
 
-    cpdef leave(self):
+    def leave(self):
+        self.drop_user()
+
+    cdef drop_user(self):
         with cython.critical_section(self.home):
             self.users -= 1
             if self.users:
@@ -96,6 +104,7 @@ cdef class Hub:
             self.sockets += sockets
             lacking = self.sockets - self.window
             needs_links = self.addresses > RP_MAX_UNRESOLVED and not self.knows_links
+            needs_links = needs_links and rp_network_namespace() == self.namespace
             self.knows_links |= needs_links
         if sockets > 0 and lacking > 0 and (more := self.more_sockets(self.window, lacking)):
             with cython.critical_section(self.home):
@@ -112,22 +121,17 @@ cdef class Hub:
         return rp_hub_descriptor(self.opened()), seconds_until(rp_hub_due(self.hub))
 
     def step(self):
-        """Does what is due for a loop's calls, and resolves the futures of those that have ended.
-
-        True if any has.
-        """
+        """Does what is due for a loop's calls, and resumes those that have ended. It must be held."""
         cdef int failure = rp_hub_step(self.opened())
         cdef rp_call *taken
-        cdef bint has_ended = False
-        # The collector may end the last call, and so the hub, whenever Python runs.
-        while self.hub != NULL and (taken := rp_hub_take_ended(self.hub)) != NULL:
-            (<Call>taken.owner).resolve(1)
-            has_ended = True
+        cdef Call call
+        while (taken := rp_hub_take_ended(self.opened())) != NULL:
+            call = <Call>taken.owner
+            call.resolve(1)
         if failure:
             self.unlist()
             for call in list(self.calls):
-                (<Call>call).resolve(failure)
-        return has_ended
+                call.resolve(failure)
 
 
 @cython.final
@@ -135,6 +139,7 @@ cdef class Hubs:
     """The open hubs of all threads, or with `running_loop` those of event loops."""
 
     cdef dict listed
+    cdef Hub latest  # the listed one that was joined last
     cdef readonly object kind
     cdef object running_loop
 
@@ -144,10 +149,10 @@ cdef class Hubs:
     def forget(self):
         """For the child of a fork."""
         self.listed.clear()
+        self.latest = None
 
-    cdef tuple key_for(self, Terms terms):
-        loop = None if self.running_loop is None else self.running_loop()
-        return rp_network_namespace(), id(loop), terms.key
+    cdef loop(self):
+        return None if self.running_loop is None else self.running_loop()
 
     cdef Hub enter(self, tuple key, Hub spare):
         """The hub with this key, which is the spare one if there is no other. It may be None."""
@@ -156,9 +161,21 @@ cdef class Hubs:
             hub = self.listed.get(key)
             if hub is None and spare is not None:
                 hub = self.listed[key] = spare
-                hub.home, hub.key = self, key
+                hub.home, hub.key, hub.namespace = self, key, key[0]
             if hub is not None:
                 hub.users += 1
+                self.latest = hub
+            return hub
+
+    cdef Hub guess(self, Terms terms):
+        """As `join`, but it opens none, and the caller has yet to see that its namespace fits."""
+        cdef Hub hub
+        loop = self.loop()
+        with cython.critical_section(self):
+            hub = self.latest
+            if hub is None or hub.loop is not loop or not PyObject_RichCompareBool(hub.key[2], terms.key, Py_EQ):
+                return None
+            hub.users += 1
             return hub
 
     cpdef Hub join(self, Terms terms, Hub spare=None):
@@ -168,9 +185,8 @@ cdef class Hubs:
         descriptors. A spare one that is not needed is closed.
         """
         cdef Hub hub = None
-        cdef tuple key
         try:
-            key = self.key_for(terms)
+            key = rp_network_namespace(), id(self.loop()), terms.key
             hub = self.enter(key, spare)
             if hub is None and (spare := self.kind.open_now(terms)) is not None:
                 hub = self.enter(key, spare)

@@ -43,6 +43,7 @@ cdef extern from "hub/hub.h" nogil:
     uint32_t rp_hub_take_log(rp_hub *hub, rp_call *call, const uint32_t **indices)
     void rp_hub_stop(rp_hub *hub, rp_call *call)
     void rp_hub_remove(rp_hub *hub, rp_call *call)
+    uint64_t rp_hub_network_namespace(rp_hub *hub)
     int rp_hub_descriptor(rp_hub *hub)
     int64_t rp_hub_due(rp_hub *hub)
     int rp_hub_step(rp_hub *hub)

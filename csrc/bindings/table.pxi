@@ -30,6 +30,7 @@ cdef tuple row_tuple(const rp_row *row):
     )
 
 
+@cython.final
 cdef class Table:
     """A plan and its records. It may be read from any thread while engines fill it."""
 
@@ -37,19 +38,29 @@ cdef class Table:
     cdef rp_record *records
     cdef bint is_claimed
 
-    def __cinit__(self, bytes spans not None, bytes ports not None, uint32_t rounds):
-        self.plan.spans = <rp_span *>copy_array(spans, sizeof(rp_span))
-        self.plan.span_count = len(spans) // sizeof(rp_span)
-        self.plan.ports = <uint16_t *>copy_array(ports, sizeof(uint16_t))
-        self.plan.port_count = len(ports) // sizeof(uint16_t)
-        self.plan.rounds = rounds
-        if not rp_plan_prepare(&self.plan):
+    def __init__(self, bytes spans not None, bytes ports not None, uint32_t rounds):
+        if self.plan.spans != NULL:
+            raise RuntimeError("a table is planned only once")
+        if len(spans) % sizeof(rp_span) or len(ports) % sizeof(uint16_t):
+            raise ValueError("the buffer does not hold whole items")
+        self.prepare(PyBytes_AsString(spans), len(spans), PyBytes_AsString(ports), len(ports), rounds)
+
+    cdef int prepare(self, const void *spans, size_t span_bytes, const void *ports, size_t port_bytes,
+                     uint32_t rounds) except -1:
+        cdef char *both = <char *>allocate(span_bytes + port_bytes)
+        cdef rp_plan plan = self.plan
+        self.plan.spans = plan.spans = <rp_span *>memcpy(both, spans, span_bytes)
+        plan.ports = <uint16_t *>memcpy(both + span_bytes, ports, port_bytes)
+        plan.span_count, plan.port_count = span_bytes // sizeof(rp_span), port_bytes // sizeof(uint16_t)
+        plan.rounds = rounds
+        if not rp_plan_prepare(&plan):
             raise ValueError("the plan is malformed or too large")
-        self.records = <rp_record *>allocate(self.plan.probe_count * sizeof(rp_record))
+        self.records = <rp_record *>allocate(plan.probe_count * sizeof(rp_record))
+        self.plan = plan
+        return 0
 
     def __dealloc__(self):
         free(self.plan.spans)
-        free(<void *>self.plan.ports)
         free(self.records)
 
     def __len__(self):
@@ -128,11 +139,6 @@ cdef class View:
         cdef uint32_t *indices = <uint32_t *>PyByteArray_AsString(chosen)
         del chosen[rp_view_select(&self.view, outcome_mask, indices, most) * sizeof(uint32_t):]
         return chosen
-
-    def totals(self):
-        cdef rp_totals t
-        rp_view_total(&self.view, &t)
-        return t.sent, t.received, t.min, t.max, t.sum, t.jitter_sum
 
     def host_stretches(self, uint32_t outcome_mask):
         """The packed start and end of each host's probes, if any of them has such an outcome."""

@@ -5,6 +5,8 @@
 #include "engine/timing/pace.h"
 #include "hub/threads.h"
 
+#define LONGEST_SPIN (RP_MILLISECOND / 32)
+
 /* A link in a ring. Whatever is in a ring begins with one. */
 typedef struct link {
     struct link *previous, *next;
@@ -28,6 +30,7 @@ struct rp_hub {
     rp_call *driver;
     int64_t driver_wakes_at; /* 0 while it is awake */
     rp_alarm alarm;
+    rp_namespace_link namespace_link;
 };
 
 static link hubs = {&hubs, &hubs};
@@ -63,12 +66,22 @@ static void leave_to_the_parent(void) {
         rp_hub *hub = (rp_hub *)each;
         rp_engine_stop(hub->engine);
         rp_alarm_close(&hub->alarm);
+        rp_namespace_link_close(&hub->namespace_link);
         hub->failure = RP_HUB_FORKED;
         hub->sleepers = (link){&hub->sleepers, &hub->sleepers};
         hub->driver = NULL;
         hub->driver_wakes_at = 0;
     }
     after_fork();
+}
+
+/* The holder is mostly within one send, which is shorter than a sleep and its wake-up. */
+static void lock_soon(rp_hub *hub) {
+    if (pthread_mutex_trylock(&hub->lock) == 0) return;
+    for (int64_t until = rp_sys_monotonic() + LONGEST_SPIN; rp_sys_monotonic() < until;) {
+        if (pthread_mutex_trylock(&hub->lock) == 0) return;
+    }
+    pthread_mutex_lock(&hub->lock);
 }
 
 /* ---- With the hub's lock held ---- */
@@ -200,6 +213,7 @@ void rp_hub_free(rp_hub *hub) {
     unlink_item(&hub->link);
     rp_shared_free(hub->shared);
     rp_alarm_close(&hub->alarm);
+    rp_namespace_link_close(&hub->namespace_link);
     pthread_mutex_unlock(&hubs_lock);
     pthread_mutex_destroy(&hub->lock);
     free(hub);
@@ -229,7 +243,7 @@ int rp_hub_add(rp_hub *hub, rp_call *call, const rp_plan *plan, rp_record *recor
     rp_call_options owned = *options;
     owned.owner = call;
     call->began = rp_sys_monotonic();
-    pthread_mutex_lock(&hub->lock);
+    lock_soon(hub);
     int number = hub->failure ? hub->failure : rp_shared_add(hub->shared, plan, records, &owned);
     call->is_in = number >= 0;
     call->number = (uint32_t)number;
@@ -239,7 +253,7 @@ int rp_hub_add(rp_hub *hub, rp_call *call, const rp_plan *plan, rp_record *recor
 
 int rp_hub_wait(rp_hub *hub, rp_call *call, int64_t patience) {
     int64_t until = patience == RP_NEVER ? RP_NEVER : rp_sys_monotonic() + patience;
-    pthread_mutex_lock(&hub->lock);
+    lock_soon(hub);
     if (!call->has_ended) step_for_threads(hub);
     while (!call->has_ended && !hub->failure && rp_sys_monotonic() < until) {
         if (!hub->driver || hub->driver == call) drive(hub, call, until);
@@ -273,6 +287,13 @@ void rp_hub_remove(rp_hub *hub, rp_call *call) {
 }
 
 /* These need no lock, since a loop has its hub to itself, but a fork must not meet a change half made. */
+
+uint64_t rp_hub_network_namespace(rp_hub *hub) {
+    pthread_mutex_lock(&hub->lock);
+    uint64_t number = rp_namespace_link_read(&hub->namespace_link);
+    pthread_mutex_unlock(&hub->lock);
+    return number;
+}
 
 int rp_hub_descriptor(rp_hub *hub) { return rp_engine_descriptor(hub->engine); }
 

@@ -55,5 +55,7 @@ int rp_hub_descriptor(rp_hub *hub);
 int64_t rp_hub_due(rp_hub *hub);
 int rp_hub_step(rp_hub *hub);
 rp_call *rp_hub_take_ended(rp_hub *hub);
+/* As rp_network_namespace, and quicker for the loop's thread. */
+uint64_t rp_hub_network_namespace(rp_hub *hub);
 
 #endif

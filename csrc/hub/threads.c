@@ -108,12 +108,43 @@ void rp_alarm_close(rp_alarm *alarm) {
     *alarm = (rp_alarm){0};
 }
 
-uint64_t rp_network_namespace(void) {
 #ifdef __linux__
+
+#define NAMESPACE_LINK "/proc/thread-self/ns/net"
+
+/* 0 if it cannot be read. */
+static uint64_t read_namespace(int directory, const char *path) {
     char name[32] = {0}; /* "net:[4026531840]" */
-    if (readlink("/proc/thread-self/ns/net", name, sizeof name - 1) > 0) return strtoull(name + sizeof "net:", NULL, 10);
-    return UINT64_C(1) << 63 | (uint64_t)(uintptr_t)pthread_self();
+    return readlinkat(directory, path, name, sizeof name - 1) > 0 ? strtoull(name + sizeof "net:", NULL, 10) : 0;
+}
+
+uint64_t rp_network_namespace(void) {
+    uint64_t number = read_namespace(AT_FDCWD, NAMESPACE_LINK);
+    return number ? number : UINT64_C(1) << 63 | (uint64_t)(uintptr_t)pthread_self();
+}
+
+uint64_t rp_namespace_link_read(rp_namespace_link *link) {
+    if (!link->was_tried) {
+        int descriptor = open(NAMESPACE_LINK, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        *link = (rp_namespace_link){pthread_self(), descriptor, true, descriptor >= 0};
+    }
+    bool is_own = link->is_open && pthread_equal(link->thread, pthread_self());
+    uint64_t number = is_own ? read_namespace(link->descriptor, "") : 0;
+    return number ? number : rp_network_namespace();
+}
+
 #else
+
+uint64_t rp_network_namespace(void) { return 0; }
+
+uint64_t rp_namespace_link_read(rp_namespace_link *link) {
+    (void)link;
     return 0;
+}
+
 #endif
+
+void rp_namespace_link_close(rp_namespace_link *link) {
+    if (link->is_open) close(link->descriptor);
+    link->is_open = false;
 }

@@ -36,4 +36,15 @@ void rp_alarm_close(rp_alarm *alarm);
 /* Equal for threads whose sockets are interchangeable. Each Linux thread can enter its own. */
 uint64_t rp_network_namespace(void);
 
+/* Keeps a thread's link to its namespace open, since the walk to it is most of the cost of asking.
+ * Zeroed, it is closed. The first thread to ask opens it, and any other still gets its own answer. */
+typedef struct {
+    pthread_t thread;
+    int descriptor;
+    bool was_tried, is_open;
+} rp_namespace_link;
+
+uint64_t rp_namespace_link_read(rp_namespace_link *link);
+void rp_namespace_link_close(rp_namespace_link *link);
+
 #endif

@@ -4,7 +4,7 @@ from typing import Unpack
 
 from .._keywords import shows_keywords
 from .._net.steps import complete
-from .._results.results import Host, Results
+from .._results.results import Host, Results, single_results
 from .._targets.types import Endpoints, OneTarget, Ports, Targets
 from . import calls, singles
 from .hub import THREADS
@@ -18,8 +18,8 @@ def ping(target: OneTarget, **options: Unpack[Options]) -> Host:
     >>> host = ping("198.18.0.9", count=3)
     >>> host.loss, host.avg_rtt
     """
-    if call := singles.PING.run(THREADS, target, 0, None, options):
-        return Host(singles.results(call))
+    if call := singles.PING.call(THREADS, target, 0, None, options):
+        return Host(call)
     return complete(calls.ping(THREADS, target, options))
 
 
@@ -52,8 +52,8 @@ def tcp(
     >>> tcp("198.18.0.9", "22,80").counts()
     >>> tcp([("198.18.0.9", 80), "db.example:5432"])
     """
-    if not syn and (call := singles.TCP.run(THREADS, targets, ports, None, options)):
-        return singles.results(call)
+    if not syn and (call := singles.TCP.call(THREADS, targets, ports, None, options)):
+        return single_results(call)
     return complete(calls.tcp(THREADS, targets, ports, syn, options))
 
 
@@ -71,6 +71,6 @@ def udp(
 
     >>> udp("198.18.0.9", 53)[0].outcome
     """
-    if call := singles.UDP.run(THREADS, targets, ports, payload, options):
-        return singles.results(call)
+    if call := singles.UDP.call(THREADS, targets, ports, payload, options):
+        return single_results(call)
     return complete(calls.udp(THREADS, targets, ports, payload, options))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import functools
 import inspect
 import math
@@ -69,10 +70,14 @@ async def until(latch: Latch, seconds: float) -> None:
 
 
 async def _drive_shared(run: SharedRun) -> None:
-    ended = run.call.ended
+    if not run.has_callback:
+        await run.call
+        return
+    ended = Latch()
+    run.call.add_done_callback(lambda _: ended.set(), context=contextvars.copy_context())
     while not run.advance(may_wait=False):
         await _settle(run.publish())
-        await (asyncio.wait([ended], timeout=SLICE) if run.has_callback else ended)
+        await until(ended, SLICE)
 
 
 async def _drive(run: Job) -> None:

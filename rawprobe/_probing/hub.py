@@ -6,8 +6,7 @@ A hub opens with its first call and closes with its last. The rest of it is comp
 import errno
 import os
 import socket
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 from .. import _native
 from .._errors import PrivilegeError, RawprobeError
@@ -51,13 +50,11 @@ class Hub(_native.Hub):
 
     __slots__ = ("_turn",)
 
-    def __init__(
-        self, terms: _native.Terms, turn: Turn, create_future: Callable[[], Any] | None = None
-    ) -> None:
+    def __init__(self, terms: _native.Terms, turn: Turn, loop: object = None) -> None:
         """Takes over the turn, even if it cannot open."""
         self._turn = turn
         try:
-            super().__init__(terms, create_future)
+            super().__init__(terms, loop)
         except BaseException as error:
             turn.release()
             if isinstance(error, OSError):

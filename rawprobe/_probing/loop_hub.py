@@ -20,7 +20,7 @@ class LoopHub(Hub):
 
     def __init__(self, terms: _native.Terms, turn: Turn) -> None:
         self._loop = loop = asyncio.get_running_loop()
-        super().__init__(terms, turn, loop.create_future)
+        super().__init__(terms, turn, loop)
         try:
             self._descriptor = self.wake_up()[0]
             loop.add_reader(self._descriptor, self._step)
@@ -45,19 +45,19 @@ class LoopHub(Hub):
     def _step(self) -> None:
         self.hold()
         self._next.cancel()
-        self.will_step = has_ended = False
+        self.will_step = False
         try:
-            has_ended = self.step()
+            self.step()
             if (seconds := self.wake_up()[1]) <= 0:
                 self.step_soon()
             elif not self.will_step:
                 self._next = self._loop.call_later(min(seconds, LONGEST_NAP), self._step)
+        except BaseException:
+            # From a task that it resumed, such as SystemExit. Other calls may have ended too.
+            self.step_soon()
+            raise
         finally:
-            # After the tasks that it woke, so that their next calls find it open.
-            if has_ended:
-                self._loop.call_soon(self.leave)
-            else:
-                self.leave()
+            self.leave()
 
 
 LOOPS = _native.Hubs(LoopHub, asyncio.get_running_loop)

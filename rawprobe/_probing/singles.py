@@ -7,11 +7,7 @@ import functools
 from typing import Any
 
 from .. import _native
-from .._net.addresses import Address
 from .._net.payloads import default_payload
-from .._results.record_table import RecordTable
-from .._results.results import Results
-from .._results.spans import Span, Spans
 from .calls import LONE_TARGET_COUNT
 from .engines import Setup
 from .hub import can_share, terms_of
@@ -41,31 +37,3 @@ def _singles(protocol: str, usual_count: int = 1) -> _native.Singles:
 
 
 PING, TCP, UDP = _singles("icmp", LONE_TARGET_COUNT), _singles("tcp"), _singles("udp")
-
-
-class _Records(RecordTable):
-    """A host's loss and round trips need only the table, so the rest is made when it is read."""
-
-    def __init__(self, call: _native.Call) -> None:
-        self.table, self._call = call.table, call
-
-    @functools.cached_property
-    def spans(self) -> Spans:  # type: ignore[override]
-        spans, target = Spans(), self._call.target
-        spans.append(Span(target, self._call.form.protocol, Address.from_text(target)))
-        return spans
-
-    @functools.cached_property
-    def counters(self) -> dict[str, Any]:  # type: ignore[override]
-        return self._call.counters()
-
-    @functools.cached_property
-    def notes(self) -> tuple[str, ...]:  # type: ignore[override]
-        return self._call.form.notes
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return RecordTable, (self.table, self.spans, self.counters, self.notes)
-
-
-def results(call: _native.Call) -> Results:
-    return Results(_Records(call), call.form.indices)

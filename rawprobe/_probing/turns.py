@@ -5,9 +5,10 @@ import math
 import os
 import threading
 import time
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from collections.abc import Iterator
 from contextvars import ContextVar
+from operator import countOf
 
 from .._net.descriptors import kept_back, spare_descriptors
 from .._net.latch import Latch, Until
@@ -26,7 +27,8 @@ class _Ledger:
         self.spare = 0
         """What there would be if no turn held any."""
         self.promised = 0
-        self.turns_by_thread: Counter[int] = Counter()
+        self.threads: dict[Turn, int] = {}
+        """Of each turn that holds or waits."""
         self._counted_at = 0.0
 
     def recount(self) -> None:
@@ -67,20 +69,17 @@ os.register_at_fork(after_in_child=_start_afresh)
 class Turn:
     """The right to hold `count` descriptors. With no other turn about, it is always granted."""
 
+    __slots__ = ("_ledger", "count", "granted")
+
     def __init__(self, count: int) -> None:
         self.count = count
         self.granted = Latch()
         self._ledger = _ledger
-        self._thread: int | None = None
 
     @property
     def spare(self) -> int:
         """How many there are for all turns together."""
         return self._ledger.spare
-
-    def _register(self) -> None:
-        self._thread = thread = threading.get_ident()
-        self._ledger.turns_by_thread[thread] += 1
 
     def take_now(self) -> bool:
         """False if it would have to wait. Otherwise it must be released."""
@@ -92,7 +91,7 @@ class Turn:
                     return False
             else:
                 ledger.count_later()
-            self._register()
+            ledger.threads[self] = threading.get_ident()
             ledger.grant(self)
         return True
 
@@ -101,7 +100,7 @@ class Turn:
         ledger = self._ledger
         with ledger.lock:
             ledger.recount()
-            self._register()
+            ledger.threads[self] = thread = threading.get_ident()
             if _is_nested.get():
                 ledger.grant(self)
             else:
@@ -111,7 +110,7 @@ class Turn:
             yield Until(self.granted, math.inf)
             # Only a blocking wait ends early. It may be blocking the event loop that it waits for.
             with ledger.lock:
-                if self in ledger.waiting and ledger.turns_by_thread[threading.get_ident()] > 1:
+                if self in ledger.waiting and countOf(ledger.threads.values(), thread) > 1:
                     del ledger.waiting[self]
                     ledger.grant(self)
 
@@ -134,11 +133,8 @@ class Turn:
             ledger.waiting.pop(self, None)
             if self.granted.is_set:
                 ledger.promised -= self.count
-            if (thread := self._thread) is not None:
-                ledger.turns_by_thread[thread] -= 1
-                if not ledger.turns_by_thread[thread]:
-                    del ledger.turns_by_thread[thread]
-            self.count, self._thread = 0, None
+            ledger.threads.pop(self, None)
+            self.count = 0
             ledger.grant_in_order()
 
 

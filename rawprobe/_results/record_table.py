@@ -1,5 +1,6 @@
 """Reads the engine's records."""
 
+import functools
 from array import array
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -9,7 +10,7 @@ from .._net.addresses import Address
 from .outcome import Outcome, Row
 from .probe import Probe
 from .reasons import explain
-from .spans import Spans
+from .spans import Span, Spans
 
 Indices: TypeAlias = "range | array[int]"
 
@@ -84,3 +85,27 @@ class RecordTable:
 
     def probe(self, index: int) -> Probe:
         return Probe(**self.fields(self.row(index)))
+
+
+class SingleRecords(RecordTable):
+    """Of a single call. Counts need only the table, so the rest is made when it is read."""
+
+    def __init__(self, call: _native.Call) -> None:
+        self.table, self._call = call.table, call
+
+    @functools.cached_property
+    def spans(self) -> Spans:  # type: ignore[override]
+        spans, target = Spans(), self._call.target
+        spans.append(Span(target, self._call.form.protocol, Address.from_text(target)))
+        return spans
+
+    @functools.cached_property
+    def counters(self) -> dict[str, Any]:  # type: ignore[override]
+        return self._call.counters()
+
+    @functools.cached_property
+    def notes(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self._call.form.notes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RecordTable, (self.table, self.spans, self.counters, self.notes)

@@ -14,7 +14,7 @@ from .._text import plural, quoted
 from .columns import USUAL, Column, column
 from .outcome import BY_CODE, Outcome
 from .probe import Probe, Stats
-from .record_table import Indices, RecordTable
+from .record_table import Indices, RecordTable, SingleRecords
 from .totals import Totals
 
 if TYPE_CHECKING:
@@ -126,30 +126,30 @@ class Results(Sequence[Probe]):
         return f"<Results of {plural(len(self), 'probe')}{': ' if counts else ''}{counts}>"
 
 
+def single_results(call: _native.Call) -> Results:
+    return Results(SingleRecords(call), range(len(call.table)))
+
+
 @public()
-class Host:
+class Host(_native.Sums):
     """The probes of one address, summed up. True when any was answered."""
 
-    __slots__ = ("_probes", "_summed")
-
-    def __init__(self, probes: Results) -> None:
-        self._probes = probes
-        self._summed: Totals | None = None
+    __slots__ = ()
 
     @property
     def _totals(self) -> Totals:
-        if self._summed is None:
-            self._summed = Totals._make(self._probes._view().totals())
-        return self._summed
+        return Totals._make(self._sums())
 
     def _names(self) -> tuple[str, str]:
-        records = self._probes._records
-        return records.names(records.row(self._probes._indices[0]))
+        records = self.probes._records
+        return records.names(records.row(self.probes._indices[0]))
 
     @property
     def probes(self) -> Results:
         """Its probes, in the order sent."""
-        return self._probes
+        if isinstance(source := self._source, _native.Call):
+            self._source = source = single_results(source)
+        return source
 
     @property
     def target(self) -> str:
@@ -164,7 +164,7 @@ class Host:
     @property
     def is_alive(self) -> bool:
         """Whether any probe was answered."""
-        return self.received > 0
+        return bool(self)
 
     @property
     def sent(self) -> int:
@@ -204,7 +204,7 @@ class Host:
     @property
     def rtts(self) -> list[float]:
         """The round trips of the answered probes in seconds, in order."""
-        rtts = self._probes.where(Outcome.ANSWERED).columns("rtt")["rtt"]
+        rtts = self.probes.where(Outcome.ANSWERED).columns("rtt")["rtt"]
         return list(itertools.filterfalse(math.isnan, memoryview(rtts._data).cast("d")))
 
     @property
@@ -219,16 +219,16 @@ class Host:
         """Its members as plain values, ready for JSON."""
         names = "target address is_alive sent received loss min_rtt avg_rtt max_rtt jitter"
         summary = {name: getattr(self, name) for name in names.split()}
-        probes = [probe.to_dict() for probe in self._probes]
+        probes = [probe.to_dict() for probe in self.probes]
         return {**summary, "probes": probes, "rtts": self.rtts, "stddev": self.stddev}
 
-    def __bool__(self) -> bool:
-        return self.is_alive
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Host, (self.probes,)
 
     def __repr__(self) -> str:
-        where = f"{self.address or self.target}: {self.received} of {len(self._probes)} answered"
+        where = f"{self.address or self.target}: {self.received} of {len(self.probes)} answered"
         if self.avg_rtt is None:
-            return f"<Host {where}. {self._probes[-1].reason}>"
+            return f"<Host {where}. {self.probes[-1].reason}>"
         return f"<Host {where}, {self.avg_rtt * 1000:.3f} ms on average>"
 
 

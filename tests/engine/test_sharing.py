@@ -48,7 +48,7 @@ def test_pings_in_one_gather_share_a_socket_and_its_batches(icmp_socket):
         return open_descriptors() - before, await calls, open_descriptors() - before
 
     during, hosts, after = asyncio.run(main())
-    assert (during, after) == (2, 0)
+    assert (during, after) == (3, 0)  # the poller, the socket, and the link to the namespace
     assert [host.probes[0].responder for host in hosts] == HOSTS
     assert {(host.probes.stats.sent, host.probes.stats.socket_type) for host in hosts} == {
         (1, icmp_socket)
