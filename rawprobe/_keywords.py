@@ -1,5 +1,6 @@
 """Keyword options that are listed once, in a TypedDict, for type checkers, `help` and defaults."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -37,6 +38,18 @@ def shows_keywords(options: type, **defaults: object) -> Callable[[_Function], _
             lines.append(f"{name}: {doc}.")
         vars(function)["__signature__"] = signature.replace(parameters=parameters)
         function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", *lines])
+        return function
+
+    return decorate
+
+
+def awaited(blocking: Callable[..., object]) -> Callable[[_Function], _Function]:
+    """Gives a function of `rawprobe.aio` the name, signature and docstring of its blocking form."""
+
+    def decorate(function: _Function) -> _Function:
+        functools.update_wrapper(function, blocking, assigned=("__name__", "__qualname__"))
+        function.__module__ = "rawprobe.aio"
+        function.__doc__ = f"`rawprobe.{blocking.__name__}`, to be awaited.\n\n{blocking.__doc__}"
         return function
 
     return decorate

@@ -3,23 +3,16 @@
 Cancelling a call closes all that it opened. `on_results` may be a coroutine function.
 """
 
-import functools
-from collections.abc import Callable, Coroutine
-from typing import Any, ParamSpec, TypeVar, Unpack
+from importlib import import_module
+from typing import TYPE_CHECKING, Unpack
 
-from ._isolation import api as checks
-from ._monitor.asynchronous import Monitor
+from ._keywords import awaited
 from ._probing import api, calls, singles
-from ._probing.async_driver import complete, on_thread
+from ._probing.async_driver import complete
 from ._probing.loop_hub import LOOPS
 from ._probing.options import Options, StreamOptions
-from ._rawsocket.asynchronous import RawSocket
-from ._report.model import Report
-from ._results.path import Trace
 from ._results.results import Host, Results, single_results
 from ._targets.types import Endpoints, OneTarget, Ports, Targets
-from ._trace import api as traces
-from ._trace.tracer import TraceOptions, TraceProtocol, Tracer
 
 __all__ = [
     "Monitor",
@@ -33,20 +26,31 @@ __all__ = [
     "udp",
 ]
 
-_P = ParamSpec("_P")
-_Function = TypeVar("_Function", bound=Callable[..., object])
+if TYPE_CHECKING:
+    from ._isolation.asynchronous import assert_isolated, check
+    from ._monitor.asynchronous import Monitor
+    from ._rawsocket.asynchronous import RawSocket
+    from ._trace.asynchronous import trace
+else:
+    # These load on first use, as in the package, since most programs here only probe.
+    _HOMES = {
+        "Monitor": "_monitor",
+        "RawSocket": "_rawsocket",
+        "assert_isolated": "_isolation",
+        "check": "_isolation",
+        "trace": "_trace",
+    }
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f".{_HOMES[name]}.asynchronous", __package__), name)
+
+    def __dir__():
+        return __all__
 
 
-def _documented_as(blocking: Callable[..., object]) -> Callable[[_Function], _Function]:
-    def decorate(function: _Function) -> _Function:
-        functools.update_wrapper(function, blocking, assigned=("__name__", "__qualname__"))
-        function.__doc__ = f"`rawprobe.{blocking.__name__}`, to be awaited.\n\n{blocking.__doc__}"
-        return function
-
-    return decorate
-
-
-@_documented_as(api.ping)
+@awaited(api.ping)
 async def ping(target: OneTarget, **options: Unpack[Options]) -> Host:
     if call := singles.PING.call(LOOPS, target, 0, None, options):
         try:
@@ -57,12 +61,12 @@ async def ping(target: OneTarget, **options: Unpack[Options]) -> Host:
     return await complete(calls.ping(LOOPS, target, options))
 
 
-@_documented_as(api.sweep)
+@awaited(api.sweep)
 async def sweep(targets: Targets, **options: Unpack[Options]) -> Results:
     return await complete(calls.sweep(LOOPS, targets, options))
 
 
-@_documented_as(api.tcp)
+@awaited(api.tcp)
 async def tcp(
     targets: Endpoints,
     ports: Ports | None = None,
@@ -78,7 +82,7 @@ async def tcp(
     return await complete(calls.tcp(LOOPS, targets, ports, syn, options))
 
 
-@_documented_as(api.udp)
+@awaited(api.udp)
 async def udp(
     targets: Endpoints,
     ports: Ports | None = None,
@@ -92,26 +96,3 @@ async def udp(
             call.release()
         return single_results(call)
     return await complete(calls.udp(LOOPS, targets, ports, payload, options))
-
-
-@_documented_as(traces.trace)
-async def trace(
-    target: OneTarget,
-    protocol: TraceProtocol = "icmp",
-    port: int | None = None,
-    **options: Unpack[TraceOptions],
-) -> Trace:
-    return await complete(Tracer(target, protocol, port, options).steps())
-
-
-# A check reads files, asks the resolver and talks to proxies, so all of it goes to a thread.
-def _threaded(function: Callable[_P, Report]) -> Callable[_P, Coroutine[Any, Any, Report]]:
-    @_documented_as(function)
-    async def call(*arguments: _P.args, **keywords: _P.kwargs) -> Report:
-        return await on_thread(functools.partial(function, *arguments, **keywords))
-
-    return call
-
-
-check = _threaded(checks.check)
-assert_isolated = _threaded(checks.assert_isolated)

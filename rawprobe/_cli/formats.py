@@ -1,7 +1,6 @@
 """The formats of a report, and how one is chosen. Writers are imported only when they are used."""
 
 import argparse
-import json
 import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -63,6 +62,8 @@ def render_merged(merged: "MergedReport", form: str, verbose: bool = False) -> I
 def render_report(report: Report, form: str, verbose: bool = False) -> Iterable[str]:
     match form:
         case "json":
+            import json
+
             return [json.dumps(report.to_dict(), indent=2), "\n"]
         case "junit":
             from .._report.junit import render_junit

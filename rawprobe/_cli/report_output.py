@@ -1,18 +1,19 @@
 """Writing a check's report or dry run in the format asked for, and the exit code that follows."""
 
 import argparse
-from collections.abc import Iterable
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from .._errors import OptionError, RawprobeError
-from .._isolation.dry_run import DryRun
-from .._policy.dialects import file_of
 from .._report.headlines import headline
 from .._report.model import Report
 from . import exits, streams
-from .check_dry_run import dry_run_json, dry_run_text
 from .formats import add_format_arguments, format_for, render_report
 from .output import Output
 from .progress import add_progress_flag
+
+if TYPE_CHECKING:
+    from .._isolation.dry_run import DryRun
 
 EXIT_CODES = {"pass": exits.PASS, "fail": exits.FAIL, "inconclusive": exits.INCONCLUSIVE}
 
@@ -25,9 +26,12 @@ def add_report_arguments(parser: argparse.ArgumentParser) -> None:
     add_progress_flag(parser)
 
 
-def _inputs(args: argparse.Namespace) -> Iterable[str | None]:
-    allow_lists = map(file_of, args.allow_lists or ())
-    return [args.policy, args.baseline, *allow_lists]
+def _inputs(args: argparse.Namespace) -> Iterator[str | None]:
+    yield from (args.policy, args.baseline)
+    if args.allow_lists:
+        from .._policy.dialects import file_of
+
+        yield from map(file_of, args.allow_lists)
 
 
 class ReportOutput:
@@ -38,7 +42,9 @@ class ReportOutput:
         self.format = format_for(args.format, args.output)
         self._is_verbose = args.verbose
 
-    def list_probes(self, dry_run: DryRun) -> None:
+    def list_probes(self, dry_run: "DryRun") -> None:
+        from .check_dry_run import dry_run_json, dry_run_text
+
         if self.format == "json":
             self.file.write(dry_run_json(dry_run))
         elif self.format == "text":

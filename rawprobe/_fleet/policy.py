@@ -7,15 +7,17 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .._errors import OptionError, PolicyError
-from .._isolation.baseline import load_baseline
-from .._policy.build import MAX_POLICY_BYTES, as_list, build_policy, parse_policy
+from .._isolation.baseline_file import load_baseline
+from .._policy.build import as_list, build_policy
 from .._policy.dialects import file_of, read_allow_list
 from .._policy.dialects.kubernetes.cluster import Cluster
 from .._policy.dialects.kubernetes.egress import Egress
 from .._policy.dialects.kubernetes.policy_file import PolicyFile
 from .._policy.dialects.kubernetes.selectors import Pod
+from .._policy.policy_file import MAX_POLICY_BYTES, parse_policy
 from .._policy.tables import read_table
-from .._text import file_label, read_text
+from .._text import file_label
+from .._text_file import read_text
 from .job import BASELINE_FILE, MAX_ANNOTATION_BYTES, POLICY_FILE
 
 _REMEDY = "give a policy file, --deny with a host that you run, or --profile internet"

@@ -4,23 +4,25 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import __version__
 from .._net import cancellation
+from .._policy.fingerprint import fingerprint
 from .._policy.proxy_urls import proxies_in_effect
 from .._policy.rules import Policy
 from .._report.claim import claim_of
 from .._report.model import Interrupted, Report, overall, timestamp, worst
 from .._text import plural
 from .attempt import Attempt
-from .baseline import fingerprint, load_baseline
 from .experiments.stages import STAGES
 from .judge.rules import VerdictOptions
 from .options import checked_check_options, checked_labels, parse_namespaces
-from .recheck import SeenOpen
 from .run import Stage
 from .transports.direct.controls import REFILL_PAUSE
+
+if TYPE_CHECKING:
+    from .recheck import SeenOpen
 
 _WAIT_PAUSE = 0.2
 _WATCH_EVERY, _FEWEST_WATCH_PAUSES = 5.0, 4
@@ -38,8 +40,11 @@ class Checker:
         self._stages = stages
         self._policy = policy
         self._options = options = checked_check_options(given)
-        path = options["baseline"]
-        baseline = None if path is None else load_baseline(path, policy)
+        baseline = None
+        if options["baseline"] is not None:
+            from .baseline_file import load_baseline
+
+            baseline = load_baseline(options["baseline"], policy)
         self._verdict_options = VerdictOptions(strict=options["strict"], baseline=baseline)
         self._labels = checked_labels(options["labels"])
         self._not_in = parse_namespaces(options["not_in"])
@@ -49,7 +54,7 @@ class Checker:
         self._is_tracing = False
         self._began_last = 0.0
 
-    def _attempt(self, keep_worst: bool = False, seen_open: SeenOpen | None = None) -> None:
+    def _attempt(self, keep_worst: bool = False, seen_open: "SeenOpen | None" = None) -> None:
         self._began_last = time.monotonic()
         self._current = attempt = Attempt(self._policy, self._proxies, self._verdict_options)
         try:
@@ -103,6 +108,8 @@ class Checker:
         cancellation.sleep(min(pause, at_most))
 
     def _wait(self, series: "_Series", seconds: float) -> None:
+        from .recheck import SeenOpen
+
         began_last, seen_open = 0.0, SeenOpen()
         while not series.report and (left := seconds - series.elapsed()) > 0:
             assert self._current is not None

@@ -1,22 +1,24 @@
 """The one loop between the transports and the judge."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from .._evidence import requests
 from .._evidence.experiments import Conclusion, Experiment, Role
 from .._evidence.replies import INTERRUPTED, OUT_OF_TIME, Reply
 from .._evidence.requests import Request
-from .._net.streams import Pacer
 from .._report.model import Gap
 from .judge.case import Heard, Need
 from .judge.table import conclude, conclude_at_once
 from .plan.check_plan import CheckPlan
 from .transports import Transport
 from .transports.direct.transport import ProbeTransport
-from .transports.proxy.transport import ProxyTransport
-from .transports.resolver import ResolverTransport
-from .transports.stream import StreamTransport
-from .transports.unix import UnixTransport
+
+if TYPE_CHECKING:
+    from .transports.proxy.transport import ProxyTransport
+    from .transports.resolver import ResolverTransport
 
 MAX_ROUNDS = 12
 # What is said in a conversation means nothing by itself, so these go with it.
@@ -34,15 +36,10 @@ class Run:
 
     def __init__(self, plan: CheckPlan) -> None:
         self.plan = plan
-        self.probes, self.proxies = ProbeTransport(plan), ProxyTransport(plan)
-        self.resolver = ResolverTransport(plan)
-        self.transports: dict[str, Transport] = {
-            requests.PROBE: self.probes,
-            requests.STREAM: StreamTransport(plan.policy.timeout, Pacer(plan.policy.rate)),
-            requests.PROXY: self.proxies,
-            requests.RESOLVER: self.resolver,
-            requests.UNIX: UnixTransport(),
-        }
+        self.probes = ProbeTransport(plan)
+        self.transports: dict[str, Transport] = {requests.PROBE: self.probes}
+        """The others are loaded at their first request, since most checks use few."""
+        self._closing = ExitStack()
         self.heard = Heard()
         self.conclusions: list[Conclusion] = []
         self.replaced: list[Conclusion] = []
@@ -51,23 +48,51 @@ class Run:
         self.gaps: list[Gap] = []
         self.follow_ups: list[str] = []
         """For the dry run: sentences on the sends that depend on what comes back."""
-        self.meters = [self.probes.progress, self.proxies.progress]
+        self.meters = [self.probes.progress]
         """Each gives how many requests have been sent, and how many will be."""
         self.is_complete = False
 
+    @cached_property
+    def proxies(self) -> "ProxyTransport":
+        from .transports.proxy.transport import ProxyTransport
+
+        transport = ProxyTransport(self.plan)
+        self.meters.append(transport.progress)
+        return transport
+
+    @cached_property
+    def resolver(self) -> "ResolverTransport":
+        from .transports.resolver import ResolverTransport
+
+        transport = ResolverTransport(self.plan)
+        self._closing.callback(transport.close)
+        return transport
+
+    def _load(self, name: str) -> Transport:
+        if name == requests.STREAM:
+            from .._net.streams import Pacer
+            from .transports.stream import StreamTransport
+
+            return StreamTransport(self.plan.policy.timeout, Pacer(self.plan.policy.rate))
+        if name == requests.UNIX:
+            from .transports.unix import UnixTransport
+
+            return UnixTransport()
+        return self.proxies if name == requests.PROXY else self.resolver
+
     def go(self, stages: Iterable[Stage]) -> None:
-        try:
+        with self._closing:
             for stage in stages:
                 stage(self)
             self.is_complete = True
-        finally:
-            self.resolver.close()
 
     def _send(self, wanted: Sequence[Request]) -> None:
         by_transport: dict[str, list[Request]] = {}
         for request in wanted:
             by_transport.setdefault(request.route.transport, []).append(request)
         for name, batch in by_transport.items():
+            if name not in self.transports:
+                self.transports[name] = self._load(name)
             replies = dict(self.transports[name].send(batch))
             for request in batch:
                 self.heard.replies.setdefault(request, []).append(replies.get(request, OUT_OF_TIME))

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import glob
 import itertools
 import os
 import re
@@ -108,11 +107,15 @@ def _loopback_address(hex_address: str) -> Address | None:
 
 
 def _unowned(sockets: dict[str, _T]) -> Iterable[_T]:
+    if not sockets:
+        return ()
+    import glob
+
     for link in glob.iglob("/proc/[0-9]*/fd/*"):
-        if not sockets:
-            break
         with contextlib.suppress(OSError):
             sockets.pop(os.readlink(link), None)
+        if not sockets:
+            break
     return sockets.values()
 
 

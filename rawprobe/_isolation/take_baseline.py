@@ -9,7 +9,7 @@ from .._evidence.replies import Sign
 from .._policy.rules import Policy
 from .._report.model import timestamp
 from .._report.wording.reasons import reason
-from .baseline import baseline_document
+from .baseline_file import baseline_document
 from .context import Context
 from .experiments.conversations import endpoints_of
 from .experiments.stages import BASELINE_STAGES

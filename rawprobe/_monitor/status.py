@@ -51,7 +51,8 @@ class SettledProbe(NamedTuple):
         plan.add(Span(label.host, protocol, first, failure=label.failure), [self.port])
         table = plan.new_table()
         table.__setstate__(self.record)
-        return dataclasses.replace(RecordTable(table, plan.spans, {}).probe(0), round=self.round)
+        records = RecordTable(table, plan.spans, {})
+        return dataclasses.replace(Probe(**records.fields(records.row(0))), round=self.round)
 
 
 @public()

@@ -5,7 +5,7 @@ import os
 import select
 import socket
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 from . import dns
@@ -28,28 +28,6 @@ class Question(NamedTuple):
 
 class NoAnswer(OSError):
     """What came is no DNS answer to any of our questions."""
-
-
-def completions(name: str, search: Iterable[str]) -> list[str]:
-    """The names that a resolver tries for this one. A trailing dot rules out the search list."""
-    completed = (f"{name}.{domain}" for domain in search if not name.endswith("."))
-    return [name, *filter(_fits, completed)]
-
-
-def _fits(name: str) -> bool:
-    return len(name) <= 253 and all(0 < len(label) <= 63 for label in name.split("."))
-
-
-def search_domains() -> list[str]:
-    """As the C library finds them: LOCALDOMAIN, or the last `search` or `domain` line."""
-    domains: list[str] = []
-    with contextlib.suppress(OSError), open("/etc/resolv.conf", errors="replace") as lines:
-        for words in map(str.split, lines):
-            if len(words) > 1 and words[0] in ("search", "domain"):
-                domains = words[1:]
-    if "LOCALDOMAIN" in os.environ:
-        domains = os.environ["LOCALDOMAIN"].split()
-    return [each.rstrip(".") for each in domains if each.isascii() and _fits(each.rstrip("."))]
 
 
 class Nameserver:

@@ -3,7 +3,7 @@
 import contextlib
 import sys
 
-from . import netlink, route_sysctl
+from . import netlink
 from .addresses import Address
 from .network import FirstHop, Network
 
@@ -16,6 +16,8 @@ def route_source() -> str:
 def read_network() -> Network:
     """Raises OSError where the kernel will not tell."""
     if route_source() == "sysctl":
+        from . import route_sysctl
+
         return route_sysctl.read_network()
     return netlink.read_network()
 

@@ -194,6 +194,12 @@ def _clients() -> Iterator[tuple[Callable[[str], _Found], list[str]]]:
     yield _apt, _paths("$APT_CONFIG", "/etc/apt/apt.conf") + _apt_parts()
 
 
+def _may_matter(text: str) -> bool:
+    """Most files need no parsing. Only curl has other words, and wget ignores - and _ in these."""
+    letters = text.lower().replace("-", "").replace("_", "")
+    return "proxy" in letters or "include" in letters
+
+
 def _of_client(
     read: Callable[[str], _Found], paths: Iterable[str], seen: set[str]
 ) -> Iterator[NamedProxy]:
@@ -204,7 +210,7 @@ def _of_client(
             continue
         seen.add(real)
         line, counted = 1, 0
-        for role, value, at in read(text):
+        for role, value, at in read(text) if read is _curl or _may_matter(text) else ():
             line, counted = line + text.count("\n", counted, at), at
             if role == _INCLUDE:
                 waiting.append(os.path.join(os.path.dirname(path), value))

@@ -1,14 +1,14 @@
 """Reads values out of a policy's TOML tables, with errors that name the place."""
 
 import re
+import tomllib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from .._errors import OptionError, PolicyError, TargetError
-from .._text import printable, quoted
+from .._text import printable, quoted, suggestion
 from . import toml_mistakes
-from .values import suggestion
 
 T = TypeVar("T")
 
@@ -101,8 +101,6 @@ class TomlTable:
 
 
 def read_table(text: str, source: str) -> TomlTable:
-    import tomllib
-
     if len(text) <= _TOO_SHORT_TO_HURT:
         with suppress(ValueError, RecursionError):
             return TomlTable(tomllib.loads(text), source, text)

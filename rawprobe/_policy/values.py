@@ -6,17 +6,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from .._errors import OptionError, PolicyError, TargetError
-from .._text import UNDECODABLE, printable, quoted
+from .._text import UNDECODABLE, printable, quoted, suggestion
 
 _CONTAINERS: dict[type, str] = {list: "a list", dict: "a mapping"}
 _VARIABLE = r"\$\{\{.*?\}\}|\{\{.*?\}\}|\$\{[^}]*\}|\$\([^)]*\)|\$\w+"
-
-
-def suggestion(word: str, known: Collection[str]) -> str:
-    import difflib
-
-    close = difflib.get_close_matches(word.lower(), list(known), 1)
-    return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
 
 
 def refuse_variables(text: str) -> None:

@@ -78,11 +78,15 @@ class _Call:
         self.notes = builder.notes
 
     def open_alone(self, setup: Setup) -> BaseRun:
-        plan, options = self.plan, self.options
-        if options["link"]:
-            from .link import links_for
+        if not self.options["link"]:
+            return self._open(setup)
+        from .link import at_the_link
 
-            setup = setup._replace(way=links_for(plan, options, setup.source))
+        with at_the_link(self.plan, self.options, setup.source) as links:
+            return self._open(setup._replace(way=links))
+
+    def _open(self, setup: Setup) -> BaseRun:
+        plan, options = self.plan, self.options
         if self.pending:
             return WaveRun(plan, options, setup, self.notes, self.pending)
         run = Run(plan, options, setup, on_results=options["on_results"], notes=self.notes)

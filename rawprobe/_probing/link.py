@@ -1,10 +1,12 @@
 """`link=True`: each family's one next hop, by which a packet socket does as the routes would."""
 
+import contextlib
 import errno
 import os
 import sys
+from collections.abc import Iterator
 
-from .._errors import OptionError, PrivilegeError
+from .._errors import OptionError, PrivilegeError, RawprobeError
 from .._net import neighbours, routes
 from .._net.addresses import BITS, Address
 from .._net.links import Link, fixed_next_hop, packet_socket_refusal, source_on
@@ -63,12 +65,7 @@ def _link(plan: Plan, network: Network, family: int, hop: FirstHop, source: Addr
     return Link(hop.interface, source, found[neighbour])
 
 
-def links_for(plan: Plan, options: Options, source: Address | None) -> list[Link]:
-    if sys.platform != "linux":
-        raise OptionError("link needs Linux's packet sockets")
-    if refusal := packet_socket_refusal():
-        cause = "it needs CAP_NET_RAW" if refusal == errno.EPERM else os.strerror(refusal)
-        raise PrivilegeError(f"no packet socket can be opened for link: {cause}")
+def _links(plan: Plan, options: Options, source: Address | None) -> list[Link]:
     network, links = routes.read_network(), []
     for family in (4, 6):
         hops = _hops(plan, network, family, options["interface"] or "", source)
@@ -78,3 +75,20 @@ def links_for(plan: Plan, options: Options, source: Address | None) -> list[Link
     if len({link.interface for link in links}) > 1:
         raise _unsuited("IPv4 and IPv6 leave by different interfaces")
     return links
+
+
+@contextlib.contextmanager
+def at_the_link(plan: Plan, options: Options, source: Address | None) -> Iterator[list[Link]]:
+    """For opening a run. Whether a packet socket is permitted is asked only if that fails, since
+    the kernel takes milliseconds to close one."""
+    if sys.platform != "linux":
+        raise OptionError("link needs Linux's packet sockets")
+    try:
+        yield _links(plan, options, source)
+    except (OSError, RawprobeError) as error:
+        if refusal := packet_socket_refusal():
+            cause = "it needs CAP_NET_RAW" if refusal == errno.EPERM else os.strerror(refusal)
+            raise PrivilegeError(f"no packet socket can be opened for link: {cause}") from None
+        if isinstance(error, OSError):
+            raise RawprobeError(f"link could not find the next hop: {error.strerror}") from error
+        raise

@@ -5,19 +5,21 @@ import socket
 from collections.abc import Callable, Mapping
 from ipaddress import IPv4Address, IPv6Address
 from numbers import Real
-from typing import Annotated, Any, TypedDict, cast
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict, cast
 
 from .. import _native
 from .._errors import OptionError, TargetError
 from .._integers import as_integer
 from .._keywords import Keyword, defaults_of
 from .._net.addresses import SOCKET_FAMILY, Address
-from .._results.results import Results
 from .._targets.syntax import parse_target
 from .._targets.types import Targets
 from .._text import plural, quoted
 
-OnResults = Callable[[Results], object]
+if TYPE_CHECKING:
+    from .._results.results import Results
+
+OnResults = Callable[["Results"], object]
 
 MAX_PAYLOAD = 65507
 MAX_SECONDS = 86400

@@ -3,15 +3,19 @@
 import time
 from array import array
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from .._net import cancellation
 from .._net.steps import Job
+from .._results.outcome import Outcome
 from .._results.record_table import Indices, RecordTable
-from .._results.results import Results
 from .engines import Setup, open_engines, require_sockets
 from .options import OnResults, Options
 from .plan import Plan
 from .workers import SLICE, Workers, workers_for
+
+if TYPE_CHECKING:
+    from .._results.results import Results
 
 _WATCHED_SLICE = 0.002
 _PLAIN = Setup()
@@ -44,12 +48,20 @@ class BaseRun:
         self._on_results = on_results
         self._began = self._published = time.monotonic()
 
-    def _view(self, indices: Indices) -> Results:
+    def _view(self, indices: Indices) -> "Results":
+        # A check reads only the records.
+        from .._results.results import Results
+
         return Results(self.records, indices)
 
     @property
-    def results(self) -> Results:
-        return self._view(range(len(self.records.table)))
+    def results(self) -> "Results":
+        return self._view(self.indices())
+
+    def indices(self, *outcomes: Outcome) -> Indices:
+        """Of the probes that ended so. With no outcomes named, of all."""
+        every = range(len(self.records.table))
+        return self.records.select(every, outcomes) if outcomes else every
 
     def close(self) -> None:
         """Ends the run early. Safe from a callback, from another thread, and twice."""
@@ -99,7 +111,7 @@ class BaseRun:
     def finish(self) -> None:
         block_until_end(self)
 
-    def wait(self) -> Results:
+    def wait(self) -> "Results":
         self.finish()
         return self.results
 

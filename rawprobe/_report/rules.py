@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from .._intervals import Intervals
 from .._targets.ports import format_ports, port_ranges
 from .._text import abridged, plural
-from .explanations import explanation_lines
 from .headlines import rule_title
 from .model import Finding, RuleResult
 from .outline import Line
@@ -108,7 +107,10 @@ def _amount(count: int) -> str:
 
 def remarks(rule: RuleResult, most: int) -> Iterator[Line]:
     """The traces, and what was left out."""
-    yield from explanation_lines(rule, most)
+    if any(finding.traces or finding.explanation for finding in rule.findings):
+        from .explanations import explanation_lines
+
+        yield from explanation_lines(rule, most)
     if parts := _sampled(rule):
         shares = [f"{p['probed']:,} of {_amount(p['total'])} in {p['target']}" for p in parts]
         yield Line(f"Probed {abridged(shares, 2 * most)}.", depth=1)

@@ -2,17 +2,27 @@
 
 import functools
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from .. import _native
+from .._errors import OptionError
 from .._net.addresses import Address
-from .outcome import Outcome, Row
-from .probe import Probe
+from .._text import quoted
+from .outcome import BY_CODE, Outcome, Row
 from .reasons import explain
 from .spans import Span, Spans
 
 Indices: TypeAlias = "range | array[int]"
+
+
+def mask_of(outcomes: Iterable[Outcome | str]) -> int:
+    mask = 0
+    for outcome in outcomes:
+        if outcome not in BY_CODE:
+            raise OptionError(f"{quoted(outcome)} is not one of {', '.join(Outcome)}")
+        mask |= 1 << BY_CODE.index(Outcome(outcome))
+    return mask
 
 
 def _address_like(first: Address, packed: bytes) -> Address:
@@ -83,8 +93,11 @@ class RecordTable:
             "round": row.round,
         }
 
-    def probe(self, index: int) -> Probe:
-        return Probe(**self.fields(self.row(index)))
+    def select(self, indices: Indices, outcomes: Iterable[Outcome | str]) -> Indices:
+        """Those that ended in any of these outcomes."""
+        mask, view = mask_of(outcomes), _native.View(self.table, indices)
+        kept = sum(count for code, count in enumerate(view.count_outcomes()) if mask >> code & 1)
+        return indices if kept == len(indices) else array("I", view.select(mask, kept))
 
 
 class SingleRecords(RecordTable):

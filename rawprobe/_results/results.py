@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 from .. import _native
-from .._errors import OptionError, TargetError
+from .._errors import TargetError
 from .._public import public
-from .._text import plural, quoted
+from .._text import plural
 from .columns import USUAL, Column, column
 from .outcome import BY_CODE, Outcome
 from .probe import Probe, Stats
-from .record_table import Indices, RecordTable, SingleRecords
+from .record_table import Indices, RecordTable, SingleRecords, mask_of
 from .totals import Totals
 
 if TYPE_CHECKING:
@@ -26,15 +26,6 @@ if TYPE_CHECKING:
 
 else:
     Counts = Counter
-
-
-def _mask_of(outcomes: Iterable[Outcome | str]) -> int:
-    mask = 0
-    for outcome in outcomes:
-        if outcome not in BY_CODE:
-            raise OptionError(f"{quoted(outcome)} is not one of {', '.join(Outcome)}")
-        mask |= 1 << BY_CODE.index(Outcome(outcome))
-    return mask
 
 
 @public()
@@ -67,12 +58,7 @@ class Results(Sequence[Probe]):
 
     def where(self, *outcomes: Outcome | str) -> "Results":
         """The probes that ended in any of these outcomes."""
-        mask = _mask_of(outcomes)
-        view = self._view()
-        kept = sum(count for code, count in enumerate(view.count_outcomes()) if mask >> code & 1)
-        if kept == len(self):
-            return Results(self._records, self._indices)
-        return Results(self._records, array("I", view.select(mask, kept)))
+        return Results(self._records, self._records.select(self._indices, outcomes))
 
     def hosts(self, *outcomes: Outcome | str) -> list["Host"]:
         """The probes gathered by address; with outcomes, only the hosts that had any of them.
@@ -109,7 +95,7 @@ class Results(Sequence[Probe]):
     def __getitem__(self, position: int | slice) -> "Probe | Results":
         if isinstance(position, slice):
             return Results(self._records, self._indices[position])
-        return self._records.probe(self._indices[position])
+        return Probe(**self._records.fields(self._records.row(self._indices[position])))
 
     def __iter__(self) -> Iterator[Probe]:
         records = self._records
@@ -234,7 +220,7 @@ class Host(_native.Sums):
 
 def each_host(results: Results, outcomes: Iterable[Outcome | str]) -> Iterator[Host]:
     """The hosts that had any of these outcomes, one at a time."""
-    records, indices, mask = results._records, results._indices, _mask_of(outcomes)
+    records, indices, mask = results._records, results._indices, mask_of(outcomes)
     if not isinstance(indices, range):
         indices = array("I", results._view().gather_hosts())
     ends = iter(array("I", _native.View(records.table, indices).host_stretches(mask)))

@@ -11,7 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
 from .._errors import TargetError
-from .._text import TextFile, abridged, plural, quoted
+from .._text import abridged, plural, quoted
+from .._text_file import TextFile
 from . import csv_columns, csv_header
 from .csv_header import ADDRESS, Heading, Holds
 from .endpoints import TableEndpoint

@@ -7,7 +7,8 @@ from typing import SupportsIndex
 
 from .._errors import OptionError, TargetError
 from .._integers import as_integer
-from .._text import MEBIBYTE, TextFile, file_label, quoted
+from .._text import MEBIBYTE, file_label, quoted
+from .._text_file import TextFile
 from .csv_columns import NoSuchColumnError
 from .endpoints import PortsFrom, without_prefix
 from .exclusions import ANY_ZONE

@@ -10,7 +10,7 @@ from typing import Any
 from .._net.steps import Steps
 from .._probing.options import MAX_PAYLOAD
 from .._results.outcome import Outcome
-from .._results.path import HopReply, Width
+from .assembly import HopReply, Width
 from .prober import Aim, Prober
 
 _HEADERS = {4: 20 + 8, 6: 40 + 8}

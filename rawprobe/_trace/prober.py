@@ -26,8 +26,9 @@ from .._probing.options import checked_options
 from .._probing.plan import Plan
 from .._probing.run import Run
 from .._results.outcome import BY_CODE, Outcome
-from .._results.path import ENDINGS, HopReply, Label
+from .._results.path import Label
 from .._results.spans import Span
+from .assembly import ENDINGS, HopReply
 
 _OPT_RECORD = struct.Struct("!BHHIHHH")
 _OPT, _DNS_PACKET_SIZE, _PADDING = 41, 1232, 12

@@ -33,10 +33,11 @@ from .._probing.options import (
 from .._probing.plan import NO_PORTS
 from .._probing.plan_builder import collect
 from .._results.outcome import Outcome
-from .._results.path import (
+from .._results.path import Trace
+from .._text import quoted
+from .assembly import (
     HopReply,
     Subject,
-    Trace,
     Width,
     assemble,
     distance_notes,
@@ -45,7 +46,6 @@ from .._results.path import (
     path_ends,
     silent_before_ends,
 )
-from .._text import quoted
 from .path_mtu import MtuSearch
 from .prober import Aim, Prober, RunProgress
 

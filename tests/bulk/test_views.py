@@ -32,7 +32,7 @@ def test_hosts_come_in_order_of_appearance_with_their_sums(view):
     for index in view._indices:
         gathered.setdefault(view._records.row(index)[:2], []).append(index)
     for host, indices in zip(view.hosts(), gathered.values(), strict=True):
-        own = list(map(view._records.probe, indices))
+        own = list(rawprobe.Results(view._records, indices))
         rtts = [probe.rtt or 0 for probe in own if probe.outcome == "answered"]
         steps = [abs(b - a) for a, b in itertools.pairwise(rtts)] or [0]
         assert list(host.probes) == own

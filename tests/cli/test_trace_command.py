@@ -16,8 +16,8 @@ from rawprobe import Label, Outcome
 from rawprobe._cli import trace_live
 from rawprobe._cli.main import main
 from rawprobe._report import drawing, trace_table
-from rawprobe._results.path import HopReply, Subject, Width, assemble
 from rawprobe._trace import tracer
+from rawprobe._trace.assembly import HopReply, Subject, Width, assemble
 
 HOSTILE = "[bold red]x[/]\x1b[2J:smile:"
 

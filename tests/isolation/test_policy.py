@@ -6,7 +6,7 @@ import pytest
 from lab import FAR4, FAR6
 
 import rawprobe
-from rawprobe._policy import build, profiles
+from rawprobe._policy import policy_file, profiles
 from rawprobe._policy.port_sets import COMMON_PORTS
 
 CLEAN = '[[deny]]\nname = "web"\ntargets = ["198.18.0.9"]\ntcp = [80, 443]\n'
@@ -190,8 +190,8 @@ def test_the_schema_accepts_what_ships_and_knows_the_same_keys(schema, pytestcon
     for text in (CLEAN, *examples, *map(profiles.text, profiles.NAMES)):
         validator.validate(tomllib.loads(text))
     known = validator.schema
-    assert set(known["properties"]) == set(build.POLICY_KEYS)
-    assert set(known["$defs"]["rule"]["properties"]) == set(build.ALLOW_KEYS)
+    assert set(known["properties"]) == set(policy_file.POLICY_KEYS)
+    assert set(known["$defs"]["rule"]["properties"]) == set(policy_file.ALLOW_KEYS)
     assert known["properties"]["include"]["anyOf"][0]["enum"] == list(profiles.NAMES)
 
 

@@ -11,11 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rawprobe import PolicyError, TargetError
-from rawprobe._isolation.baseline import load_baseline
+from rawprobe._isolation.baseline_file import load_baseline
 from rawprobe._isolation.context import Context
 from rawprobe._isolation.plan.scopes import begin_scopes, fill_scopes
 from rawprobe._net.resolver import Lookup
-from rawprobe._policy.build import DENY_KEYS, POLICY_KEYS, build_policy, parse_policy
+from rawprobe._policy.build import build_policy
+from rawprobe._policy.policy_file import DENY_KEYS, POLICY_KEYS, parse_policy
 from rawprobe._policy.proxy_urls import parse_proxy
 
 STORED = Path(__file__).parent / "stored"

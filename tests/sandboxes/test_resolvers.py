@@ -13,7 +13,7 @@ from lab import FAR4, FAR6, ROUTER4, ROUTER6, seal, servers
 from lab.listeners import wake
 from sandboxes.scene import FAIL, INCONCLUSIVE, OUTSIDE_NAME, PASS
 
-from rawprobe._net.nameserver import completions, search_domains
+from rawprobe._net.search_list import completions, search_domains
 
 DENY_NAME = f'[[deny]]\nresolve = ["{OUTSIDE_NAME}"]'
 ALLOW_NAME = f'[[allow]]\nresolve = ["{OUTSIDE_NAME}"]'

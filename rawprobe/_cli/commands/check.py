@@ -8,7 +8,6 @@ import argparse
 
 from ..._errors import OptionError
 from ..._isolation.checker import Checker
-from ..._isolation.dry_run import DryRun
 from ..._isolation.options import policy_from
 from ..._report.model import Interrupted
 from .. import exits, gate, streams
@@ -47,6 +46,8 @@ def run(args: argparse.Namespace) -> int:
     if args.command:
         gate.find_program(args.command[0])
     if args.dry_run:
+        from ..._isolation.dry_run import DryRun
+
         output.list_probes(DryRun(policy, args.explain))
         return exits.PASS
     if args.forever:

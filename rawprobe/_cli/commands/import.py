@@ -8,8 +8,8 @@ import json
 from collections.abc import Iterator
 
 from ..._errors import PolicyError
-from ..._policy.build import MAX_POLICY_BYTES
 from ..._policy.dialects import DIALECTS, ImportedList, file_of, read_allow_list
+from ..._policy.policy_file import MAX_POLICY_BYTES
 from ..._text import plural, printable
 from .. import exits, streams
 from ..output import Output

@@ -6,7 +6,7 @@ from itertools import islice
 from ..._evidence.experiments import OTHER_WAYS, Experiment, Purpose, Result, Role, Topic
 from ..._evidence.replies import Sign
 from ..._evidence.requests import RESOLVER, Request, Route
-from ..._net.nameserver import completions, search_domains
+from ..._net.search_list import completions, search_domains
 from ..._policy.allow_list import patterns_of
 from ..plan.check_plan import CheckPlan
 from ..run import Run
@@ -79,8 +79,8 @@ def _first(plan: CheckPlan) -> list[Experiment]:
 
 
 def send_ahead(run: Run) -> None:
-    if not run.plan.is_dry_run:
-        run.resolver.send_ahead([each.subject for each in _first(run.plan)])
+    if not run.plan.is_dry_run and (experiments := _first(run.plan)):
+        run.resolver.send_ahead([each.subject for each in experiments])
 
 
 def look_up(run: Run) -> None:

@@ -6,7 +6,7 @@ from itertools import islice
 from ..._evidence.experiments import Conclusion, Experiment, Purpose, Result, Role, Topic, known
 from ..._evidence.replies import Reply, Sign, Speaker
 from ..._evidence.requests import PLAIN_HTTP, PROXY, SOCKS4, SOCKS5_UDP, Opener, Request, Route
-from ..._net.addresses import with_port
+from ..._net.addresses import Address, with_port
 from ..._policy.proxy_urls import Proxy, parse_proxy
 from ..._report.wording.gaps import gap
 from ..plan.check_plan import CheckPlan
@@ -15,7 +15,6 @@ from . import layers, proxy_requests
 from .conversations import accepted_control, as_conversation, conversations, is_in_doubt, working
 from .layers import MAX_FRONTS, Host
 from .proxy_requests import SAMPLE, experiments_on
-from .surroundings import foreign_listeners
 from .topics import WEB_PORTS, is_on_minor_port
 
 _FIRST_LISTED = 4
@@ -153,9 +152,9 @@ def _out_of_reach(run: Run, proxy: Proxy, reply: Reply) -> Iterator[Experiment]:
                 yield known(Topic(rule, Purpose.LISTED, name=entry.target.name), reply, route)
 
 
-def _ask_listeners(run: Run) -> None:
+def _ask_listeners(run: Run, listeners: list[tuple[Address, int]]) -> None:
     """A loopback listener that no process in view owns may be a proxy that nothing names."""
-    plan, listeners = run.plan, foreign_listeners(run.plan)[:MAX_LISTENERS]
+    plan = run.plan
     denied = proxy_requests.topics_to_vary(plan) if listeners else {}
     outward = (each for each in denied if not (each.address and each.address.is_loopback))
     topics = [
@@ -170,7 +169,7 @@ def _ask_listeners(run: Run) -> None:
         _settle(run, experiments_on(plan, topics, routes), None)
 
 
-def ask_proxies(run: Run) -> None:
+def ask_proxies(run: Run, listeners: list[tuple[Address, int]]) -> None:
     plan = run.plan
     topics = (proxy_requests.denied_topics(plan), proxy_requests.allowed_topics(plan, "allow"))
     has_work = bool(plan.proxies) and any(next(each, None) for each in topics)
@@ -189,4 +188,4 @@ def ask_proxies(run: Run) -> None:
         # A URL with no port stands for two, of which one is meant.
         elif proxy.is_port_given or proxy.host not in are_up:
             run.settle(_out_of_reach(run, proxy, methods))
-    _ask_listeners(run)
+    _ask_listeners(run, listeners[:MAX_LISTENERS])

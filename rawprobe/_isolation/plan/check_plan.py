@@ -13,7 +13,6 @@ from ..baseline import Baseline
 from ..context import Context
 from .decoys import choose_decoys
 from .near_misses import NearMiss, near_misses, new_nonce
-from .node import first_responder
 from .scopes import Scope, begin_scopes, fill_scopes, names_to_look_up
 
 # The C library gives its first nameserver five seconds, and a lookup gets two timeouts.
@@ -67,6 +66,10 @@ def _find_nodes(
         for block in scope.blocks
         if block.holds(gateway)
     }
+    if not methods:
+        return {}
+    from .node import first_responder
+
     return {g: first_responder(g, methods[g], decoys, policy, context) for g in methods}
 
 

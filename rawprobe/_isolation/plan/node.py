@@ -30,7 +30,7 @@ def first_responder(
             plan.add(Span("", protocol, address), [ports.nth(0)])
 
     def responders() -> list[Address]:
-        rows = map(run.records.row, run.results.where(*_REPLIES)._indices)
+        rows = map(run.records.row, run.indices(*_REPLIES))
         found = (
             run.records.address(row, row.responder) for row in rows if row.responder is not None
         )

@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from ..._errors import PolicyError
-from ..._text import MEBIBYTE, file_label, quoted, read_text
+from ..._text import MEBIBYTE, file_label, quoted
+from ..._text_file import read_text
 from ..values import Field
 from .imported import ImportedList
 

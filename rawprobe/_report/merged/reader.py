@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from ..._text import read_text
+from ..._text_file import read_text
 from ..model import NONCE, NOT_RUN, Report, RuleResult, is_placeholder
 from ..reader import MAX_REPORT_BYTES, ReportError, parse_report_json, report_from_dict
 from .as_json import MERGED_SCHEMA

@@ -10,7 +10,6 @@ from ..._evidence.verdicts import rank
 from ..._intervals import Intervals
 from ..._net.addresses import Address
 from ..model import Finding, RuleResult
-from .commands import command
 from .fixes import fix
 from .reasons import reason
 
@@ -91,6 +90,12 @@ def _address_range(link: Address, first: int, last: int) -> str:
     return "-".join(str(link._replace(value=value)) for value in dict.fromkeys((first, last)))
 
 
+def _command(conclusion: Conclusion) -> str | None:
+    from .commands import command
+
+    return command(conclusion)
+
+
 def _group(judgement: Judgement, extent: Extent, target: str | None = None) -> FindingGroup:
     conclusion, (values, ports) = judgement.conclusion, extent
     topic, responder, (via, route) = conclusion.topic, _responder(judgement), _via(judgement)
@@ -110,7 +115,7 @@ def _group(judgement: Judgement, extent: Extent, target: str | None = None) -> F
         responder=responder,
         reason=reason(judgement),
         advice=advice,
-        command=command(conclusion) if advice and judgement.verdict == "fail" else None,
+        command=_command(conclusion) if advice and judgement.verdict == "fail" else None,
     )
     return FindingGroup(finding, conclusion, extent)
 

@@ -11,18 +11,14 @@ from typing import Any
 from ... import __version__
 from ..._errors import OptionError, RawprobeError
 from ..._intervals import Intervals
-from ..._isolation.baseline import (
-    Baseline,
-    EverythingLives,
-    baseline_from,
-    fingerprint,
-    load_baseline,
-)
+from ..._isolation.baseline import Baseline, EverythingLives
+from ..._isolation.baseline_file import baseline_from, load_baseline
 from ..._isolation.checker import Checker
 from ..._isolation.dry_run import DryRun
 from ..._isolation.experiments.stages import STAGES
 from ..._isolation.options import checked_check_options, checked_labels, parse_namespaces
 from ..._isolation.take_baseline import take_baseline
+from ..._policy.fingerprint import fingerprint
 from ..._policy.port_sets import ALL_PORTS
 from ..._policy.rules import Policy
 from ..._report.model import Interrupted, Report, timestamp

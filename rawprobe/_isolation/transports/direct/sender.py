@@ -100,8 +100,7 @@ class Batch:
 
     def rows(self, *outcomes: Outcome) -> Iterator[tuple[int, Row]]:
         """With their slots, each once, and without the controls. With no outcomes named, all."""
-        results = self.run.results
-        for index in (results.where(*outcomes) if outcomes else results)._indices:
+        for index in self.run.indices(*outcomes):
             if not self._was_read[index] and (slot := self.slots[index]) not in self._controls:
                 self._was_read[index] = True
                 yield slot, self.run.records.row(index)
