@@ -84,8 +84,14 @@ static void on_threads(void *(*work)(void *), void (*meanwhile)(void)) {
     for (int i = 0; i < THREADS; i++) CHECK(pthread_join(threads[i], NULL) == 0);
 }
 
+static void *ask_for_the_namespace(void *unused) {
+    for (int i = 0; i < CALLS; i++) CHECK(rp_hub_network_namespace(hub) == rp_network_namespace());
+    return unused;
+}
+
 static void of_every_kind(void) {
     open_hub();
+    on_threads(ask_for_the_namespace, NULL);
     on_threads(make_calls, NULL);
     rp_hub_free(hub);
 }

@@ -1,6 +1,7 @@
 """A call for one plain address is compiled, and gives what the general way does."""
 
 import asyncio
+import contextlib
 import os
 import pickle
 import signal
@@ -148,6 +149,57 @@ def test_a_task_probes_from_the_namespace_in_which_it_called(lab):
         return outcomes(elsewhere.probes), outcomes(at_home.probes)
 
     assert asyncio.run(main()) == (["denied"], ["answered"])
+
+
+def test_tasks_of_one_turn_each_probe_from_their_own_namespace(net, lab):
+    hosts = [net.sandbox, net.sandbox, lab.host("alone")] * 3
+
+    async def main():
+        async def call(host):
+            stack.enter_context(host.entered())
+            return outcomes((await aio.ping(FAR4, count=1, timeout=AMPLE)).probes)
+
+        with contextlib.ExitStack() as stack:
+            return await asyncio.gather(*map(call, hosts))
+
+    assert asyncio.run(main()) == [["answered"], ["answered"], ["denied"]] * 3
+
+
+def test_a_loop_that_moves_to_another_thread_probes_from_there(lab):
+    def elsewhere():
+        with lab.host("alone").entered():
+            return loop.run_until_complete(aio.ping(FAR4, count=1, timeout=AMPLE))
+
+    with contextlib.closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as pool:
+        waiting = loop.create_task(aio.ping(IPV4.dead, count=1, timeout=600))
+        assert loop.run_until_complete(aio.ping(FAR4, count=1, timeout=AMPLE))
+        host = pool.submit(elsewhere).result()
+        waiting.cancel()
+        loop.run_until_complete(asyncio.wait([waiting]))
+    assert outcomes(host.probes) == ["denied"]
+
+
+def test_a_task_that_exits_strands_no_call_that_ended_with_its_own():
+    async def leave():
+        await aio.ping(FAR4, count=1, timeout=AMPLE)
+        raise SystemExit
+
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        leaving = loop.create_task(leave())
+        other = loop.create_task(aio.ping(FAR4, count=1, timeout=AMPLE))
+        with pytest.raises(SystemExit):
+            loop.run_until_complete(other)
+        assert (type(leaving.exception()), other.done()) == (SystemExit, False)
+        assert loop.run_until_complete(asyncio.wait_for(other, AMPLE))
+
+
+def test_a_host_is_the_same_before_and_after_its_probes_are_read(call):
+    early, late = (call("ping", FAR4, count=2, interval=0, timeout=AMPLE) for _ in range(2))
+    assert early.probes is early.probes
+    for host in (early, late):
+        assert (bool(host), host.sent, host.loss) == (True, 2, 0)
+        assert host.min_rtt == min(probe.rtt for probe in host.probes)
+        assert pickle.loads(pickle.dumps(host)).to_dict() == host.to_dict()
 
 
 def test_a_waiting_thread_is_not_woken_until_its_reply(tap):

@@ -15,6 +15,8 @@ RUNS = {
     "one ping": (f"ping({FAR4!r}, count=2, interval=0.01, {QUICK}).probes", "answered"),
     "one connect": (f"tcp({FAR4!r}, 80, {QUICK})", "closed"),
     "one datagram": (f"udp({FAR6!r}, 53, {QUICK})", "closed"),
+    "link": (f"sweep({BOTH}, link=True, {QUICK})", "answered"),
+    "syn at the link": (f"tcp({FAR4!r}, 80, syn=True, link=True, {QUICK})", "closed"),
     "workers": (f"sweep({BOTH}, workers=2, {QUICK})", "answered"),
 }
 

@@ -12,6 +12,7 @@ from lab import FAR4, FAR6
 
 import rawprobe
 from rawprobe._isolation.transports.direct import probes
+from rawprobe._policy.client_files import IGNORE_FILES
 
 LIST_MODULES = "import sys; print(*sys.modules, file=sys.stderr)"
 SLOW = {"asyncio", "ssl", "xml.etree", "rich", "difflib", "ctypes", "subprocess"}
@@ -19,11 +20,19 @@ OTHER_COMMANDS = {
     f"rawprobe._{name}"
     for name in ("demo", "fleet", "monitor", "packet", "rawsocket", "verify", "wire", "witness")
 }
+OTHER_CHECKS = {
+    f"rawprobe._{name}"
+    for name in (
+        *("trace", "policy.dialects", "results.results", "report.explanations"),
+        *("isolation.dry_run", "isolation.baseline_file", "isolation.recheck"),
+        *("isolation.transports.proxy", "isolation.transports.resolver", "net.streams"),
+    )
+}
 
 
 def loaded(host, script):
     """Without `site`, whose .pth files may import anything."""
-    path = {"PYTHONPATH": str(Path(rawprobe.__file__).parents[1])}
+    path = {"PYTHONPATH": str(Path(rawprobe.__file__).parents[1]), IGNORE_FILES: "1"}
     done = host.run([sys.executable, "-S", "-c", f"{script}\n{LIST_MODULES}"], env=path)
     assert done.returncode == 0, done.stderr
     return set(done.stderr.splitlines()[-1].split())
@@ -32,8 +41,8 @@ def loaded(host, script):
 @pytest.mark.parametrize(
     ("arguments", "unneeded"),
     [
-        (["check", "--deny", FAR4, "--deny", f"[{FAR6}]:443"], {"tomllib", "rawprobe._trace"}),
-        (["check", "POLICY", "--format", "json"], {"rawprobe._report.junit"}),
+        (["check", "--deny", FAR4, "--deny", f"[{FAR6}]:443"], {"tomllib", "json", *OTHER_CHECKS}),
+        (["check", "POLICY", "--format", "json"], {"rawprobe._report.junit", *OTHER_CHECKS}),
         (["ping", "-c", "1", "127.0.0.1"], {"rawprobe._isolation", "tomllib"}),
     ],
     ids=["check", "check a policy", "ping"],
@@ -47,6 +56,12 @@ def test_a_command_imports_only_what_it_needs(arguments, unneeded, lab, write_po
     assert [name for name in unneeded if importlib.util.find_spec(name) is None] == []
     assert "rawprobe._native" in modules
     assert modules & unneeded == set()
+
+
+def test_asyncio_probes_load_no_check(lab):
+    modules = loaded(lab.host("alone"), "from rawprobe.aio import ping, sweep, tcp, udp")
+    assert "rawprobe._probing.loop_hub" in modules
+    assert modules & {"rawprobe._isolation", "rawprobe._trace", *OTHER_COMMANDS} == set()
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ _DARWIN_HEADERS = (f"-I{SHIMS / 'include'}", "-include", "darwin_names.h", "-U_F
 _AS_DARWIN = Toolchain("gcc", (*GCC.flags, "-O0", "-fPIC", *_DARWIN_HEADERS))
 
 
-def _binding(folder):
+def binding(folder, *flags):
     """Cython's C, from the last build if that is still current."""
     made = SOURCES.parent / "build" / "csrc" / "bindings" / "_native.c"
     edited = max(path.stat().st_mtime for path in SOURCES.glob("bindings/*"))
@@ -23,7 +23,7 @@ def _binding(folder):
         cython = [sys.executable, "-m", "cython", "--module-name=rawprobe._native"]
         run(*cython, "-I", SOURCES / "bindings", SOURCES / "bindings/_native.pyx", "-o", made)
     includes = [f"-I{SOURCES}", f"-I{sysconfig.get_path('include')}"]
-    run("gcc", "-fPIC", "-w", *includes, "-c", made, "-o", folder / "binding.o")
+    run("gcc", "-fPIC", "-w", *flags, *includes, "-c", made, "-o", folder / "binding.o")
     return folder / "binding.o"
 
 
@@ -39,7 +39,7 @@ def darwin_program(name, sources, *flags):
 def darwin_engine(folder):
     """`rawprobe._native` as macOS would have it."""
     return darwin_program(
-        "_native.so", [*PORTABLE, *SOURCES.glob("hub/*.c")], "-shared", _binding(folder)
+        "_native.so", [*PORTABLE, *SOURCES.glob("hub/*.c")], "-shared", binding(folder)
     )
 
 

@@ -37,6 +37,8 @@ LARGE_RUNS = [
     (lambda api: api.tcp(FAR_RANGE, 9, syn=True, rate=None, retries=2), "closed"),
     (lambda api: api.sweep(FAR_RANGE, rate=None, retries=2, workers=2), "answered"),
     (lambda api: api.udp(FAR_RANGE, 9, rate=None, retries=2), "closed"),
+    (lambda api: api.sweep(FAR_RANGE, link=True, rate=None, retries=2, workers=2), "answered"),
+    (lambda api: api.tcp(FAR_RANGE, 9, syn=True, link=True, rate=None, retries=2), "closed"),
     (lambda api: api.tcp("198.18.0.0/18", 9, rate=None, retries=2), "closed"),
 ]
 
@@ -53,6 +55,8 @@ SHORT_RUNS = [
     (lambda api: api.tcp(BOTH, 9, **PATIENT), all_are("closed")),
     (lambda api: api.tcp(BOTH, 9, syn=True, **PATIENT), all_are("closed")),
     (lambda api: api.udp(BOTH, 9, **PATIENT), all_are("closed")),
+    (lambda api: api.sweep(BOTH, link=True, **PATIENT), all_are("answered")),
+    (lambda api: api.udp(BOTH, 9, link=True, **PATIENT), all_are("closed")),
     (lambda api: api.trace(FAR4, "udp", ttl=3, count=1, **PATIENT), lambda trace: trace.reached),
     (lambda api: api.check(deny=FAR4, **PATIENT), lambda report: report.verdict == "fail"),
 ]
