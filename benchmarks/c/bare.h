@@ -49,9 +49,9 @@ static inline void report(tally total, double began) {
            seconds() - began, total.calls);
 }
 
-static inline void open_channel(channel *self, int type, int protocol, size_t request_length) {
+static inline void adopt(channel *self, int descriptor, size_t request_length) {
     struct timeval max_wait = {.tv_sec = PATIENCE_SECONDS};
-    self->descriptor = checked(socket(AF_INET, type, protocol), "socket");
+    self->descriptor = checked(descriptor, "socket");
     checked(setsockopt(self->descriptor, SOL_SOCKET, SO_RCVTIMEO, &max_wait, sizeof max_wait),
             "SO_RCVTIMEO");
     for (int i = 0; i < BATCH; i++) {
@@ -66,12 +66,22 @@ static inline void open_channel(channel *self, int type, int protocol, size_t re
     }
 }
 
-/* Sends `count` requests and counts the replies whose byte at `offset` is `wanted`.
+static inline void open_channel(channel *self, int type, int protocol, size_t request_length) {
+    adopt(self, socket(AF_INET, type, protocol), request_length);
+}
+
+/* Awaits `count` replies, and counts those whose byte at `offset` is `wanted`.
  * False once one is missing, which ends the run. */
-static inline int exchange(channel *self, unsigned count, size_t offset, uint8_t wanted, tally *total) {
-    checked(sendmmsg(self->descriptor, self->out, count, 0), "sendmmsg");
+static inline int collect(channel *self, unsigned count, size_t offset, uint8_t wanted, tally *total) {
     int received = recvmmsg(self->descriptor, self->in, count, 0, NULL);
     for (int i = 0; i < received; i++) total->replies += self->replies[i][offset] == wanted;
-    total->calls += 2;
+    total->calls++;
     return received == (int)count;
+}
+
+/* Sends `count` requests first. */
+static inline int exchange(channel *self, unsigned count, size_t offset, uint8_t wanted, tally *total) {
+    checked(sendmmsg(self->descriptor, self->out, count, 0), "sendmmsg");
+    total->calls++;
+    return collect(self, count, offset, wanted, total);
 }

@@ -25,6 +25,12 @@ def awaitable_ping(library: str) -> Callable[[str], Awaitable[object]]:
         from rawprobe import aio
 
         return lambda address: aio.ping(address, count=1, timeout=TIMEOUT)
+    if library == "idle tasks":
+
+        async def idle(address: str) -> object:
+            return address
+
+        return idle
     if library == "gufo_ping":
         from gufo.ping import Ping, SelectionPolicy
 

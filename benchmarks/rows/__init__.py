@@ -38,6 +38,7 @@ ROWS = {
     "connect": Row("TCP connects", tcp.connects, True),
     "link-icmp": Row("ICMP sweep at the link", link.icmp),
     "link-syn": Row("SYN probes at the link", link.syn),
+    "masscan": Row("SYN probes at the link, beside masscan", link.masscan),
     "gather": Row("Single pings in one gather", concurrent.gather),
     "threads": Row("Single pings on a thread pool", concurrent.threads),
     "serial": Row("Single pings, one after another", concurrent.one_by_one),

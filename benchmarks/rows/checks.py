@@ -15,6 +15,9 @@ deny = [
     {targets = "2001:db8::9", tcp = 443},
 ]
 """
+_STANDARD_MODULES = (
+    "argparse, dataclasses, hashlib, ipaddress, random, signal, socket, threading, typing"
+)
 _DROPPED = 100
 _TIMEOUT = 1.0
 
@@ -35,13 +38,17 @@ def denied(rig: Rig) -> Table:
         return Contender(name, run)
 
     idle = Contender("python -c pass", rig.whole_process(alone, [rig.python, "-c", "pass"], 0, len))
+    imports = rig.whole_process(alone, [rig.python, "-c", f"import {_STANDARD_MODULES}"], 0, len)
     ours = [
         check("rawprobe check --deny", *_flags(_DENIED)),
         check("rawprobe check POLICY", policy),
     ]
     return Table(
-        f"{len(_DENIED)} rules over TCP, UDP and ICMP, on a host with no route.",
-        in_turn([ours[0], idle, ours[1]], rig.rounds(21)),
+        f"{len(_DENIED)} rules over TCP, UDP and ICMP, on a host with no route. The standard"
+        f" modules that a check needs are {_STANDARD_MODULES}.",
+        in_turn(
+            [ours[0], idle, ours[1], Contender("those modules alone", imports)], rig.rounds(21)
+        ),
         [Figure("Milliseconds", lambda sample: sample.seconds * 1000, ".1f")],
         [
             Target(

@@ -22,19 +22,23 @@ def _peak_megabytes(sample: Sample) -> float:
 def gather(rig: Rig) -> Table:
     near, count = rig.pair().near, rig.size(5000, 500)
     ours, more = "rawprobe", f"rawprobe, {10 * count:,} calls"
+    bare = [rig.compiled("bare_icmp"), "ping", 1, FIRST + 1, count]
     contenders = [
         _single_calls(rig, near, "icmplib", "gather", count),
         _single_calls(rig, near, ours, "gather", count),
         _single_calls(rig, near, ours, "gather", 10 * count)._replace(name=more),
         _single_calls(rig, near, "gufo_ping", "gather", count),
+        _single_calls(rig, near, "idle tasks", "gather", count),
+        Contender("bare loop", rig.self_timed(near, bare, count)),
     ]
     longer = Target("Time for ten times the calls", lambda a, b: a.seconds / b.seconds, more, ours)
     return Table(
         f"{count:,} calls that each ping one address once, in one `asyncio.gather`. There are 1,024"
         " descriptors, but icmplib needs one a call and gets them. gufo_ping's calls share one"
-        " `Ping`, and give only a round trip.",
+        " `Ping`, and give only a round trip. Idle tasks send nothing and return at once, so with"
+        " the bare loop they are the least that a task for each ping can cost.",
         in_turn(contenders, rig.rounds(7)),
-        [RATE, SECONDS],
+        [RATE, Figure("Microseconds a call", lambda sample: 1e6 / sample.rate, ".1f")],
         [
             faster(ours, "icmplib", 3),
             faster(ours, "gufo_ping", 1.2),

@@ -1,11 +1,16 @@
 """Sweeps by a packet socket, against the bare loops on raw sockets."""
 
-from ..rig import FIRST, NEAR, Rig, addresses
+from ..rig import FIRST, NEAR, Pair, Rig, addresses
 from ..samples import Contender, in_turn
 from ..scoring import RATE, Table, faster
 from . import peers
 
 _OURS, _BARE = "rawprobe, link", "bare raw-socket loop"
+_RINGS = {
+    "none": "bare packet-socket loop",
+    "send": "the same, with a ring to send",
+    "receive": "the same, with a ring to receive",
+}
 
 
 def icmp(rig: Rig) -> Table:
@@ -20,19 +25,43 @@ def icmp(rig: Rig) -> Table:
     )
 
 
+def _syns(rig: Rig, pair: Pair, count: int, workers: int = 1) -> peers.Runner:
+    options = {"syn": True, "rate": None, "link": True, "workers": workers}
+    return rig.probing(pair.near, count, "tcp", addresses(count, FIRST + 1), 1, **options)
+
+
 def syn(rig: Rig) -> Table:
     pair, count = rig.pair(), rig.size(65_535, 2047)
-    targets, options = addresses(count, FIRST + 1), {"syn": True, "rate": None, "link": True}
-    bare = [rig.compiled("bare_syn"), NEAR, FIRST + 1, count, 1]
-    contenders = [
-        Contender(_OURS, rig.probing(pair.near, count, "tcp", targets, 1, **options)),
-        Contender(_BARE, rig.self_timed(pair.near, bare, count)),
-        Contender("masscan", peers.masscan(rig, pair, count), 3),
-    ]
+
+    def bare(name: str, program: str, *arguments: object) -> Contender:
+        argv = [rig.compiled(program), NEAR, FIRST + 1, count, *arguments]
+        return Contender(name, rig.self_timed(pair.near, argv, count))
+
+    hop = peers.gateway_hardware(pair)
+    at_link = [bare(name, "bare_link", hop, ring) for ring, name in _RINGS.items()]
+    contenders = [Contender(_OURS, _syns(rig, pair, count)), bare(_BARE, "bare_syn", 1), *at_link]
     return Table(
-        f"One closed port of {count:,} addresses. masscan is timed only from its first SYN's"
-        " arrival to its last's, with the cost of the capture that stamps them.",
+        f"One closed port of {count:,} addresses. A packet socket's opening and closing are timed"
+        " too, since they wait for the kernel.",
         in_turn(contenders, rig.rounds(13)),
         [RATE],
-        [faster(_OURS, _BARE, 1.15), faster(_OURS, "masscan", 1)],
+        [faster(_OURS, _BARE, 1.15), *(faster(name, _BARE) for name in _RINGS.values())],
+    )
+
+
+def masscan(rig: Rig) -> Table:
+    pair, count, two = rig.pair(), rig.size(65_535, 2047), f"{_OURS}, 2 workers"
+    runners = {
+        _OURS: _syns(rig, pair, count),
+        "masscan": peers.masscan(rig, pair, count),
+        two: _syns(rig, pair, count, 2),
+    }
+    contenders = [Contender(name, peers.by_arrivals(pair, run)) for name, run in runners.items()]
+    return Table(
+        f"One closed port of {count:,} addresses, timed from the first SYN's arrival to the last's."
+        " masscan sends on one thread and receives on another; a worker does both.",
+        in_turn(contenders, rig.rounds(5)),
+        [RATE._replace(heading="Probes a second")],
+        [faster(_OURS, "masscan", 1), faster(two, "masscan", 1)],
+        "Probes",
     )

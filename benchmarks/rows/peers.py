@@ -1,5 +1,6 @@
 """The peers that are programs, each with the flags that make it fastest."""
 
+import dataclasses
 import os
 import re
 from collections.abc import Callable
@@ -9,7 +10,8 @@ from ..rig import FIRST, NEAR, Pair, Rig
 from ..samples import Sample
 
 Runner = Callable[[], Sample]
-_MASSCAN_SECONDS = 4
+_MASSCAN_SECONDS = 2
+_MOST_ARRIVALS = 1 << 16
 
 
 def count_lines(output: str) -> int:
@@ -40,30 +42,40 @@ def nmap_ports(rig: Rig, pair: Pair, count: int, kind: str) -> Runner:
     return _nmap(rig, pair, count, closed, kind, "-Pn", "-r", f"-p1-{count}", FIRST + 1)
 
 
-def _gateway(pair: Pair) -> str:
+def gateway_hardware(pair: Pair) -> str:
     return pair.far.ip("link show eth0").partition("link/ether ")[2].split()[0]
 
 
+def by_arrivals(pair: Pair, runner: Runner) -> Runner:
+    """Counts the probes that reach the far kernel, and times them from the first to the last."""
+
+    def run() -> Sample:
+        with arrivals(pair.far, _MOST_ARRIVALS) as times:
+            sample = runner()
+        done = min(len(times), sample.done)
+        return dataclasses.replace(sample, done=done, seconds=max(times, default=sample.seconds))
+
+    return run
+
+
 def masscan(rig: Rig, pair: Pair, count: int) -> Runner:
-    """It does not end by itself, so it is stopped. Its rate comes from the far kernel's stamps."""
+    """It does not end by itself, so it is stopped. Only `by_arrivals` can time it."""
     argv = [
         *("masscan", f"{FIRST + 1}-{FIRST + count}", "-p1", "--rate", 10**8, "--wait", 0),
-        *("--interface", "eth0", "--source-ip", NEAR, "--router-mac", _gateway(pair)),
+        *("--interface", "eth0", "--source-ip", NEAR, "--router-mac", gateway_hardware(pair)),
     ]
     limit = ["timeout", "--signal=KILL", _MASSCAN_SECONDS]
 
     def run() -> Sample:
-        with arrivals(pair.far, count) as times:
-            finished = rig.finish(pair.near, [*limit, *argv], statuses=(0, -9, 137))
-        seconds = max(times, default=_MASSCAN_SECONDS)
-        return Sample(min(len(times), count), count, seconds, finished.cpu, finished.peak_bytes)
+        finished = rig.finish(pair.near, [*limit, *argv], statuses=(0, -9, 137))
+        return Sample(count, count, finished.seconds, finished.cpu, finished.peak_bytes)
 
     return run
 
 
 def zmap(rig: Rig, pair: Pair, count: int, *module: object) -> Runner:
     """It stops at the last success, or a second after the last probe."""
-    gateway = _gateway(pair)
+    gateway = gateway_hardware(pair)
     left_out = rig.directory / "left-out"
     left_out.write_text(f"{FIRST}/32\n")
     argv = [

@@ -11,8 +11,8 @@ from project.pages import ROOT
 
 from benchmarks.capture import arrivals
 from benchmarks.rig import FIRST, NEAR, Rig, addresses
-from benchmarks.rows import icmp
-from benchmarks.samples import RunError
+from benchmarks.rows import icmp, peers
+from benchmarks.samples import RunError, Sample
 
 MARK = "RAWPROBE_LAB_OUTER_NAMESPACE"
 QUICK = [sys.executable, "-m", "benchmarks", "--quick", "--rounds=1", f"--python={sys.executable}"]
@@ -70,6 +70,18 @@ def test_a_bare_loop_sends_each_probe_once_and_counts_each_reply(rig, program, a
         sample = rig.self_timed(near, [rig.compiled(program), *arguments], 150)()
     assert (sample.done, len(times)) == (150, 150)
     assert 0 < times[-1] < sample.seconds
+
+
+@pytest.mark.parametrize("ring", ["none", "send", "receive"])
+def test_so_does_one_at_the_link(rig, ring):
+    pair = rig.pair()
+    argv = [rig.compiled("bare_link"), NEAR, FIRST, 600, peers.gateway_hardware(pair), ring]
+    assert peers.by_arrivals(pair, rig.self_timed(pair.near, argv, 600))().done == 600
+
+
+def test_what_does_not_arrive_is_not_counted(rig):
+    pair = rig.pair()
+    assert peers.by_arrivals(pair, lambda: Sample(9, 9, 1, 1))().done == 0
 
 
 def test_peak_memory_is_the_programs_own(rig, lab):
