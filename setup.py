@@ -39,6 +39,8 @@ sources = {
     "_uring": platform_alone,
 }
 
+MOSTLY_SYSTEM_CALLS = {"_batch", "_uring"}
+
 extensions = [
     Extension(
         f"rawprobe.{name}",
@@ -48,7 +50,7 @@ extensions = [
         define_macros=[("Py_LIMITED_API", "0x030B0000")] if abi3 else [],
         extra_compile_args=[
             "-std=c11",
-            "-O2",
+            "-Os" if name in MOSTLY_SYSTEM_CALLS else "-O2",
             "-fvisibility=hidden",
             *(SLIM if stripped else ["-g"]),
         ],

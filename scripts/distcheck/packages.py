@@ -45,7 +45,8 @@ def build_wheel(python: Path, sdist: Path, tree: Path, folder: Path) -> Path:
 
 
 def _check_contents(wheel: Path, tree: Path, unpacked: Path) -> None:
-    if (size := wheel.stat().st_size) >= MAX_WHEEL_BYTES:
+    # A free-threaded wheel has the same files, with more of CPython inlined.
+    if "-abi3-" in wheel.name and (size := wheel.stat().st_size) >= MAX_WHEEL_BYTES:
         raise Failure(f"{wheel.name} is {size:,} bytes, and must be under {MAX_WHEEL_BYTES:,}")
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(unpacked)

@@ -163,6 +163,27 @@ def test_strict_doubts_a_listed_host_that_carries_other_names(offline):
     assert "proxy-ports" not in doubted.gaps()
 
 
+def on_an_altered_python(offline, code):
+    (offline.directory / "sitecustomize.py").write_text(code)
+    launcher, env = offline.small_sandbox(r"pkg0\.example$"), {"PYTHONPATH": str(offline.directory)}
+    return offline.verify(*ONLY, launcher=launcher, env=env)
+
+
+def test_a_python_that_was_built_for_an_old_c_library_will_do(offline):
+    """As conda-forge's is."""
+    verified = on_an_altered_python(offline, "import os; del os.memfd_create")
+    assert verified.status == PASS, verified
+
+
+def test_a_witness_that_crashes_is_not_taken_for_a_launcher_that_did(offline):
+    code = "import ssl; ssl.SSLContext.load_cert_chain = lambda *_: 1 / 0"
+    verified = on_an_altered_python(offline, code)
+    reasons = json.dumps(verified.findings(verdict="inconclusive"))
+    assert verified.status == INCONCLUSIVE
+    assert "The witness ended" in reasons
+    assert "ZeroDivisionError" in reasons
+
+
 def test_a_copy_runs_in_it(offline):
     verified = offline.verify("--copy", launcher=NO_NETWORK)
     assert verified.status == PASS, verified

@@ -318,6 +318,15 @@ class Verifier:
             if outcome.session:
                 raise AgentError(f"The launcher could not do its part: {error}.") from None
             raise
+        except AgentError:
+            # A private internet ends with its witness, and takes the launcher along. If the witness
+            # has ended, this raises with its last words.
+            if witness.place == places.PRIVATE and witness.is_idle:
+                if outcome.session:
+                    outcome.session.collect()
+                else:
+                    witness.take("", 0)
+            raise
         finally:
             with contextlib.suppress(AgentError):
                 if outcome.session and witness.is_idle:

@@ -6,12 +6,13 @@ trusts them.
 """
 
 import base64
+import contextlib
 import hashlib
 import os
 import ssl
-import sys
 import textwrap
 import time
+from collections.abc import Iterator
 from functools import cache
 
 from ..._net.addresses import Address
@@ -100,6 +101,17 @@ def _pem(label: str, der: bytes) -> str:
     return "\n".join([f"-----BEGIN {label}-----", *lines, f"-----END {label}-----\n"])
 
 
+@contextlib.contextmanager
+def _piped(text: str) -> Iterator[str]:
+    """A path that gives a short text once. `ssl` reads only files, no folder need be writable, and
+    Pythons that are built for an old C library have no `memfd_create`."""
+    reader, writer = os.pipe()
+    with open(reader, "rb"):
+        with open(writer, "w") as file:
+            file.write(text)
+        yield f"/proc/self/fd/{reader}"
+
+
 class Authority:
     def __init__(self) -> None:
         self._secret, point = _new_key()
@@ -137,7 +149,6 @@ class Authority:
 
     def server(self, name: str, address: Address) -> ssl.SSLContext:
         """For the host with this address and this name, which may be empty."""
-        assert sys.platform == "linux"
         names = _der(_DNS_NAME, name.encode()) * bool(name), _der(_IP_ADDRESS, address.packed)
         certificate = self._issue(
             _name((name or address.host)[-64:]),
@@ -148,10 +159,6 @@ class Authority:
         secret = _der(_OCTETS, self._server_secret.to_bytes(32))
         key = _der(_SEQUENCE, _integer(1), secret, _der(_EXPLICIT, _oid("P-256")))
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        if sys.platform != "linux":
-            raise NotImplementedError
-        with open(os.memfd_create("certificate"), "w") as file:
-            file.write(certificate + _pem("EC PRIVATE KEY", key))
-            file.flush()
-            context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+        with _piped(certificate) as public, _piped(_pem("EC PRIVATE KEY", key)) as private:
+            context.load_cert_chain(public, private)
         return context
