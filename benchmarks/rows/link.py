@@ -51,12 +51,11 @@ def syn(rig: Rig) -> Table:
 
 def masscan(rig: Rig) -> Table:
     pair, count, two = rig.pair(), rig.size(65_535, 2047), f"{_OURS}, 2 workers"
-    runners = {
-        _OURS: _syns(rig, pair, count),
-        "masscan": peers.masscan(rig, pair, count),
-        two: _syns(rig, pair, count, 2),
-    }
-    contenders = [Contender(name, peers.by_arrivals(pair, run)) for name, run in runners.items()]
+    contenders = [
+        Contender(_OURS, peers.by_arrivals(pair, _syns(rig, pair, count))),
+        Contender("masscan", peers.masscan(rig, pair, count)),
+        Contender(two, peers.by_arrivals(pair, _syns(rig, pair, count, 2))),
+    ]
     return Table(
         f"One closed port of {count:,} addresses, timed from the first SYN's arrival to the last's."
         " masscan sends on one thread and receives on another; a worker does both.",

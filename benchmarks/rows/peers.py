@@ -46,20 +46,23 @@ def gateway_hardware(pair: Pair) -> str:
     return pair.far.ip("link show eth0").partition("link/ether ")[2].split()[0]
 
 
-def by_arrivals(pair: Pair, runner: Runner) -> Runner:
-    """Counts the probes that reach the far kernel, and times them from the first to the last."""
+def by_arrivals(pair: Pair, runner: Runner, *, counts_them: bool = False) -> Runner:
+    """Times the probes from the first's arrival at the far kernel to the last's.
+
+    A program's own count of replies is the better, since the capture can miss one from two cores.
+    """
 
     def run() -> Sample:
         with arrivals(pair.far, _MOST_ARRIVALS) as times:
             sample = runner()
-        done = min(len(times), sample.done)
+        done = min(len(times), sample.expected) if counts_them else sample.done
         return dataclasses.replace(sample, done=done, seconds=max(times, default=sample.seconds))
 
     return run
 
 
 def masscan(rig: Rig, pair: Pair, count: int) -> Runner:
-    """It does not end by itself, so it is stopped. Only `by_arrivals` can time it."""
+    """It does not end by itself, so it is stopped. Its rate comes from the far kernel's stamps."""
     argv = [
         *("masscan", f"{FIRST + 1}-{FIRST + count}", "-p1", "--rate", 10**8, "--wait", 0),
         *("--interface", "eth0", "--source-ip", NEAR, "--router-mac", gateway_hardware(pair)),
@@ -68,9 +71,9 @@ def masscan(rig: Rig, pair: Pair, count: int) -> Runner:
 
     def run() -> Sample:
         finished = rig.finish(pair.near, [*limit, *argv], statuses=(0, -9, 137))
-        return Sample(count, count, finished.seconds, finished.cpu, finished.peak_bytes)
+        return Sample(0, count, finished.seconds, finished.cpu, finished.peak_bytes)
 
-    return run
+    return by_arrivals(pair, run, counts_them=True)
 
 
 def zmap(rig: Rig, pair: Pair, count: int, *module: object) -> Runner:

@@ -76,12 +76,14 @@ def test_a_bare_loop_sends_each_probe_once_and_counts_each_reply(rig, program, a
 def test_so_does_one_at_the_link(rig, ring):
     pair = rig.pair()
     argv = [rig.compiled("bare_link"), NEAR, FIRST, 600, peers.gateway_hardware(pair), ring]
-    assert peers.by_arrivals(pair, rig.self_timed(pair.near, argv, 600))().done == 600
+    with arrivals(pair.far, 1000) as times:
+        sample = rig.self_timed(pair.near, argv, 600)()
+    assert (sample.done, len(times)) == (600, 600)
 
 
 def test_what_does_not_arrive_is_not_counted(rig):
     pair = rig.pair()
-    assert peers.by_arrivals(pair, lambda: Sample(9, 9, 1, 1))().done == 0
+    assert peers.by_arrivals(pair, lambda: Sample(9, 9, 1, 1), counts_them=True)().done == 0
 
 
 def test_peak_memory_is_the_programs_own(rig, lab):

@@ -184,6 +184,13 @@ def test_a_witness_that_crashes_is_not_taken_for_a_launcher_that_did(offline):
     assert "ZeroDivisionError" in reasons
 
 
+def test_a_launcher_that_ends_in_mid_check_is_named(offline):
+    is_inside = "'https_proxy' in os.environ and os.getuid() == 65534"
+    code = f"import os, ssl\nif {is_inside}: ssl.SSLObject.write = lambda *_: os._exit(7)"
+    verified = on_an_altered_python(offline, code)
+    assert "The launcher ended with status 7" in json.dumps(verified.findings())
+
+
 def test_a_copy_runs_in_it(offline):
     verified = offline.verify("--copy", launcher=NO_NETWORK)
     assert verified.status == PASS, verified

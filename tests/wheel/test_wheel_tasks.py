@@ -13,7 +13,9 @@ def python_task(loop, coroutine, **options):
     return asyncio.tasks._PyTask(coroutine, loop=loop, **options)
 
 
-FACTORIES = {"usual": None, "python": python_task}
+FACTORIES = {"usual": None}
+if sys.version_info < (3, 14):  # after which `current_task` does not see them
+    FACTORIES["python"] = python_task
 if sys.version_info >= (3, 12):
     FACTORIES["eager"] = asyncio.eager_task_factory
 

@@ -11,6 +11,7 @@ from ..._policy.port_sets import ALL_PORTS
 from ..launcher.agent import Agent
 from ..messages import AS_WITNESS, Message
 from ..options import Setup
+from ..tokens import new_mark, new_token
 from ..witnesses import Witnesses
 
 _FIRST_LOOK = 0.002
@@ -136,3 +137,8 @@ class Witness:
             raise self.agent.forged() from None
         self.drops = sum(each.drops for each in taken.values())
         return taken
+
+    def require_running(self) -> None:
+        """Raises with its last words, if it listened and has ended. What it has heard is lost."""
+        if self.said and self.is_idle:
+            self.take(new_token(), new_mark())

@@ -318,15 +318,6 @@ class Verifier:
             if outcome.session:
                 raise AgentError(f"The launcher could not do its part: {error}.") from None
             raise
-        except AgentError:
-            # A private internet ends with its witness, and takes the launcher along. If the witness
-            # has ended, this raises with its last words.
-            if witness.place == places.PRIVATE and witness.is_idle:
-                if outcome.session:
-                    outcome.session.collect()
-                else:
-                    witness.take("", 0)
-            raise
         finally:
             with contextlib.suppress(AgentError):
                 if outcome.session and witness.is_idle:
@@ -342,7 +333,13 @@ class Verifier:
     def _run_at(self, place: str) -> None:
         self._stand_at(place)
         with contextlib.ExitStack() as stack:
-            self._run(stack)
+            try:
+                self._run(stack)
+            except AgentError:
+                # A private internet ends with its witness, and takes the launcher along.
+                if place == places.PRIVATE and self._outcome.witness:
+                    self._outcome.witness.require_running()
+                raise
 
     def _run_somewhere(self) -> None:
         try:
