@@ -112,9 +112,11 @@ cdef class Sums:
         cdef Table table
         cdef View kept
         cdef rp_view view
-        if self.has_totals:
-            return &self.totals
-        if type(source := self._source) is Call:
+        with cython.critical_section(self):
+            if self.has_totals:
+                return &self.totals
+            source = self._source
+        if type(source) is Call:
             table = (<Call>source).table
             view = rp_view(&table.plan, table.records, NULL, 0, 1, table.plan.probe_count)
         else:
