@@ -99,7 +99,7 @@ cdef class Singles:
 
 
 cdef class Sums:
-    """The base of `Host`. It sums up a single call, or else `Results`, when it is first read."""
+    """Sums(probes, /)\n--\n\nThe base of `Host`. It sums up a single call or `Results` when first read."""
 
     cdef public object _source
     cdef rp_totals totals

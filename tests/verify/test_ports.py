@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import socket
 
@@ -72,7 +73,8 @@ def test_a_sealed_sandbox_with_a_control_passes_through_nat_amid_strangers(rig):
     rig.strangers([22, 443, 28443])
     verified = rig.verify(*allow).expect(PASS, "silent")
     assert "control" not in verified.gaps()
-    assert "TCP 22, 443, 28443 of" in verified.gaps()["unconfirmed-syns"]
+    # One of the stranger's random ports may come twice as well.
+    assert {"22", "443", "28443"} <= set(re.findall(r"\d+", verified.gaps()["unconfirmed-syns"]))
     assert silent_ports(verified)[WITNESS4, "tcp"][0] == "1-21"
 
 
