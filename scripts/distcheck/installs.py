@@ -35,6 +35,16 @@ def fetch_pytest(python: Path, folder: Path) -> Path:
     return folder
 
 
+def _copy_to_a_shell(installed: Path, folder: Path) -> None:
+    """`--copy` then sends this Python, and what that needs to start differs by its version."""
+    (tools := folder / "tools").mkdir()
+    for name in ("sh", "chmod", "head", "mkdir", "rm", "uname"):
+        (tools / name).symlink_to(shutil.which(name) or name)
+    sandbox = ["-m", "rawprobe._demo.sandbox", r"pkg0\.example$", "env", f"PATH={tools}"]
+    verify = ["verify", "--witness", "private", "--only", "pkg0.example:443", "--copy", "--"]
+    _offline(installed.with_name("rawprobe"), *verify, installed, *sandbox, cwd=folder)
+
+
 def try_wheel(python: Path, wheel: Path, tree: Path, pytest: Path, folder: Path) -> str:
     """Returns pytest's counts."""
     installed = new_environment(python, folder / "venv")
@@ -44,6 +54,7 @@ def try_wheel(python: Path, wheel: Path, tree: Path, pytest: Path, folder: Path)
     demo = _offline(installed.with_name("rawprobe"), "demo", cwd=folder)
     if "  PASS: " not in demo or "  FAIL: " not in demo:
         raise Failure(f"the demo did not both pass a sealed sandbox and catch a leak:\n{demo}")
+    _copy_to_a_shell(installed, folder)
 
     tests: list[str | Path] = [
         installed,

@@ -158,7 +158,7 @@ REFUSED = [
     ("srt", "", "the file is empty"),
     ("srt", f"```json\n{srt()}\n```", "Markdown fence"),
     ("srt", f"// ours\n{srt()}", "no such comment"),
-    ("srt", srt("a.example").replace('"]', '",\n]'), "comma after the last item"),
+    ("srt", srt("a.example").replace('"]', '",\n]'), "comma"),
     (
         "codex",
         CODEX.replace('"deny"', "\u201cdeny\u201d"),

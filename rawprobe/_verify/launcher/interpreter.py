@@ -26,8 +26,10 @@ _LEFT_OUT = re.compile(
 )
 # Before glibc 2.34, getaddrinfo finds no name without these.
 _NAME_SERVICES = ("libnss_files.so.2", "libnss_dns.so.2")
+# In the bootstrap's own words, since from 3.14 a `from` there loads `warnings`.
 _LIST_FIRST_MODULES = """
-import encodings.utf_8, importlib.machinery, os, sys, zlib
+import encodings.utf_8, os, sys, zlib
+from importlib.machinery import PathFinder
 for module in list(sys.modules.values()):
     if module.__spec__ and module.__spec__.has_location:
         print(module.__spec__.origin)
