@@ -1,6 +1,7 @@
 """Each system call and each allocation of a run fails in turn, on the real kernel."""
 
 import pytest
+from faults.conftest import FAULTS
 from lab import FAR4, FAR6, Network
 
 BOTH = [FAR4, FAR6]
@@ -47,6 +48,8 @@ def test_no_hop_of_a_trace_falls_silent(net, in_turn, protocol):
     )
 
 
+# asyncio itself loses a task's wake-up if it gets no memory for a small object.
+@pytest.mark.parametrize("in_turn", [each for each in FAULTS if each != "objects"], indirect=True)
 def test_calls_that_share_an_engine_on_an_event_loop(net, in_turn):
     expect_only(["answered", "closed"], in_turn(net.sandbox, f"gathered({BOTH})"))
 

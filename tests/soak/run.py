@@ -10,6 +10,7 @@ import ctypes
 import gc
 import itertools
 import os
+import signal
 import sys
 import time
 import traceback
@@ -97,6 +98,7 @@ async def short_runs_together(numbers):
 
 def short_run_in_a_child(number):
     if not (child := os.fork()):
+        signal.alarm(4 * PATIENT["timeout"])
         try:
             short_run(number)
         except BaseException:
@@ -180,6 +182,9 @@ def large_runs(turns, wanted):
 def soak(probes, runs, monitor):
     turns = zip(itertools.cycle(LARGE_RUNS), itertools.cycle([False, True]))
     began, sent, usages = time.monotonic(), 0, []
+    # A child would wait for ever for a module that another thread was importing at the fork.
+    for number in range(len(SHORT_RUNS)):
+        short_run(number)
     print("seconds      probes    runs  memory (MB)  descriptors  threads")
     for lap in range(1, LAPS + 1):
         turn_over(monitor, lap)
