@@ -29,6 +29,7 @@ from rawprobe import aio
 LAPS = 10
 WARM_UP_LAPS = 2
 ALLOWED_GROWTH = 4 << 20
+M_ARENA_MAX = -8
 BOTH = [FAR4, FAR6]
 PATIENT = {"timeout": 30}
 
@@ -212,6 +213,8 @@ def main():
     if not seal.was_entered():
         seal.restart_inside()
     seal.verify()
+    # What threads free at the end of arenas of their own is not given back, and looks like growth.
+    ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
     warnings.filterwarnings("ignore", ".*multi-threaded.*", DeprecationWarning)
     with Lab() as lab:
         net = Network(lab)
