@@ -5,6 +5,7 @@ Exits 0 if every target of the chosen rows is met, and 1 if not.
 
 import argparse
 import os
+import signal
 import sys
 import tempfile
 import time
@@ -91,6 +92,8 @@ def main() -> int:
     except seal.SealError as error:
         print(f"refusing to run benchmarks that send packets: {error}", file=sys.stderr)
         return 2
+    # A shell's background job ignores Ctrl-C, and so would the endless ping that it is to end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with tempfile.TemporaryDirectory(prefix="rawprobe-bench-") as directory:
             return _run(arguments, Path(directory))
