@@ -24,6 +24,7 @@ def _system_calls(sample: Sample) -> float | None:
 
 SYSTEM_CALLS = Figure("System calls a probe", _system_calls, ".3f")
 RATE = Figure("Replies a second", lambda sample: sample.rate, ",.0f")
+EACH = Figure("Microseconds a call", lambda sample: 1e6 / sample.rate, ",.3f")
 SECONDS = Figure("Seconds", lambda sample: sample.seconds, ".3f")
 
 

@@ -44,7 +44,9 @@ else:
     def __getattr__(name):
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f".{_HOMES[name]}.asynchronous", __package__), name)
+        home = import_module(f".{_HOMES[name]}.asynchronous", __package__)
+        globals()[name] = value = getattr(home, name)
+        return value
 
     def __dir__():
         return __all__

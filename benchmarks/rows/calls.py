@@ -5,9 +5,8 @@ import subprocess
 from lab import FAR_RANGE
 
 from ..rig import Rig
-from ..scoring import RATE, SECONDS, Figure, Table, Target, faster
+from ..scoring import EACH, RATE, SECONDS, Table, Target, faster
 
-_EACH = Figure("Microseconds a call", lambda sample: 1e6 / sample.rate, ",.3f")
 _ROWS = RATE._replace(heading="Rows a second")
 
 
@@ -15,7 +14,7 @@ def _against(
     rig: Rig, work: str, rival: str, times: float, script: str, *arguments: object
 ) -> Table:
     results = rig.calls(rig.lab.host("alone"), script, *arguments, rounds=11)
-    return Table(work, results, [_EACH], [faster("rawprobe", rival, times)], "Calls")
+    return Table(work, results, [EACH], [faster("rawprobe", rival, times)], "Calls")
 
 
 def checksum(rig: Rig) -> Table:

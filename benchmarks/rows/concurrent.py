@@ -6,7 +6,7 @@ from lab import Host
 
 from ..rig import FIRST, Rig, addresses
 from ..samples import Contender, Sample, in_turn
-from ..scoring import MB, RATE, SECONDS, Figure, Table, Target, faster
+from ..scoring import EACH, MB, RATE, SECONDS, Figure, Table, Target, faster
 
 
 def _single_calls(rig: Rig, near: Host, library: str, way: str, count: int) -> Contender:
@@ -38,7 +38,7 @@ def gather(rig: Rig) -> Table:
         " `Ping`, and give only a round trip. Idle tasks send nothing and return at once, so with"
         " the bare loop they are the least that a task for each ping can cost.",
         in_turn(contenders, rig.rounds(7)),
-        [RATE, Figure("Microseconds a call", lambda sample: 1e6 / sample.rate, ".1f")],
+        [RATE, EACH._replace(form=".1f")],
         [
             faster(ours, "icmplib", 3),
             faster(ours, "gufo_ping", 1.2),

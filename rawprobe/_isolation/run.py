@@ -78,7 +78,11 @@ class Run:
             from .transports.unix import UnixTransport
 
             return UnixTransport()
-        return self.proxies if name == requests.PROXY else self.resolver
+        if name == requests.PROXY:
+            return self.proxies
+        if name == requests.RESOLVER:
+            return self.resolver
+        raise KeyError(name)
 
     def go(self, stages: Iterable[Stage]) -> None:
         with self._closing:

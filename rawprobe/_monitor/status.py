@@ -11,6 +11,7 @@ from .._probing.plan import Plan
 from .._public import public
 from .._results.probe import Probe
 from .._results.record_table import RecordTable
+from .._results.results import Results
 from .._results.spans import Span
 from .._text import quoted
 
@@ -51,8 +52,8 @@ class SettledProbe(NamedTuple):
         plan.add(Span(label.host, protocol, first, failure=label.failure), [self.port])
         table = plan.new_table()
         table.__setstate__(self.record)
-        records = RecordTable(table, plan.spans, {})
-        return dataclasses.replace(Probe(**records.fields(records.row(0))), round=self.round)
+        (probe,) = Results(RecordTable(table, plan.spans, {}), range(1))
+        return dataclasses.replace(probe, round=self.round)
 
 
 @public()

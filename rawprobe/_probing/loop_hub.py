@@ -16,10 +16,10 @@ LONGEST_NAP = 1.0
 class LoopHub(Hub):
     """The calls that begin in one turn of its loop go out together in the next."""
 
-    __slots__ = ("_descriptor", "_loop", "_next")
+    __slots__ = ("_descriptor", "_next")
 
     def __init__(self, terms: _native.Terms, turn: Turn) -> None:
-        self._loop = loop = asyncio.get_running_loop()
+        loop = asyncio.get_running_loop()
         super().__init__(terms, turn, loop)
         try:
             self._descriptor = self.wake_up()[0]
@@ -33,14 +33,14 @@ class LoopHub(Hub):
     def close(self) -> None:
         try:
             self._next.cancel()
-            self._loop.remove_reader(self._descriptor)
+            self.loop.remove_reader(self._descriptor)
         finally:
             super().close()
 
     def step_soon(self) -> None:
-        if not self._loop.is_closed():
+        if not self.loop.is_closed():
             self._next.cancel()
-            self._next, self.will_step = self._loop.call_soon(self._step), True
+            self._next, self.will_step = self.loop.call_soon(self._step), True
 
     def _step(self) -> None:
         self.hold()
@@ -51,7 +51,7 @@ class LoopHub(Hub):
             if (seconds := self.wake_up()[1]) <= 0:
                 self.step_soon()
             elif not self.will_step:
-                self._next = self._loop.call_later(min(seconds, LONGEST_NAP), self._step)
+                self._next = self.loop.call_later(min(seconds, LONGEST_NAP), self._step)
         except BaseException:
             # From a task that it resumed, such as SystemExit. Other calls may have ended too.
             self.step_soon()

@@ -51,6 +51,9 @@ class Results(Sequence[Probe]):
     def _view(self) -> _native.View:
         return _native.View(self._records.table, self._indices)
 
+    def _probe(self, index: int) -> Probe:
+        return Probe(**self._records.fields(self._records.row(index)))
+
     def counts(self) -> Counts:
         """How many probes ended in each `Outcome`, which may be looked up by its string."""
         counted = dict(zip(BY_CODE, self._view().count_outcomes(), strict=True))
@@ -95,11 +98,10 @@ class Results(Sequence[Probe]):
     def __getitem__(self, position: int | slice) -> "Probe | Results":
         if isinstance(position, slice):
             return Results(self._records, self._indices[position])
-        return Probe(**self._records.fields(self._records.row(self._indices[position])))
+        return self._probe(self._indices[position])
 
     def __iter__(self) -> Iterator[Probe]:
-        records = self._records
-        return (Probe(**records.fields(records.row(index))) for index in self._indices)
+        return (self._probe(index) for index in self._indices)
 
     def __bool__(self) -> NoReturn:
         raise TypeError(

@@ -138,6 +138,21 @@ def test_one_await_after_another_keeps_the_engine_and_then_closes_it(tap):
     assert len({packet.payload.id for packet in tap.packets(3)}) == 1
 
 
+def test_calls_whose_replies_have_come_end_in_one_turn(tap):
+    async def main():
+        calls = [asyncio.create_task(aio.ping(IPV4.dead, count=1, timeout=60)) for _ in range(20)]
+        await asyncio.sleep(0)
+        await asyncio.sleep(BRIEF)
+        for request in tap.packets(20):
+            tap.send(echo_reply(request))
+        time.sleep(BRIEF)
+        while not (ended := [each.result() for each in calls if each.done()]):
+            await asyncio.sleep(0)
+        return ended
+
+    assert list(map(bool, asyncio.run(main()))) == [True] * 20
+
+
 def test_a_task_probes_from_the_namespace_in_which_it_called(lab):
     async def main():
         waiting = asyncio.create_task(aio.ping(IPV4.dead, count=1, timeout=600))

@@ -108,6 +108,8 @@ def test_an_imported_policy_gives_the_same_dry_run(names, dry_run, tmp_path, cap
         assert note in direct["notes"]
 
 
+# From 3.13 the parser names it itself.
+TRAILING_COMMA = "comma after the last item" if sys.version_info < (3, 13) else "trailing comma"
 REFUSED = [
     # No allow list
     ("squid", "*.a.example\n", "line 1: squid matches no name with '*.a.example'"),
@@ -158,7 +160,7 @@ REFUSED = [
     ("srt", "", "the file is empty"),
     ("srt", f"```json\n{srt()}\n```", "Markdown fence"),
     ("srt", f"// ours\n{srt()}", "no such comment"),
-    ("srt", srt("a.example").replace('"]', '",\n]'), "comma"),
+    ("srt", srt("a.example").replace('"]', '",\n]'), TRAILING_COMMA),
     (
         "codex",
         CODEX.replace('"deny"', "\u201cdeny\u201d"),

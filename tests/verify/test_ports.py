@@ -74,7 +74,8 @@ def test_a_sealed_sandbox_with_a_control_passes_through_nat_amid_strangers(rig):
     verified = rig.verify(*allow).expect(PASS, "silent")
     assert "control" not in verified.gaps()
     # One of the stranger's random ports may come twice as well.
-    assert {"22", "443", "28443"} <= set(re.findall(r"\d+", verified.gaps()["unconfirmed-syns"]))
+    busy = r"TCP (\d+, )*22, (\d+, )*443, (\d+, )*28443(, \d+)* of"
+    assert re.search(busy, verified.gaps()["unconfirmed-syns"])
     assert silent_ports(verified)[WITNESS4, "tcp"][0] == "1-21"
 
 
