@@ -12,7 +12,7 @@ from importlib import import_module
 from .. import __version__
 from .._errors import OptionError, PolicyError, RawprobeError, TargetError
 from .._text import quoted
-from . import exits, streams
+from . import exits, stale, streams
 from .parser import Parser
 
 _COMMANDS = {
@@ -74,7 +74,8 @@ def _dispatch(words: list[str]) -> int:
         case ["-h" | "--help", *_]:
             print(_overview())
         case [name, *rest] if name in _COMMANDS:
-            return _run_command(name, rest)
+            with stale.withdrawing(name, rest):
+                return _run_command(name, rest)
         case _:
             problem = f"{quoted(words[0])} is not a command" if words else "give a command"
             raise OptionError(f"{problem}: {', '.join(_COMMANDS)} (see `rawprobe --help`)")
