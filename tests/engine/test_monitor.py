@@ -27,8 +27,8 @@ def next_changes(monitor, count=1):
 
 
 def test_a_target_goes_up_and_down_and_spoils_no_other(net):
-    net.far.serve_tcp(PORT, servers.hang_up)
     endpoint, before = f"[{FAR6}]:{PORT}", open_descriptors()
+    server = net.far.serve_tcp(PORT, servers.hang_up)
     with Monitor([FAR4, OTHER, (FAR6, PORT)], **QUICK) as monitor:
         assert next_changes(monitor, 3) == [(t, "unknown", "up") for t in (OTHER, FAR4, endpoint)]
         net.router.chain("forward", f"ip daddr {FAR4} drop")
@@ -42,6 +42,8 @@ def test_a_target_goes_up_and_down_and_spoils_no_other(net):
     assert [status.total.loss > 0 for status in monitor.statuses()] == [True, False, False]
     assert json.loads(json.dumps(event.to_dict()))["probe"]["address"] == FAR4
     assert json.loads(json.dumps(monitor[FAR6, PORT].to_dict()))["last"]["port"] == PORT
+    # It runs in this process, and may still hold the last connection.
+    server.close()
     assert open_descriptors() == before
 
 
