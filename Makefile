@@ -22,12 +22,10 @@ NATIVE_MODULES := $(patsubst csrc/bindings/%.pyx,rawprobe.%,$(wildcard csrc/bind
 # What scripts/run-tests runs side by side, slowest first. The longest folders go in parts.
 parts = $(foreach letters,[g-l] [!a-p] p [a-f] [m-o],'$(1)/test_$(letters)*.py')
 SLOW := tests/verify tests/engine tests/faults
-MIDDLING := tests/isolation tests/platforms tests/cli tests/c tests/tracing
 NEED_PROGRAMS := tests/private tests/generated_sandboxes
 APART := tests/sandboxes tests/programs $(NEED_PROGRAMS) tests/containers tests/cluster
 FOLDERS := $(sort $(patsubst %/,%,$(dir $(wildcard tests/*/test_*.py))))
-SUITES := $(SLOW) $(call parts,tests/sandboxes) $(MIDDLING) \
-	$(filter-out $(SLOW) $(MIDDLING) $(APART),$(FOLDERS))
+SUITES := $(SLOW) $(call parts,tests/sandboxes) $(filter-out $(SLOW) $(APART),$(FOLDERS))
 ENGINE_SUITES := tests/containers/test_relays.py 'tests/containers/test_images.py tests/containers/test_recipes.py' \
 	$(foreach engine,docker podman rootless,'tests/containers/test_set_ups.py -k $(engine)')
 run_tests = $(IN_DEV) $(if $(PYTEST_ARGS),python -m pytest $(2) $(PYTEST_ARGS),scripts/run-tests $(1))
